@@ -1,0 +1,1 @@
+"""Span-head models and combiners for event factuality."""

@@ -1,0 +1,1 @@
+"""The scorer for event factuality: labels, records, output formats, metrics and significance."""

@@ -1,0 +1,1 @@
+"""Training and prediction for event factuality, with generative Flan-T5 models."""

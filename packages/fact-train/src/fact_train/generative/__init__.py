@@ -1,0 +1,1 @@
+"""The generative family: T5 models that write attitudes as text."""

@@ -1,0 +1,1 @@
+"""What every model family shares: settings, data, batches, the loop and the run folder."""

@@ -1,0 +1,1 @@
+"""One SQLite store for FactBank and the other event factuality corpora."""
