@@ -69,6 +69,10 @@ class TrainConfig:
         False, "Capture the step in a CUDA graph (one GPU, full fine-tuning). Untested on a GPU."
     )
 
+    @property
+    def distributed(self) -> bool:
+        return self.devices * self.nodes > 1
+
 
 Config = TypeVar("Config", bound=TrainConfig)
 
@@ -88,6 +92,16 @@ def make_config(
         return msgspec.convert(values, config_type)
     except msgspec.ValidationError as error:
         raise FactError(f"{origin}: {error}. `fit --help` lists the valid values.") from error
+
+
+def differences(saved: Mapping[str, Any], config: TrainConfig) -> list[str]:
+    """How `config` differs from saved settings, apart from where and how fast it runs."""
+    free = ("db", "device", "checkpointing", "cuda_graph")
+    return [
+        f"{name} was {saved.get(name)!r} and is now {value!r}"
+        for name, value in msgspec.to_builtins(config).items()
+        if name not in free and saved.get(name) != value
+    ]
 
 
 def read_toml(path: Path) -> dict[str, Any]:

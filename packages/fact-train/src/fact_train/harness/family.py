@@ -46,6 +46,8 @@ class Family(Protocol):
     """A kind of model. The harness owns devices, precision, batches, updates and files."""
 
     #: Every weight. The harness moves it, casts it, trains it and may add LoRA adapters to it.
+    #: A parameter may carry `rate_scale`, which multiplies its learning rate, and
+    #: `always_trained`, which keeps it unfrozen under LoRA.
     network: nn.Module
     #: A regular expression for the full names of the linear layers that LoRA may adapt.
     lora_targets: str

@@ -1,0 +1,65 @@
+"""Where a model runs, and in which precision."""
+
+import ctypes
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import nn
+
+from fact_eval.problems import FactError
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+
+
+def pick_device(wanted: str) -> torch.device:
+    """The device for `auto`, `cpu` or `cuda`."""
+    if wanted == "cuda" and not torch.cuda.is_available():
+        raise FactError("torch sees no CUDA device. Use --device cpu, or install a CUDA build.")
+    return torch.device("cuda" if wanted != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+def pick_dtype(precision: str, device: torch.device) -> torch.dtype:
+    """bf16 where the hardware has it, else fp32. Never fp16, in which Flan-T5 gives NaN."""
+    if precision == "auto":
+        return torch.bfloat16 if _has_native_bf16(device) else torch.float32
+    return torch.bfloat16 if precision == "bf16" else torch.float32
+
+
+def _has_native_bf16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return bool(torch.cpu._is_avx512_bf16_supported())
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse large blocks. By default it maps each anew and faults in every page."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+@contextmanager
+def cast_for_inference(network: nn.Module, dtype: torch.dtype) -> Iterator[None]:
+    """Put a network that is in training into eval mode and `dtype`, then back as it was."""
+    masters = [(parameter, parameter.data) for parameter in network.parameters()]
+    for parameter, master in masters:
+        parameter.data = master.to(dtype)
+    network.eval()
+    try:
+        yield
+    finally:
+        network.train()
+        for parameter, master in masters:
+            parameter.data = master
+
+
+@contextmanager
+def explaining_memory(fix: str) -> Iterator[None]:
+    """Report a GPU that has run out of memory, with what to do about it."""
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise FactError(f"the GPU ran out of memory. {fix}") from error

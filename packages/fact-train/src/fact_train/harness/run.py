@@ -1,0 +1,96 @@
+"""A finished run's folder: what it holds, and how it is read."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fact_eval.problems import FactError
+from fact_train.harness.config import TrainConfig, make_config
+from fact_train.harness.family import Task, config_type
+
+FORMAT = 1
+MANIFEST = "run.json"
+MODEL = "model"
+SCORES = "scores.json"
+LOG = "train.log"
+METRICS = "logs"
+UNFINISHED = "unfinished"
+
+
+def predictions_name(split: str) -> str:
+    return f"{split}.predictions.jsonl"
+
+
+@dataclass(frozen=True)
+class Run:
+    """A trained model of any family. Opening one needs neither torch nor the store."""
+
+    path: Path
+    manifest: dict[str, Any]
+
+    @classmethod
+    def open(cls, path: str | Path) -> "Run":
+        """Open a run folder, or say why it is none."""
+        path = Path(path)
+        if not is_finished(path):
+            raise FactError(f"{path}: {_why_no_run(path)}")
+        manifest = _read_json(path / MANIFEST)
+        if not {"format", "family", "config", "tasks"} <= manifest.keys():
+            raise FactError(f"{path / MANIFEST}: not the manifest of a run")
+        if manifest["format"] != FORMAT:
+            raise FactError(
+                f"{path}: a run of format {manifest['format']}, and this fact-train reads format "
+                f"{FORMAT}. Upgrade fact-train."
+            )
+        return cls(path, manifest)
+
+    @property
+    def family(self) -> str:
+        return str(self.manifest["family"])
+
+    @property
+    def config(self) -> TrainConfig:
+        origin = str(self.path / MANIFEST)
+        return make_config(config_type(self.family), self.manifest["config"], origin)
+
+    @property
+    def tasks(self) -> list[Task]:
+        return [Task(**task) for task in self.manifest["tasks"]]
+
+    @property
+    def model(self) -> Path:
+        """The folder of the best weights."""
+        return self.path / MODEL
+
+    @property
+    def scores(self) -> dict[str, dict[str, Any]]:
+        """The result of `fact_eval.score` for `dev` and for `test`, where the corpus has them."""
+        return _read_json(self.path / SCORES)
+
+    def predictions(self, split: str) -> Path:
+        """The file of the best weights' predictions on `dev` or `test`."""
+        return self.path / predictions_name(split)
+
+
+def is_finished(path: str | Path) -> bool:
+    """Whether `path` holds a whole run."""
+    return (Path(path) / MANIFEST).is_file()
+
+
+def _why_no_run(path: Path) -> str:
+    if (path / UNFINISHED).is_dir():
+        return "this run has not finished. Continue it with `fit --resume`."
+    if seeds := sorted(manifest.parent.name for manifest in path.glob(f"seed-*/{MANIFEST}")):
+        return f"it holds one run for each seed. Name one of them: {', '.join(seeds)}."
+    return f"not a run folder (it has no {MANIFEST}). Give the folder that `fit --out` wrote."
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise FactError(f"{path}: damaged ({error}). Copy the run again.") from error
+    if not isinstance(content, dict):
+        raise FactError(f"{path}: damaged (not a JSON object). Copy the run again.")
+    return content

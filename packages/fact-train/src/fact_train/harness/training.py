@@ -1,0 +1,236 @@
+"""One run in this process, in order: data, model, checks, epochs, then the best weights' files."""
+
+import json
+import logging
+import platform
+import shutil
+import time
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
+from importlib.metadata import version
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import pytorch_lightning as pl
+import torch
+from pytorch_lightning.loggers import CSVLogger, Logger, TensorBoardLogger
+from pytorch_lightning.plugins.environments import LightningEnvironment
+from pytorch_lightning.utilities import rank_zero_only
+from safetensors import SafetensorError
+
+from fact_eval import score
+from fact_eval.files import write_records
+from fact_eval.problems import FactError
+from fact_train.harness import run
+from fact_train.harness.config import TrainConfig, differences
+from fact_train.harness.data import TaskData, data_hashes, load_data
+from fact_train.harness.device import (
+    explaining_memory,
+    keep_freed_memory,
+    pick_device,
+    pick_dtype,
+)
+from fact_train.harness.evaluation import best_possible, monitor_name, predict_split
+from fact_train.harness.family import Family, Refused, family_type
+from fact_train.harness.loop import Job, Loop
+from fact_train.harness.pretrained import quiet_transformers
+from fact_train.harness.schedule import stages
+from fact_train.harness.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+_RECORDED_VERSIONS = (
+    "fact-eval",
+    "factbank-db",
+    "fact-train",
+    "torch",
+    "transformers",
+    "pytorch-lightning",
+)
+_LESS_MEMORY = "Lower --batch-size and raise --accumulate, or add --checkpointing or --lora-rank."
+
+
+def train(config: TrainConfig, out: Path, resume: bool, overwrite: bool) -> None:
+    """Train into `out`. Under DDP every process runs this, and only the first writes."""
+    workspace = Workspace(out)
+    writes = not config.distributed or rank_zero_only.rank == 0
+    with ExitStack() as stack:
+        if writes:
+            stack.enter_context(workspace.claimed(resume, overwrite))
+            stack.enter_context(_logging_to(workspace.folder / run.LOG))
+        stack.enter_context(explaining_memory(_LESS_MEMORY))
+        started = time.monotonic()
+        data = load_data(config)
+        manifest = _manifest(config, data)
+        state = _resumed_state(workspace, config, manifest) if resume else None
+        job = _prepare(config, data, workspace, manifest)
+        adapted = _add_lora(job.family, config.lora_rank) if config.lora_rank else None
+        loop = Loop(job, state)
+        del state  # the loop has what it needs, and the rest is as large as the model
+        if not loop.finished:
+            _run_lightning(loop, workspace.folder / run.METRICS)
+        if not writes:
+            return
+        loop.restore_best()
+        if adapted:
+            adapted.merge_and_unload()
+        manifest["training"] = {
+            "monitor": job.monitor,
+            "best_epoch": loop.progress.best_epoch,
+            "history": loop.progress.history,
+            "device": pick_device(config.device).type,
+            "precision": str(job.dtype).removeprefix("torch."),
+            "seconds": round(time.monotonic() - started, 1),
+        }
+        _write_results(job, workspace.folder, manifest)
+        workspace.publish()
+
+
+@contextmanager
+def _logging_to(path: Path) -> Iterator[None]:
+    logger, handler = logging.getLogger("fact_train"), logging.FileHandler(path, encoding="utf-8")
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+    level = logger.level
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+        handler.close()
+
+
+def _manifest(config: TrainConfig, data: Sequence[TaskData]) -> dict[str, Any]:
+    versions = {name: version(name) for name in _RECORDED_VERSIONS}
+    return {
+        "format": run.FORMAT,
+        "family": config.family,
+        "config": msgspec.to_builtins(config),
+        "tasks": [asdict(task_data.task) for task_data in data],
+        "data_hashes": data_hashes(data),
+        "versions": {"python": platform.python_version(), **versions},
+    }
+
+
+def _resumed_state(
+    workspace: Workspace, config: TrainConfig, manifest: dict[str, Any]
+) -> dict[str, Any] | None:
+    if not workspace.resumable:
+        return None
+    state = workspace.load_state()
+    changed = differences(state["manifest"]["config"], config)
+    if state["manifest"]["data_hashes"] != manifest["data_hashes"]:
+        changed.append("the data has changed")
+    if changed:
+        raise FactError(
+            f"cannot resume {workspace.out}: {'; '.join(changed)}. "
+            "Repeat its settings, or start again with --overwrite."
+        )
+    log.info("resuming after epoch %d", len(state["progress"]["history"]))
+    return state
+
+
+def _prepare(
+    config: TrainConfig, data: Sequence[TaskData], workspace: Workspace, manifest: dict[str, Any]
+) -> Job:
+    dtype = pick_dtype(config.precision, pick_device(config.device))
+    keep_freed_memory()
+    torch.manual_seed(config.seed)
+    if config.init and (parent := run.Run.open(config.init)).family != config.family:
+        raise FactError(f"--init {config.init} is a {parent.family} run, not {config.family}")
+    tasks, main = [task_data.task for task_data in data], data[0]
+    family = family_type(config.family).build(config, tasks, [d.train for d in data])
+    examples = [_encode(family, task_data) for task_data in data]
+    monitor = monitor_name(config, family, main.task)
+    if main.dev:
+        ceiling = best_possible(family, main.dev, main.task, monitor)
+        log.info("the best dev %s that this model's output allows is %.4f", monitor, ceiling)
+    else:
+        log.warning("%s has no dev split, so the last epoch is kept", main.task.name)
+
+    def save_state(state: dict[str, Any]) -> None:
+        workspace.save_state({**state, "manifest": manifest})
+
+    return Job(family, config, stages(config, examples), main, monitor, dtype, save_state)
+
+
+def _encode(family: Family, data: TaskData) -> list[Any]:
+    """The training examples. Dev and test are encoded too, so that a refusal comes now."""
+    encoded = {}
+    for split, records in data.splits().items():
+        try:
+            encoded[split] = [family.encode(record, data.task) for record in records]
+        except Refused as error:
+            raise FactError(f"{data.task.name}, {split} split: {error}") from error
+    sizes = ", ".join(f"{len(examples):,} {split}" for split, examples in encoded.items())
+    log.info("%s: %s sentences", data.task.name, sizes)
+    examples = [example for example in encoded.get("train", []) if example is not None]
+    if not examples:
+        raise FactError(f"{data.task.name} has no training sentence that this model can learn from")
+    return examples
+
+
+def _add_lora(family: Family, rank: int) -> Any:
+    """Adapt the network in place. Weights marked `always_trained`, such as new heads, stay so."""
+    from peft import LoraConfig, get_peft_model  # slow to import, and seldom needed
+
+    lora = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=family.lora_targets)
+    network: Any = family.network
+    adapted = get_peft_model(network, lora)
+    for parameter in family.network.parameters():
+        parameter.requires_grad |= getattr(parameter, "always_trained", False)
+    return adapted
+
+
+def _run_lightning(loop: Loop, metrics: Path) -> None:
+    config = loop.job.config
+    loggers: list[Logger] = [CSVLogger(metrics, name="csv")]
+    if find_spec("tensorboard"):
+        loggers.append(TensorBoardLogger(metrics, name="tensorboard"))
+    for name in ("pytorch_lightning", "lightning_fabric"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    with warnings.catch_warnings():
+        # Its advice on workers and logging intervals is for loops that it drives itself.
+        warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
+        pl.Trainer(
+            accelerator=pick_device(config.device).type,
+            devices=config.devices,
+            num_nodes=config.nodes,
+            # A batch may use only some corpora's heads.
+            strategy="ddp_find_unused_parameters_true" if config.distributed else "auto",
+            # One process is no cluster job, even inside a SLURM allocation.
+            plugins=None if config.distributed else [LightningEnvironment()],
+            max_epochs=-1,
+            reload_dataloaders_every_n_epochs=1,
+            use_distributed_sampler=False,
+            logger=loggers,
+            enable_checkpointing=False,
+            enable_model_summary=False,
+            enable_progress_bar=False,
+        ).fit(loop)
+
+
+def _write_results(job: Job, folder: Path, manifest: dict[str, Any]) -> None:
+    model = folder / run.MODEL
+    shutil.rmtree(model, ignore_errors=True)
+    model.mkdir()
+    try:
+        with quiet_transformers():
+            job.family.save(model)
+    except SafetensorError as error:
+        raise FactError(f"cannot write {model}: {error}. Make room, and add --resume.") from error
+    job.family.network.to(pick_device(job.config.device), job.dtype).eval()
+    scores = {}
+    for split, gold in job.main.splits().items():
+        if split != "train":
+            predicted = predict_split(job.family, gold, job.main.task)
+            write_records(predicted, folder / run.predictions_name(split))
+            scores[split] = score(gold, predicted)
+    log.info("kept epoch %d", manifest["training"]["best_epoch"])
+    for name, content in ((run.SCORES, scores), (run.MANIFEST, manifest)):
+        (folder / name).write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")

@@ -1,0 +1,1 @@
+"""Prediction on files: reading inputs, splitting documents, and long jobs."""

@@ -1,0 +1,117 @@
+"""`Predictor`: a trained run of any family, ready for sentences."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Literal
+
+import torch
+from msgspec.structs import replace
+
+from fact_eval.problems import FactError, unknown_name
+from fact_eval.records import AUTHOR_PROJECTIONS, MAX_SENTENCE_CHARACTERS, Record
+from fact_train.harness.device import explaining_memory, pick_device, pick_dtype
+from fact_train.harness.family import Family, PredictOptions, Refused, Task, family_type
+from fact_train.harness.run import Run
+
+# Sentences are sorted by length within a window, which also bounds the memory in use.
+WINDOW = 2048
+
+Decoding = Literal["grounded", "free"]
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """Says who presents which event as how factual. Make one with `Predictor.load`."""
+
+    run: Run
+    family: Family
+
+    @classmethod
+    def load(cls, run: str | Path, *, device: str = "auto", precision: str = "auto") -> "Predictor":
+        """Load a run folder. `precision` is auto, bf16 or fp32."""
+        opened, place = Run.open(run), pick_device(device)
+        family = family_type(opened.family).load(opened.model, opened.config, opened.tasks)
+        with explaining_memory("Use --device cpu."):
+            family.network.to(place, pick_dtype(precision, place)).eval()
+        return cls(opened, family)
+
+    def predict(
+        self,
+        sentences: Iterable[str | Record] | str,
+        *,
+        gold_heads: bool = False,
+        decoding: Decoding | None = None,
+        task: str | None = None,
+        batch_size: int | None = None,
+    ) -> list[Record]:
+        """One record for each sentence, in order. A sentence past the limits raises `Refused`.
+
+        With `gold_heads` the model labels the targets that the records list. `task` names one
+        of the run's tasks in place of its first; `all` joins those of the first corpus.
+        """
+        inputs = [sentences] if isinstance(sentences, str) else sentences
+        records = (Record(str(n), s) if isinstance(s, str) else s for n, s in enumerate(inputs, 1))
+        predicted = []
+        for result in self.stream(records, PredictOptions(gold_heads, decoding, batch_size), task):
+            if isinstance(result, Refused):
+                raise result
+            predicted.append(result)
+        return predicted
+
+    def stream(
+        self, records: Iterable[Record], options: PredictOptions, task: str | None = None
+    ) -> Iterator[Record | Refused]:
+        """Each record's prediction or the reason for its refusal, in order, in bounded memory."""
+        tasks = self._tasks(task)
+        if self.family.needs_gold_heads:
+            options = PredictOptions(True, options.decoding, options.batch_size)
+        remaining = iter(records)
+        while window := list(islice(remaining, WINDOW)):
+            by_task = [self._predict_window(window, each, options) for each in tasks]
+            yield from map(_joined, zip(*by_task, strict=True))
+
+    def _predict_window(
+        self, records: Sequence[Record], task: Task, options: PredictOptions
+    ) -> list[Record | Refused]:
+        fitting = [record for record in records if len(record.text) <= MAX_SENTENCE_CHARACTERS]
+        with torch.inference_mode(), explaining_memory("Lower --batch-size."):
+            results = iter(self.family.predict(fitting, task, options))
+        return [
+            next(results)
+            if len(record.text) <= MAX_SENTENCE_CHARACTERS
+            else Refused(f"sentence {record.id} is over {MAX_SENTENCE_CHARACTERS:,} characters")
+            for record in records
+        ]
+
+    def _tasks(self, name: str | None) -> list[Task]:
+        tasks = self.run.tasks
+        if name is None:
+            return tasks[:1]
+        if name == "all":
+            return _author_and_sources([task for task in tasks if task.corpus == tasks[0].corpus])
+        for task in tasks:
+            if name in (task.name, task.corpus, task.projection):
+                return [task]
+        raise unknown_name("task", name, [*(task.name for task in tasks), "all"])
+
+
+def _author_and_sources(tasks: Sequence[Task]) -> list[Task]:
+    authors = [task for task in tasks if task.projection in AUTHOR_PROJECTIONS]
+    sources = [task for task in tasks if task.projection == "source-target"]
+    if not (authors and sources):
+        raise FactError("--task all needs a run trained on source-target and an author projection")
+    return [authors[0], sources[0]]
+
+
+def _joined(results: Sequence[Record | Refused]) -> Record | Refused:
+    """The author's and the sources' predictions for one sentence, as chains of one level."""
+    records = [result for result in results if isinstance(result, Record)]
+    if len(results) == 1 or len(records) < len(results):
+        return next((result for result in results if isinstance(result, Refused)), results[0])
+    attitudes = tuple(attitude for record in records for attitude in record.attitudes)
+    extra = {key: value for key, value in records[0].extra.items() if key != "decoding"}
+    return replace(
+        records[0], attitudes=attitudes, projection="chains", output=None, format=None, extra=extra
+    )
