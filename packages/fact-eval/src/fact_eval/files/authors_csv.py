@@ -1,0 +1,113 @@
+"""The CSV of the papers' code: `input_text,target_text`, or `sentence,gold,pred`."""
+
+import csv
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple, TextIO
+
+from fact_eval.files.jsonl import read_output
+from fact_eval.files.text import Lines, at_line
+from fact_eval.files.values import read_sentence
+from fact_eval.formats import get_format
+from fact_eval.prefixes import split_prefix, task_prefix
+from fact_eval.problems import FactError
+from fact_eval.records import Record
+
+#: A title, blank rows or Excel's `sep=;` may come before the header.
+HEADER_WITHIN_LINES = 10
+_SENTENCE_COLUMNS = ("input_text", "sentence", "text")
+_GOLD_COLUMNS = ("target_text", "gold")
+_PREDICTED_COLUMNS = ("pred", "prediction", "predicted", "output")
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+class Header(NamedTuple):
+    """The line that names the columns."""
+
+    line: int
+    delimiter: str
+    columns: list[str]
+
+    def find(self, names: Iterable[str]) -> int | None:
+        """The place of the first of these columns that is there."""
+        return next((self.columns.index(name) for name in names if name in self.columns), None)
+
+    @property
+    def has_prediction(self) -> bool:
+        return self.find(_PREDICTED_COLUMNS) is not None
+
+
+def find_header(first_lines: Lines) -> Header | None:
+    """The header, if these lines start such a table."""
+    for number, line in first_lines:
+        for delimiter in ",;\t":
+            cells = (cell.strip().strip('"').strip() for cell in line.lower().split(delimiter))
+            columns = [cell.replace(" ", "_") for cell in cells]
+            header = Header(number, delimiter, columns)
+            keyed = header.find((*_SENTENCE_COLUMNS, "id")) is not None
+            if keyed and header.find(_GOLD_COLUMNS + _PREDICTED_COLUMNS) is not None:
+                return header
+    return None
+
+
+def parse_csv(
+    lines: Lines, name: str | Path, header: Header, predicted: bool
+) -> Iterator[tuple[int, Record]]:
+    """Each row's line and record, with the gold or the predicted string as its `output`."""
+    output = header.find(_PREDICTED_COLUMNS + _GOLD_COLUMNS if predicted else _GOLD_COLUMNS)
+    sentence = header.find(_SENTENCE_COLUMNS)
+    if output is None or (sentence is None and not predicted):
+        raise at_line(name, header.line, "no gold here; it needs the columns sentence and gold")
+    for count, (number, row) in enumerate(_rows(lines, name, header)):
+        cells = dict(zip(header.columns, row, strict=True))
+        projection, text = split_prefix("" if sentence is None else row[sentence].strip())
+        try:
+            record = Record(
+                cells.get("id", "").strip() or str(count),
+                read_sentence(text),
+                document=cells.get("document", "").strip() or None,
+                projection=projection or "chains",
+                output=read_output(row[output].strip()),
+            )
+        except FactError as error:
+            raise at_line(name, number, error) from None
+        yield number, record
+
+
+def _rows(lines: Lines, name: str | Path, header: Header) -> Iterator[tuple[int, list[str]]]:
+    body = (line + "\n" for _, line in islice(lines, header.line, None))
+    reader = csv.reader(body, delimiter=header.delimiter, strict=True, skipinitialspace=True)
+    width, number = len(header.columns), header.line + 1
+    try:
+        for row in reader:
+            if any(cell.strip() for cell in row):
+                if any(header.columns[len(row) :]) or any(cell.strip() for cell in row[width:]):
+                    problem = f"{len(row)} cells under {width} columns"
+                    raise csv.Error(problem)
+                yield number, list(islice(chain(row, [""] * width), width))
+            number = header.line + reader.line_num + 1
+    except csv.Error as error:
+        fix = f'put a cell that holds {header.delimiter!r} in quotes, and write " as ""'
+        raise at_line(name, number, f"{error}; {fix}") from None
+
+
+def default_format(projection: str) -> str:
+    """The 2023 paper's best format, or `chain` for what that cannot hold."""
+    return "chain" if projection == "chains" else "attribute-value"
+
+
+def write_csv(
+    records: Iterable[Record],
+    stream: TextIO,
+    format: str | None = None,
+    raw_labels: bool = False,
+) -> None:
+    """Write `input_text,target_text`: the prefixed sentence, and its attitudes in `format`."""
+    writer = csv.writer(stream, lineterminator="\n")
+    writer.writerow(["input_text", "target_text"])
+    for record in records:
+        output = get_format(format or default_format(record.projection), raw_labels).write(record)
+        if output.startswith(_FORMULA_STARTS):
+            output = " " + output  # a spreadsheet then sees text, and parsers ignore the space
+        writer.writerow([task_prefix(record.projection) + record.text, output])
