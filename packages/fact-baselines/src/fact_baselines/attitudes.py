@@ -1,0 +1,27 @@
+"""An attitude's chain, label and score, whichever of their spellings a record uses."""
+
+from fact_eval.labels import five_label, label_of_score, score_of_label
+from fact_eval.records import AUTHOR, Attitude, Mention
+
+#: Projections that list only the targets of sources other than the author.
+SOURCE_PROJECTIONS = ("source-target", "opinion")
+
+
+def chain_of(attitude: Attitude) -> tuple[Mention, ...]:
+    """The sources below the author, whom `author-triplets` writes out."""
+    return tuple(m for m in attitude.source if m.text != AUTHOR or m.start is not None)
+
+
+def label_of(attitude: Attitude) -> str | None:
+    """One of the five labels, from the label or else the score. An opinion has none."""
+    if attitude.label is not None:
+        return five_label(attitude.label)
+    return None if attitude.score is None else label_of_score(attitude.score)
+
+
+def score_of(attitude: Attitude) -> float | None:
+    """The score, or else that of the raw label or the label."""
+    if attitude.score is not None:
+        return attitude.score
+    scores = (score_of_label(label) for label in (attitude.raw_label, attitude.label) if label)
+    return next((score for score in scores if score is not None), None)

@@ -1,0 +1,1 @@
+"""The network: an encoder, span pooling, and the heads on top."""
