@@ -18,9 +18,10 @@ from fact_eval.problems import FactError
 from fact_eval.records import Attitude, Mention, Record
 from fact_train.generative.config import GenerativeConfig
 from fact_train.generative.decoder import decode
+from fact_train.generative.loss import IGNORED
 from fact_train.generative.prompts import Prompt, make_prompts
 from fact_train.generative.search import Grounded, Search, free_search, grounded_search
-from fact_train.generative.t5 import IGNORED, T5
+from fact_train.generative.t5 import T5
 from fact_train.generative.tokens import Vocabulary
 from fact_train.harness.family import PredictOptions, Refused, Task
 from fact_train.harness.packing import batches_by_length, pack

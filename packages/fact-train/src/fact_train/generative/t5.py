@@ -13,10 +13,9 @@ from torch import Tensor
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
+from fact_train.generative.loss import cross_entropy
 from fact_train.harness.layers import attend, dropout, mask_bias
 from fact_train.harness.packing import same_segment
-
-IGNORED = -100
 
 #: Given an attention module and the normed states, the heads' outputs, joined.
 Attention = Callable[[Any, Tensor], Tensor]
@@ -127,5 +126,4 @@ class T5:
 
     def loss(self, batch: dict[str, Tensor]) -> Tensor:
         """The mean cross-entropy of the output tokens that are not `IGNORED`."""
-        logits = self.logits(batch).flatten(0, 1).float()
-        return functional.cross_entropy(logits, batch["labels"].flatten(), ignore_index=IGNORED)
+        return cross_entropy(self.logits(batch).flatten(0, 1), batch["labels"].flatten())

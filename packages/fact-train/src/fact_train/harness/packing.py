@@ -1,6 +1,6 @@
 """Packing: a batch's sequences share a few full rows, so that little work goes to padding."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,8 @@ from torch import Tensor
 
 # Attention costs grow with a row's width, and the waste at the rows' ends with their number.
 ROW_TOKENS = 96
+# About the width at which attention costs as much as the rest of a layer.
+_ATTENTION_PARITY = 1200
 
 
 @dataclass(frozen=True)
@@ -45,10 +47,23 @@ def round_up(size: int) -> int:
 
 def pack(*sides: Sequence[int], fixed_shapes: bool = False) -> list[Layout]:
     """One layout for each side's lengths. An example's input and output share a row number."""
-    lengths = np.array(sides, dtype=np.int64).T  # [examples, sides]
-    rows = max(1, int(lengths[:, 0].sum()) // max(ROW_TOKENS, int(lengths[:, 0].max())))
+    most = max(1, sum(sides[0]) // max(ROW_TOKENS, *sides[0]))
     if fixed_shapes:
-        rows = round_up(rows)
+        return _pack_into(round_up(most), sides, round_up)
+    # A few long sequences fill some numbers of rows much better than others.
+    counts = range(max(1, most - 3), most + 1) if most < 16 else [most]
+    return min((_pack_into(rows, sides, int) for rows in counts), key=_cost)
+
+
+def _cost(layouts: Sequence[Layout]) -> float:
+    return sum(grid.rows * grid.width * (1 + grid.width / _ATTENTION_PARITY) for grid in layouts)
+
+
+def _pack_into(
+    rows: int, sides: Sequence[Sequence[int]], widen: Callable[[int], int]
+) -> list[Layout]:
+    """Longest first, each example goes to the row that it leaves least full."""
+    lengths = np.array(sides, dtype=np.int64).T  # [examples, sides]
     shares = lengths / lengths.sum(axis=0)
     used = np.zeros((rows, len(sides)), dtype=np.int64)
     loads = np.zeros(used.shape)
@@ -59,10 +74,9 @@ def pack(*sides: Sequence[int], fixed_shapes: bool = False) -> list[Layout]:
         offsets[example] = used[row]
         used[row] += lengths[example]
         loads[row] += shares[example]
-    widths = [round_up(width) if fixed_shapes else width for width in used.max(axis=0).tolist()]
     return [
         Layout(rows, width, sides[side], (row_of * width + offsets[:, side]).tolist())
-        for side, width in enumerate(widths)
+        for side, width in enumerate(map(widen, used.max(axis=0).tolist()))
     ]
 
 
