@@ -1,0 +1,1 @@
+"""Labelled text: sentences and attitudes in a form that a person can read, correct and diff."""

@@ -1,0 +1,133 @@
+"""Reading a file of labelled text. The form is described in docs/labelling.md."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from fact_eval.files import iter_lines
+from fact_eval.files.attitudes import MAX_ATTITUDES
+from fact_eval.files.text import at_line
+from fact_eval.files.values import read_sentence
+from fact_eval.problems import FactError, unknown_name
+from fact_eval.records import PROJECTIONS, Attitude, Mention, Record
+from factbank_db.corpus import SPLIT_NAMES, SPLITS, Entry
+from factbank_db.labelled_text.notation import QUOTED, parse_target_line, unquote
+
+HEADER, COMMENT, ESCAPE, NO_ARTICLE = "==", "#", "\\", "-"
+#: How a target line ends. An unindented line that ends so has most likely lost its indent.
+ENDS_IN_LABEL = re.compile(r"\s(?:(?:CT|PR|PS)[-+−–]|UU);?$", re.IGNORECASE)
+_SETTING = re.compile(r"(id|projection|exhaustive)\s*:\s+(.+)", re.IGNORECASE)
+_ARTICLE = re.compile(rf'({QUOTED}|[^\s"]+)(?:\s+(\S+))?')
+
+
+def read_labelled_text(path: str | Path) -> list[Entry]:
+    """The sentences of one file, each with the split that its article's header names."""
+    reader = _Reader(Path(path).stem)
+    for number, line in iter_lines(path):
+        try:
+            reader.read(line.rstrip())
+        except FactError as error:
+            raise at_line(path, number, error) from None
+    return [
+        Entry(replace(entry.record, attitudes=tuple(attitudes.values())), entry.split)
+        for entry, attitudes in reader.sentences
+    ]
+
+
+Attitudes = dict[tuple[tuple[Mention, ...], Mention], Attitude]
+
+
+@dataclass
+class _Reader:
+    file_stem: str
+    sentences: list[tuple[Entry, Attitudes]] = field(default_factory=list)
+    numbers: Counter[str] = field(default_factory=Counter)
+    ids: set[str] = field(default_factory=set)
+    document: str | None = None
+    split: str | None = None
+    next_id: str | None = None
+    projection: str = "chains"
+    exhaustive: bool = True
+    seen_article: bool = False
+    in_sentence: bool = False
+
+    def read(self, line: str) -> None:
+        if not line or line.lstrip().startswith(COMMENT):
+            return
+        if line.startswith(HEADER):
+            self.header(line.removeprefix(HEADER).strip())
+        elif line[0].isspace():
+            self.target(line.strip())
+        elif line.startswith(ESCAPE):
+            self.sentence(line.removeprefix(ESCAPE))
+        elif ENDS_IN_LABEL.search(line):
+            raise FactError(
+                f"this looks like a target line; indent it, or start it with {ESCAPE} "
+                "if it is a sentence"
+            )
+        else:
+            self.sentence(line)
+
+    def header(self, written: str) -> None:
+        self.in_sentence = False
+        if setting := _SETTING.fullmatch(written):
+            self.setting(setting[1].lower(), setting[2])
+        elif article := _ARTICLE.fullmatch(written):
+            self.article(article[1], article[2])
+        else:
+            raise FactError("write an article's header as '== NAME' or '== NAME train'")
+
+    def article(self, name: str, split: str | None) -> None:
+        if self.sentences and not self.seen_article:
+            raise FactError(
+                "there is text above this first article header; give it a header too, "
+                f"or make it a comment with {COMMENT}"
+            )
+        if split is not None and split.lower() not in SPLIT_NAMES:
+            raise unknown_name("split", split, SPLITS)
+        self.seen_article = True
+        self.document = None if name == NO_ARTICLE else _unquoted(name)
+        self.split = SPLIT_NAMES[split.lower()] if split else None
+
+    def setting(self, key: str, value: str) -> None:
+        if key == "id":
+            self.next_id = _unquoted(value)
+            return
+        choices = PROJECTIONS if key == "projection" else ("true", "false")
+        if value.lower() not in choices:
+            raise unknown_name(f"value of {key}", value, choices)
+        if key == "projection":
+            self.projection = value.lower()
+        else:
+            self.exhaustive = value.lower() == "true"
+
+    def sentence(self, text: str) -> None:
+        prefix = self.document or self.file_stem
+        self.numbers[prefix] += 1
+        name = self.next_id or f"{prefix}:{self.numbers[prefix]}"
+        if name in self.ids:
+            raise FactError(f"the id {name!r} is used twice; give each sentence its own")
+        self.ids.add(name)
+        record = Record(
+            name, read_sentence(text), (), self.document, self.projection, self.exhaustive
+        )
+        self.sentences.append((Entry(record, self.split), {}))
+        self.next_id, self.in_sentence = None, True
+
+    def target(self, line: str) -> None:
+        if not self.in_sentence:
+            raise FactError("an indented line needs a sentence above it; do not indent sentences")
+        entry, attitudes = self.sentences[-1]
+        for attitude in parse_target_line(line, entry.record.text):
+            if attitudes.setdefault((attitude.source, attitude.target), attitude) is not attitude:
+                holder = " > ".join(m.text for m in attitude.source) or "the author"
+                raise FactError(f"{holder} labels {attitude.target.text!r} twice; keep one label")
+        if len(attitudes) > MAX_ATTITUDES:
+            raise FactError(f"more than {MAX_ATTITUDES:,} attitudes; put one sentence on a line")
+
+
+def _unquoted(written: str) -> str:
+    return unquote(written) if re.fullmatch(QUOTED, written) else written
