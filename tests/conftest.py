@@ -18,3 +18,19 @@ def tiny_encoder(tmp_path_factory):
     from tests.tiny import tiny_roberta
 
     return tiny_roberta(tmp_path_factory.mktemp("tiny-roberta"))
+
+
+@pytest.fixture(scope="session")
+def toy_corpus(tmp_path_factory):
+    from tests.toy import write_corpus
+
+    return write_corpus(tmp_path_factory.mktemp("corpora") / "toy")
+
+
+@pytest.fixture(scope="session")
+def memorized_run(tmp_path_factory, tiny_t5_model, toy_corpus):
+    """The folder of a tiny generative run that knows `tests.toy.TOY` by heart."""
+    from fact_train import fit
+    from tests.toy import by_heart
+
+    return fit(by_heart(tiny_t5_model, toy_corpus), tmp_path_factory.mktemp("memorized")).path
