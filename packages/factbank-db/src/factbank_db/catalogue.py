@@ -1,6 +1,8 @@
 """The corpora of the two papers: where each comes from, and on what terms."""
 
+import re
 from dataclasses import dataclass
+from pathlib import Path
 
 from factbank_db.corpus import SAMPLE
 
@@ -101,6 +103,12 @@ LICENSED_CORPORA = {
     "ldccb": ("ldccb", "the committed belief annotation from the Linguistic Data Consortium"),
     "mpqa": ("mpqa", "MPQA 2.0 from mpqa.cs.pitt.edu and convert it to opinion-role JSON Lines"),
 }
+
+
+def default_name(corpus_format: str, path: Path) -> str:
+    """The name that the experiments use for this format's one corpus, or else the path's."""
+    names = {own_format: name for name, (own_format, _) in LICENSED_CORPORA.items()}
+    return names.get(corpus_format) or re.sub(r"[^\w.+-]+", "-", path.resolve().stem).strip(".+-")
 
 
 def how_to_obtain(corpus: str) -> str:

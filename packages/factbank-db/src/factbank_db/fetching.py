@@ -12,8 +12,13 @@ from factbank_db.store.writing import check_new_name
 _SECONDS_TO_WAIT_FOR_SERVER = 30
 
 
-def check_open_corpus(name: str) -> None:
-    """Refuse a name that cannot be fetched."""
+def check_fetch(name: str, db: str | Path, replace: bool) -> None:
+    """Refuse what `fetch_corpus` would refuse, before anything is downloaded."""
+    _check_open(name)
+    check_new_name(name, db, replace)
+
+
+def _check_open(name: str) -> None:
     if name in LICENSED_CORPORA:
         raise FactError(f"{name} is not open, so it cannot be fetched; {how_to_obtain(name)}")
     if name not in OPEN_CORPORA:
@@ -26,7 +31,7 @@ def download_corpus(
     """The folder that holds the corpus's files, downloaded unless their hashes already match."""
     import pooch
 
-    check_open_corpus(name)
+    _check_open(name)
     source = OPEN_CORPORA[name]
     folder = Path(cache or pooch.os_cache("factbank-db"), name)
     folder.mkdir(parents=True, exist_ok=True)
@@ -50,8 +55,7 @@ def fetch_corpus(
     replace: bool = False,
 ) -> Corpus:
     """Download one of `OPEN_CORPORA`, and import it under that name with its own split."""
-    check_open_corpus(name)
-    check_new_name(name, db, replace)
+    check_fetch(name, db, replace)
     return import_corpus("jiant", download_corpus(name, cache, url), name, db, replace=replace)
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from fact_eval.problems import FactError
 from fact_eval.records import MAX_CHAIN_DEPTH, MAX_SENTENCE_CHARACTERS, Record
-from factbank_db.corpus import SAMPLE, Corpus, by_split
+from factbank_db.corpus import Corpus, by_split
 from factbank_db.leaks import Leak, find_leaks
-from factbank_db.loading import corpus_available, open_corpus
-from factbank_db.store.connection import DEFAULT_DB, reading, store_exists
+from factbank_db.loading import corpus_available, is_stored, open_corpus
+from factbank_db.store.connection import DEFAULT_DB, reading
 from factbank_db.store.reading import corpus_names
 
 # What the schema's own constraints cannot say. Each query gives the keys of the rows at fault.
@@ -42,7 +42,7 @@ class CheckReport:
 def check_corpora(corpora: Sequence[str] = (), db: str | Path = DEFAULT_DB) -> CheckReport:
     """Check `corpora`, named as for `load_corpus`; by default, all those in the store."""
     names = list(dict.fromkeys(corpora))
-    needs_store = not names or (store_exists(db) and names != [SAMPLE])
+    needs_store = not names or any(is_stored(name, db) for name in names)
     problems = list(_store_problems(db)) if needs_store else []
     opened = {}
     for name in names or corpus_names(db):
@@ -78,7 +78,7 @@ def _record_problems(record: Record) -> Iterator[str]:
     for attitude in record.attitudes:
         if len(attitude.source) > MAX_CHAIN_DEPTH:
             yield f"a chain is over the limit of {MAX_CHAIN_DEPTH} sources; shorten it"
-        if attitude.label is attitude.score is None and record.projection != "opinion":
+        if attitude.label is None and attitude.score is None and record.projection != "opinion":
             yield f"{attitude.target.text!r} has no label and no score; give it one"
         for mention in (*attitude.source, attitude.target):
             if (

@@ -47,7 +47,7 @@ def open_corpus(corpus: str, db: str | Path = DEFAULT_DB) -> Corpus:
     """`corpus`, named as for `load_corpus`, before any projection."""
     if corpus == SAMPLE:
         return text.read(SAMPLE_FOLDER)
-    if _is_stored(corpus, db):
+    if is_stored(corpus, db):
         return read_stored(corpus, db)
     if files := _folder_files(corpus):
         entries = [Entry(record, split) for split, file in files.items() for record in _read(file)]
@@ -57,11 +57,12 @@ def open_corpus(corpus: str, db: str | Path = DEFAULT_DB) -> Corpus:
 
 def corpus_available(corpus: str, db: str | Path = DEFAULT_DB) -> bool:
     """Whether `load_corpus` would find `corpus`."""
-    return corpus == SAMPLE or _is_stored(corpus, db) or bool(_folder_files(corpus))
+    return corpus == SAMPLE or is_stored(corpus, db) or bool(_folder_files(corpus))
 
 
-def _is_stored(corpus: str, db: str | Path) -> bool:
-    return Path(corpus).name == corpus and corpus in corpus_names(db)
+def is_stored(corpus: str, db: str | Path) -> bool:
+    """Whether `corpus` names a corpus in the store. A path never does, nor does `sample`."""
+    return corpus != SAMPLE and Path(corpus).name == corpus and corpus in corpus_names(db)
 
 
 def _folder_files(corpus: str) -> dict[str, Path]:

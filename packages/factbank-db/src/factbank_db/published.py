@@ -1,6 +1,6 @@
 """FactBank's published totals, to hold an import against. A difference is shown, never fatal."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from factbank_db.corpus import SPLITS, Corpus, by_split
 from factbank_db.projections import project_corpus
@@ -34,8 +34,21 @@ class Total(NamedTuple):
     published: float | str
 
 
-def published_totals(corpus: Corpus) -> list[Total]:
-    """An imported FactBank's totals, each beside the published figure."""
+def beside_published(corpus: Corpus) -> dict[str, Any]:
+    """What became of FactBank's label rows, and each total beside the published one.
+
+    Empty for any other corpus.
+    """
+    if corpus.format != "factbank":
+        return {}
+    fates = ("kept", "merged", "skipped")
+    return {
+        "label_rows": {fate: corpus.file_counts.get(f"label rows {fate}", 0) for fate in fates},
+        "published": [total._asdict() for total in _totals(corpus)],
+    }
+
+
+def _totals(corpus: Corpus) -> list[Total]:
     records, counts = corpus.records, corpus.file_counts
     author_labels = sum(not a.source for record in records for a in record.attitudes)
     matched = sum(entry.release.matched_labels for entry in corpus.entries if entry.release)

@@ -1,9 +1,11 @@
 """The notation of a target line, both ways: `close UU; clerk UU; clerk > judge PR-`."""
 
-import json
 import re
 from collections.abc import Sequence
 
+import msgspec
+
+from fact_eval.files.jsonl import json_line
 from fact_eval.labels import score_of_label
 from fact_eval.problems import FactError
 from fact_eval.records import MAX_CHAIN_DEPTH, UNPLACED_SOURCES, Attitude, Mention, mention_at
@@ -53,14 +55,14 @@ def write_target_line(attitudes: Sequence[Attitude], text: str) -> str:
 
 def quote(text: str) -> str:
     """`text` in double quotes, escaped as in JSON."""
-    return json.dumps(text, ensure_ascii=False)
+    return json_line(text)
 
 
 def unquote(quoted: str) -> str:
     """The text inside double quotes."""
     try:
-        return str(json.loads(quoted, strict=False))
-    except ValueError:
+        return msgspec.json.decode(quoted, type=str)
+    except msgspec.DecodeError:
         raise FactError(f'bad escape in {quoted}; write \\" for " and \\\\ for \\') from None
 
 

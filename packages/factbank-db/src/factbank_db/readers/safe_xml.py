@@ -4,7 +4,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml import DefusedXmlException
-from defusedxml.ElementTree import parse
+from defusedxml.ElementTree import fromstring
 
 from fact_eval.problems import FactError
 
@@ -15,7 +15,7 @@ def read_xml(path: Path) -> Element:
     """The root of the XML file at `path`."""
     check_size(path)
     try:
-        root: Element = parse(path).getroot()
+        root: Element = fromstring(path.read_bytes())
     except DefusedXmlException:
         raise FactError(f"{path} declares XML entities; remove its DOCTYPE") from None
     except (ParseError, LookupError, ValueError) as error:

@@ -23,16 +23,22 @@ _FIXES = {
 
 
 def store_exists(db: str | Path) -> bool:
-    """Whether there is anything at `db`. A first import that was killed leaves an empty file."""
-    path = Path(db)
-    return path.exists() and path.stat().st_size > 0
+    """True for our store, and false for no file or an empty one. Any other file is refused."""
+    with _plain_errors(db):
+        return _holds_store(db, "ro")
+
+
+def refuse_to_overwrite(db: str | Path, path: str | Path) -> None:
+    """Refuse an output file that is the store."""
+    if Path(path).resolve() == Path(db).resolve():
+        raise FactError(f"{path} is the store itself; choose another file to write")
 
 
 @contextmanager
 def reading(db: str | Path) -> Iterator[sqlite3.Connection]:
     """A read-only connection that sees one state of the store. It needs no right to write."""
     with _plain_errors(db):
-        if not _holds_store(db):
+        if not store_exists(db):
             raise FactError(f"{db}: there is no store here; import a corpus, or name one with --db")
         with closing(_connect(db, "ro")) as connection:
             connection.execute("BEGIN")
@@ -45,7 +51,7 @@ def writing(db: str | Path) -> Iterator[sqlite3.Connection]:
     path, is_new = Path(db), not Path(db).exists()
     try:
         with _plain_errors(db):
-            _holds_store(db)
+            store_exists(db)  # refuses a file that is not ours, before it is touched
             path.parent.mkdir(parents=True, exist_ok=True)
             with closing(_connect(db, "rwc")) as connection:
                 connection.execute("PRAGMA foreign_keys = ON")
@@ -57,7 +63,7 @@ def writing(db: str | Path) -> Iterator[sqlite3.Connection]:
                 yield connection
                 connection.execute("COMMIT")
     except BaseException:
-        if is_new and path.exists() and not store_exists(db):
+        if is_new and path.exists() and _is_empty(db):
             path.unlink()
         raise
 
@@ -67,11 +73,15 @@ def _connect(db: str | Path, mode: str) -> sqlite3.Connection:
     return sqlite3.connect(uri, _SECONDS_TO_WAIT_FOR_LOCK, isolation_level=None, uri=True)
 
 
-def _holds_store(db: str | Path, mode: str = "ro") -> bool:
-    """True for our store and false for none. Any other file is refused."""
+def _is_empty(db: str | Path) -> bool:
+    """A first import that was killed leaves an empty file."""
+    return not Path(db).exists() or Path(db).stat().st_size == 0
+
+
+def _holds_store(db: str | Path, mode: str) -> bool:
     if Path(db).is_dir():
         raise FactError(f"{db} is a folder; give --db a file, such as {Path(db, DEFAULT_DB)}")
-    if not store_exists(db):
+    if _is_empty(db):
         return False
     try:
         with closing(_connect(db, mode)) as connection:
@@ -82,7 +92,7 @@ def _holds_store(db: str | Path, mode: str = "ro") -> bool:
             raise
         # A writer was killed in its commit; SQLite undoes that once it may write.
         return _holds_store(db, "rw")
-    if not store_exists(db):
+    if _is_empty(db):
         return False  # what was undone was the first import
     if owner != APPLICATION_ID:
         raise FactError(f"{db} is not a factbank-db store; choose another file with --db")
@@ -110,6 +120,8 @@ def _create_schema(connection: sqlite3.Connection) -> None:
 def _plain_errors(db: str | Path) -> Iterator[None]:
     try:
         yield
+    except UnicodeDecodeError as error:  # SQLite quoted damaged bytes in its own message
+        raise FactError(f"{db} is damaged; {_FIXES['SQLITE_CORRUPT']}") from error
     except sqlite3.DatabaseError as error:
         family = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
         fix = _FIXES.get(family, "nothing was changed")

@@ -24,10 +24,10 @@ def list_corpora(db: str | Path = DEFAULT_DB) -> list[dict[str, Any]]:
     """Each stored corpus's name, format, natural projection, split method and split sizes."""
     return _rows(
         db,
-        """SELECT name, format, corpora.projection, split_method,
+        """SELECT name, format, corpora.projection,
                count(*) FILTER (WHERE split = 'train') AS train,
                count(*) FILTER (WHERE split = 'dev') AS dev,
-               count(*) FILTER (WHERE split = 'test') AS test
+               count(*) FILTER (WHERE split = 'test') AS test, split_method
            FROM corpora LEFT JOIN sentences USING (corpus_id) GROUP BY name ORDER BY name""",
     )
 

@@ -18,7 +18,7 @@ def align(tokens: Sequence[str], text: str) -> list[Span | None]:
     words = [(index, token.strip()) for index, token in enumerate(tokens) if token.strip()]
     position = next_word = 0
     while next_word < len(words):
-        index, word = words[next_word]
+        word = words[next_word][1]
         start = position + text.startswith(" ", position)
         if text.startswith(word, start):
             skipped, span = 0, (start, start + len(word))
