@@ -1,1 +1,35 @@
 """The scorer for event factuality: labels, records, output formats, metrics and significance."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fact_eval.files import iter_records, read_records, write_records
+    from fact_eval.options import Options
+    from fact_eval.problems import FactError
+    from fact_eval.records import Attitude, Mention, Record
+    from fact_eval.scoring.result import score
+
+__version__ = "0.1.0"
+__all__ = [
+    "Attitude",
+    "FactError",
+    "Mention",
+    "Options",
+    "Record",
+    "iter_records",
+    "read_records",
+    "score",
+    "write_records",
+]
+
+# Imported on first use: numpy alone would take most of the time that `--help` has.
+_MODULES = ("problems", "records", "options", "files", "scoring.result")
+
+
+def __getattr__(name: str) -> Any:
+    if name in __all__:
+        for module in (import_module(f"{__name__}.{each}") for each in _MODULES):
+            if hasattr(module, name):
+                return getattr(module, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,6 +1,8 @@
 """The papers' five labels, and the ways between them, corpora's own labels and scores."""
 
 LABELS = ("CT+", "PR+", "UU", "PR-", "CT-")
+#: The 2022 paper's sixth class, for a word that is no target.
+NOT_A_HEAD = "O"
 
 _SCORES = {
     "CT+": 3.0,

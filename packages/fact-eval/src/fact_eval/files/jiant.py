@@ -19,12 +19,11 @@ from fact_eval.files.values import (
     read_sentence,
     shown,
 )
-from fact_eval.labels import score_of_label
+from fact_eval.labels import NOT_A_HEAD, score_of_label
 from fact_eval.problems import FactError
 from fact_eval.records import Attitude, Mention, Record, mention_at
 from fact_eval.words import Span
 
-NOT_A_HEAD = "O"
 #: The order of the 2022 paper's tables.
 _CLASSES = {
     3: ("CT-", "UU", "CT+"),

@@ -1,0 +1,6 @@
+"""What systems write, read back: every output format, BeLeaf's trees and a prompted model's JSON."""
+
+from fact_eval.answers.detection import is_settled, settle
+from fact_eval.answers.parsing import ANSWER_FORMATS, parse_output
+
+__all__ = ["ANSWER_FORMATS", "is_settled", "parse_output", "settle"]

@@ -1,0 +1,1 @@
+"""Scoring: join, normalize, count each sentence once, and derive every figure from the counts."""

@@ -1,0 +1,180 @@
+"""A gold sentence beside its prediction, both as written and normalized."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from fact_eval.answers import is_settled, parse_output, settle
+from fact_eval.files.values import shown
+from fact_eval.formats.placing import place
+from fact_eval.normalize import (
+    all_in_place,
+    has_empty_mention,
+    has_wrong_offsets,
+    mentions_of,
+    needs_repair,
+    normalize_attitudes,
+)
+from fact_eval.options import Options
+from fact_eval.problems import FactError
+from fact_eval.records import Attitude, Mention, Record
+from fact_eval.scoring.heads import on_gold_targets, reduced_to_heads
+from fact_eval.scoring.joining import join_records, squeezed
+
+
+class Reading(Struct, frozen=True, gc=False):
+    """A prediction's attitudes, and its fragments that are none."""
+
+    attitudes: tuple[Attitude, ...] = ()
+    malformed: tuple[str, ...] = ()
+
+
+class Repairs(NamedTuple):
+    """What reading a prediction met with."""
+
+    mentions: int = 0
+    labels: int = 0
+    #: Mentions that are words of the sentence, but not those at their offsets.
+    misplaced: int = 0
+    #: Attitudes set aside, because gold does not label their targets.
+    unjudged: int = 0
+
+
+NO_REPAIRS = Repairs()
+
+
+class Pair(Struct, frozen=True, gc=False):
+    """One sentence to score. `number` is its place in the gold file."""
+
+    number: int
+    gold: Record
+    predicted: Record | None = None
+    raw: Reading = Reading()
+    normalized: Reading = Reading()
+    repairs: Repairs = NO_REPAIRS
+
+
+def read_pairs(
+    gold: Iterable[Record], predicted: Iterable[Record], join: str, options: Options
+) -> Iterator[Pair]:
+    """Join, parse and normalize. Strings of an unstated format wait until all have been seen."""
+    waiting: list[tuple[int, Record, Record]] = []
+    for number, sentence, record in join_records(gold, predicted, options.join or join):
+        if not all_in_place(sentence.attitudes, sentence.text):
+            sentence = replace(sentence, attitudes=tuple(place(sentence.attitudes, sentence.text)))
+        if record is None:
+            yield Pair(number, sentence)
+            continue
+        record = _as_declared(record, sentence, options)
+        if needs_parsing(record) and not is_settled(record):
+            waiting.append((number, sentence, record))
+        else:
+            yield _pair(number, sentence, record, options)
+    settled = settle([record for *_, record in waiting], options.label_map, options.projection)
+    for (number, sentence, _), record in zip(waiting, settled, strict=True):
+        yield _pair(number, sentence, record, options)
+
+
+def needs_parsing(record: Record) -> bool:
+    """Whether the generated string, and not `attitudes`, says what the system wrote."""
+    if record.output is None:
+        return False
+    decoding = record.extra.get("decoding")
+    return decoding == "free" or not (record.attitudes or decoding == "grounded")
+
+
+def _as_declared(record: Record, gold: Record, options: Options) -> Record:
+    if record.text != gold.text:
+        record = _on_gold_text(record, gold)
+    if options.projection:
+        record = replace(record, projection=options.projection)
+    if needs_parsing(record):
+        projection = gold.projection if record.projection == "chains" else record.projection
+        record = replace(record, format=options.format or record.format, projection=projection)
+    return record
+
+
+def _on_gold_text(record: Record, gold: Record) -> Record:
+    """A prediction made on the same text with other spacing, with its offsets moved."""
+    if not record.text:
+        return replace(record, text=gold.text)
+    if squeezed(record.text) != squeezed(gold.text):
+        raise FactError(
+            f"sentence {shown(gold.id)} is {shown(gold.text)} in gold but {shown(record.text)} in "
+            "the predictions; predict on the gold text, or pair them with --join text"
+        )
+    places = [place for place, character in enumerate(gold.text) if not character.isspace()]
+
+    def moved(mention: Mention) -> Mention:
+        size = len(squeezed(mention.text))
+        if mention.start is None or not size or has_wrong_offsets(mention, record.text):
+            return mention
+        first = len(squeezed(record.text[: mention.start]))
+        start, end = places[first], places[first + size - 1] + 1
+        return Mention(gold.text[start:end], start, end)
+
+    attitudes = (
+        replace(a, source=tuple(map(moved, a.source)), target=moved(a.target))
+        for a in record.attitudes
+    )
+    return replace(record, text=gold.text, attitudes=tuple(attitudes))
+
+
+def _pair(number: int, gold: Record, record: Record, options: Options) -> Pair:
+    raw, normalized, repairs = readings(record, options, gold)
+    if options.gold_heads or not gold.exhaustive:
+        judged = on_gold_targets(normalized.attitudes, gold.attitudes, options.match)
+        repairs = repairs._replace(unjudged=len(normalized.attitudes) - len(judged))
+        raw = Reading(on_gold_targets(raw.attitudes, gold.attitudes, options.match), raw.malformed)
+        normalized = Reading(judged, normalized.malformed)
+    return Pair(number, gold, record, raw, normalized, repairs)
+
+
+def readings(
+    record: Record, options: Options, gold: Record | None = None
+) -> tuple[Reading, Reading, Repairs]:
+    """A prediction as written, the same normalized, and what that changed."""
+    text, labels = record.text, 0
+    raw = mended = Reading(record.attitudes)
+    if needs_parsing(record):
+        raw, mended, labels = _parsed(record, options)
+    by_heads = gold.attitudes if gold and options.match == "contains-head" else None
+    if by_heads:
+        raw, mended = (
+            replace(r, attitudes=reduced_to_heads(r.attitudes, by_heads)) for r in (raw, mended)
+        )
+    if all_in_place(mended.attitudes, text):
+        return raw, mended, Repairs(labels=labels) if labels else NO_REPAIRS
+    raw, mended = _placed(raw, text), _placed(mended, text)
+    repaired = sum(needs_repair(mention, text) for mention in mentions_of(mended.attitudes))
+    attitudes = normalize_attitudes(mended.attitudes, text) if repaired else mended.attitudes
+    if by_heads and repaired:
+        attitudes = reduced_to_heads(attitudes, by_heads)
+    misplaced = sum(has_wrong_offsets(mention, text) for mention in mentions_of(attitudes))
+    return raw, Reading(attitudes, mended.malformed), Repairs(repaired, labels, misplaced)
+
+
+def _parsed(record: Record, options: Options) -> tuple[Reading, Reading, int]:
+    """A generated string read strictly, then with labels repaired, and how many were."""
+    # A list of the author's pairs may name the author, or stray to other sources.
+    projection = "author-triplets" if record.projection == "author" else record.projection
+    written = record.output or "", record.text, record.format or "", projection
+    strict = mended = parse_output(*written, aliases=options.label_map)
+    if strict.malformed:
+        mended = parse_output(*written, aliases=options.label_map, repair=True)
+    raw = Reading(strict.attitudes, strict.malformed)
+    attitudes = mended.attitudes
+    if len(record.attitudes) == len(attitudes) and any(a.confidence for a in record.attitudes):
+        attitudes = tuple(
+            replace(parsed, confidence=given.confidence)
+            for parsed, given in zip(attitudes, record.attitudes, strict=True)
+        )
+    return raw, Reading(attitudes, mended.malformed), mended.repairs
+
+
+def _placed(reading: Reading, text: str) -> Reading:
+    kept = [attitude for attitude in reading.attitudes if not has_empty_mention(attitude)]
+    empty = ("an empty mention",) * (len(reading.attitudes) - len(kept))
+    return Reading(tuple(place(kept, text)), reading.malformed + empty)

@@ -1,0 +1,98 @@
+"""`score`: gold and predictions in, every figure out."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from fact_eval import __version__
+from fact_eval.inputs import Source, gold_records, open_input, predicted_records
+from fact_eval.options import Options
+from fact_eval.problems import FactError
+from fact_eval.scoring.calibration import calibration_error
+from fact_eval.scoring.figures import figures
+from fact_eval.scoring.pairs import Pair, read_pairs
+from fact_eval.scoring.tally import Tally, tally_pairs
+
+
+def score(gold: Source, predicted: Source | None = None, **options: Any) -> dict[str, Any]:
+    """Every figure for one system: the object that `fact-eval score --json` prints.
+
+    `gold` and `predicted` are records or paths. Leave `predicted` out if one file holds both.
+    The keywords are the fields of `Options`.
+    """
+    settings = Options(**options)
+    return result_of(tally_pairs(pairs_of(gold, predicted, settings), settings))
+
+
+def pairs_of(gold: Source, predicted: Source | None, options: Options) -> Iterator[Pair]:
+    """Each gold sentence with its prediction, from records or from files of any kind."""
+    if predicted is not None:
+        if isinstance(gold, str | Path) and str(gold) == "-" and predicted == gold:
+            raise FactError("only one of gold and predictions can be standard input; name a file")
+        return read_pairs(gold_records(gold), *predicted_records(predicted, options), options)
+    file = open_input(gold) if isinstance(gold, str | Path) else None
+    if file is None or not file.holds_both:
+        name = file.name if file else "the gold data"
+        raise FactError(f"{name} holds no predictions beside its gold; give them as a second file")
+    file = file._replace(lines=list(file.lines))
+    return read_pairs(gold_records(file), predicted_records(file, options)[0], "order", options)
+
+
+def result_of(tally: Tally) -> dict[str, Any]:
+    """The figures of a tally, with what was counted and the signature."""
+    _check_comparable(tally)
+    covers = set() if tally.polarity_only else tally.covers
+    return {
+        **figures(tally, tally.counts),
+        "calibration_error": calibration_error(tally.confidences, covers),
+        "raw": figures(tally, tally.raw_counts),
+        "gold_heads": tally.gold_heads,
+        "read_as": {"formats": sorted(tally.formats), "projections": sorted(tally.projections)},
+        "counts": {
+            "sentences": len(tally.ids),
+            "gold": int(tally.total("full.gold")),
+            "predicted": int(tally.total("full.predicted") - tally.total("malformed")),
+            "missing": tally.missing,
+            "repaired_mentions": tally.repairs.mentions,
+            "repaired_labels": tally.repairs.labels,
+            "misplaced": tally.repairs.misplaced,
+            "unjudged": tally.repairs.unjudged,
+        },
+        "signature": signature(tally),
+    }
+
+
+def _check_comparable(tally: Tally) -> None:
+    if not tally.covers & {"author", "sources"}:
+        raise FactError(
+            f"gold is {'+'.join(sorted(tally.gold_projections))} and the predictions are "
+            f"{'+'.join(sorted(tally.projections))}, which share no figure; "
+            "score against gold of the predictions' projection"
+        )
+    if "opinion" in tally.gold_projections | tally.projections:
+        return
+    if 0 < tally.total("unlabelled.gold") == tally.total("full.gold"):
+        return  # opinion pairs that do not say so
+    for side in ("gold", "predicted"):
+        if (unlabelled := tally.counts[f"unlabelled.{side}"]).any():
+            raise FactError(
+                f"sentence {tally.ids[int(unlabelled.argmax())]!r} has a {side} attitude with no "
+                'label and no score; give it one, or set "projection" to "opinion"'
+            )
+
+
+def signature(tally: Tally) -> str:
+    """What must be equal for two results to be compared."""
+    fields = {
+        "fact-eval": __version__,
+        "match": tally.options.match,
+        "norm": "nearest-word",
+        "heads": "gold" if tally.gold_heads else "predicted",
+        "labels": ",".join(tally.labels) or "none",
+        "gold": f"{tally.gold_digest % 2**48:012x}",
+    }
+    if tally.options.missing == "empty":
+        fields["missing"] = "empty"
+    if tally.options.default_score is not None:
+        fields["default"] = f"{tally.options.default_score:g}"
+    return "|".join(f"{name}:{value}" for name, value in fields.items())

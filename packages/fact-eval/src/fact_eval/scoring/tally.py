@@ -1,0 +1,155 @@
+"""One system's counts on one gold file, and what those counts can support."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+
+import numpy as np
+
+from fact_eval.files.values import shown
+from fact_eval.labels import LABELS
+from fact_eval.options import Options
+from fact_eval.problems import FactError
+from fact_eval.records import AUTHOR_PROJECTIONS, Record
+from fact_eval.scoring.calibration import confidence_rows
+from fact_eval.scoring.counting import Counter, Counts
+from fact_eval.scoring.digest import digest
+from fact_eval.scoring.items import Floats, Integers, Vocabulary, items_of
+from fact_eval.scoring.joining import listed
+from fact_eval.scoring.pairs import NO_REPAIRS, Pair, Repairs, needs_parsing
+
+_SENTENCES_AT_ONCE = 1000
+_COVERS = {
+    "chains": {"author", "sources", "chains", "labels"},
+    "source-target": {"sources", "labels"},
+    "opinion": {"sources"},
+    **{projection: {"author", "labels"} for projection in AUTHOR_PROJECTIONS},
+}
+
+
+@dataclass
+class Tally:
+    """Counts for each sentence, in the order of the ids, so that no file's order matters."""
+
+    options: Options
+    ids: list[str] = field(default_factory=list)
+    documents: list[str | None] = field(default_factory=list)
+    counts: Counts = field(default_factory=dict)
+    raw_counts: Counts = field(default_factory=dict)
+    confidences: list[Floats] = field(default_factory=list)
+    gold_projections: set[str] = field(default_factory=set)
+    projections: set[str] = field(default_factory=set)
+    formats: set[str] = field(default_factory=set)
+    repairs: Repairs = NO_REPAIRS
+    missing: int = 0
+    gold_digest: int = 0
+    exhaustive: bool = True
+    gold_heads: bool = False
+    polarity_only: bool = False
+
+    def total(self, name: str) -> float:
+        """The sum of one count over all sentences."""
+        return float(self.counts[name].sum())
+
+    @property
+    def labels(self) -> list[str]:
+        """The labels of the author's gold pairs: the classes of macro-F1."""
+        return [label for label in LABELS if self.total(f"{label}.gold")]
+
+    @property
+    def covers(self) -> set[str]:
+        """What both gold and predictions report: author, sources, chains and labels."""
+        covers = set.intersection(*(_COVERS[p] for p in self.gold_projections | self.projections))
+        if self.total("unlabelled.gold") or self.total("unlabelled.predicted"):
+            covers.discard("labels")
+        return covers
+
+
+def tally_pairs(pairs: Iterable[Pair], options: Options) -> Tally:
+    """Count a stream of pairs, a thousand at a time."""
+    tally = Tally(options, gold_heads=options.gold_heads)
+    absent: list[Record] = []
+    chunks: list[tuple[Counts, Counts]] = []
+    stream = iter(pairs)
+    while chunk := list(islice(stream, _SENTENCES_AT_ONCE)):
+        _describe(tally, chunk)
+        absent += [pair.gold for pair in chunk if pair.predicted is None]
+        chunks.append(_count(tally, chunk))
+    if not chunks:
+        raise FactError("the gold data has no sentences; give a file with some")
+    order = np.array(sorted(range(len(tally.ids)), key=tally.ids.__getitem__))
+    tally.ids, tally.documents = sorted(tally.ids), [tally.documents[i] for i in order.tolist()]
+    tally.counts = tally.raw_counts = _joined([counts for counts, _ in chunks], order)
+    if any(raw is not counts for counts, raw in chunks):
+        tally.raw_counts = _joined([raw for _, raw in chunks], order)
+    tally.gold_heads = tally.gold_heads or _seems_given_heads(tally, bool(absent))
+    _account_for(absent, tally)
+    return tally
+
+
+def _describe(tally: Tally, pairs: Sequence[Pair]) -> None:
+    gold = [pair.gold for pair in pairs]
+    answered = [(pair.gold, pair.predicted) for pair in pairs if pair.predicted is not None]
+    flagged = [record.extra for _, record in answered if record.extra]
+    tally.ids += [record.id for record in gold]
+    tally.documents += [record.document for record in gold]
+    tally.exhaustive &= all(record.exhaustive for record in gold)
+    tally.gold_projections |= {record.projection for record in gold}
+    tally.projections |= {record.projection for _, record in answered}
+    tally.formats |= {str(r.format) for _, r in answered if r.format and needs_parsing(r)}
+    tally.polarity_only |= any(extra.get("polarity_only") for extra in flagged)
+    tally.gold_heads |= any(extra.get("gold_heads") for extra in flagged)
+    tally.gold_heads |= any(truth.exhaustive and not r.exhaustive for truth, r in answered)
+    repairs = [pair.repairs for pair in pairs if pair.repairs is not NO_REPAIRS]
+    tally.repairs = Repairs(*map(sum, zip(tally.repairs, *repairs, strict=True)))
+    for projection in (tally.gold_projections | tally.projections) - _COVERS.keys():
+        raise FactError(f"unknown projection {shown(projection)}; use {', '.join(_COVERS)}")
+
+
+def _count(tally: Tally, pairs: Sequence[Pair]) -> tuple[Counts, Counts]:
+    """The counts after normalization, and before it."""
+    vocabulary, records = Vocabulary(tally.options.match), [pair.gold for pair in pairs]
+    gold = items_of([record.attitudes for record in records], vocabulary)
+    counter = Counter(records, gold)
+    tally.gold_digest += digest(records)
+    results = []
+    readings = [[pair.normalized for pair in pairs], [pair.raw for pair in pairs]]
+    for reading in readings[: 1 if readings[0] == readings[1] else 2]:
+        items = items_of([each.attitudes for each in reading], vocabulary)
+        malformed = np.array([len(each.malformed) for each in reading], dtype=float)
+        counts, hits = counter.count(items, malformed)
+        results.append(counts | {"malformed": malformed})
+        if len(results) == 1:
+            tally.confidences.append(confidence_rows(items, hits))
+    return results[0], results[-1]
+
+
+def _joined(chunks: list[Counts], order: Integers) -> Counts:
+    return {name: np.concatenate([c[name] for c in chunks])[order] for name in chunks[0]}
+
+
+def _seems_given_heads(tally: Tally, skips_sentences: bool) -> bool:
+    """Whether a system that does not say so was handed the targets.
+
+    It has exactly gold's, and is a regression, or was never shown a sentence without targets, or
+    has found just the one target that a partly labelled corpus asks about.
+    """
+    targets = tally.total("author.gold")
+    if not targets or tally.repairs.unjudged:
+        return False
+    if not tally.total("score.n") == tally.total("author.predicted") == targets:
+        return False
+    scored = tally.total("with_score") == tally.total("full.predicted")
+    return not tally.exhaustive or (scored and (skips_sentences or not tally.total("with_label")))
+
+
+def _account_for(absent: list[Record], tally: Tally) -> None:
+    if tally.gold_heads:
+        sources = "sources" in tally.covers
+        absent = [r for r in absent if any(sources or not a.source for a in r.attitudes)]
+    if absent and tally.options.missing == "error":
+        raise FactError(
+            f"no prediction for the gold sentence {listed(absent)}; "
+            "add it, or score it as no output with --missing empty"
+        )
+    tally.missing = len(absent)
