@@ -66,7 +66,7 @@ def test_gold_heads_are_labelled_and_no_other_target_is_found(pair):
 
 
 def test_a_lower_threshold_finds_more_and_chains_stay_whole(pair, monkeypatch):
-    monkeypatch.setattr(pair, "config", changed(pair.config, threshold=1e-9))
+    monkeypatch.setattr(pair, "threshold", 1e-9)
     [loose] = predict(pair, CHAINS[:1])
     found = {(a.source, a.target) for a in loose.attitudes}
     assert len(found) > 3 * len(CHAINS[0].attitudes)

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from fact_baselines.attitudes import scored
 from fact_baselines.config import Head
-from fact_baselines.decoding import Reading, View, scored, source_attitudes
+from fact_baselines.decoding import Reading, View, source_attitudes
 from fact_baselines.examples import UNKNOWN, Example, Target, classes_of, target_tag, word_tags
 from fact_eval.records import Attitude, mention_at
 from fact_eval.words import Span

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fact_baselines.attitudes import SOURCE_PROJECTIONS
+from fact_baselines.attitudes import SOURCE_PROJECTIONS, labelled
 from fact_baselines.examples import Tag
 from fact_baselines.sentences import FIRST_WORD, Sentence
-from fact_eval.labels import label_of_score, score_of_label
+from fact_baselines.trees import best_tree
 from fact_eval.records import UNPLACED_SOURCES, Attitude, Mention, mention_at
 from fact_eval.words import Span
 
@@ -52,21 +52,6 @@ class View:
     certainty: float = 1.0
 
 
-def best_tree(parents: Sequence[Sequence[float]]) -> list[tuple[int, int]]:
-    """Edges (child, parent) that hang every source under the author, source 0, parents first.
-
-    Each step takes the likeliest edge into the tree so far, so no cycle can form.
-    """
-    attached, waiting, edges = [0], list(range(1, len(parents))), []
-    while waiting:
-        options = ((child, parent) for child in waiting for parent in attached)
-        child, parent = max(options, key=lambda edge: parents[edge[0]][edge[1]])
-        waiting.remove(child)
-        attached.append(child)
-        edges.append((child, parent))
-    return edges
-
-
 def source_attitudes(
     reading: Reading,
     target: Mention,
@@ -88,17 +73,3 @@ def source_attitudes(
         for slot, (chain, chance) in chains.items()
         if chain or not innermost_only
     ]
-
-
-def labelled(
-    chain: tuple[Mention, ...], target: Mention, label: str | None, confidence: float
-) -> Attitude:
-    """An attitude with a label, and the score that the label stands for."""
-    score = score_of_label(label) if label else None
-    return Attitude(chain, target, label, score, confidence=round(confidence, 4))
-
-
-def scored(target: Mention, score: float) -> Attitude:
-    """The author's attitude with a score, kept within the scale, and the label that it falls in."""
-    score = round(min(max(score, -3.0), 3.0), 4)
-    return Attitude((), target, label_of_score(score), score)

@@ -6,12 +6,11 @@ from statistics import fmean
 from typing import Any, Self
 
 import torch
-from msgspec.structs import replace
 from tokenizers import Tokenizer
 from torch import Tensor
 from transformers import AutoTokenizer
 
-from fact_baselines.attitudes import chain_of, score_of
+from fact_baselines.attitudes import as_prediction, chain_of, score_of
 from fact_baselines.batches import Batcher
 from fact_baselines.ceiling import best_attitudes
 from fact_baselines.config import SpanConfig, check_settings
@@ -41,8 +40,6 @@ from fact_train.harness.step import Batch
 # A GPU needs large batches to be busy; a CPU is quickest while a batch fits its cache.
 _TOKENS_IN_A_BATCH = {"cpu": 2048, "cuda": 32_768}
 _MONITORS = {"regression": "pearson-mae", "classifier": "macro-f1", "polarity": "polarity"}
-# What an earlier prediction said of itself, which does not pass through to a new one.
-_NOTES = ("gold_heads", "polarity_only", "decoding")
 
 
 class SpanFamily:
@@ -53,6 +50,8 @@ class SpanFamily:
 
     def __init__(self, source: str, config: SpanConfig, tasks: Sequence[Task]) -> None:
         self.config = config
+        #: It plays no part in training, so it may be changed on a loaded model.
+        self.threshold = config.threshold
         encoder = Encoder.load(source)
         self.tokenizer = load_pretrained(AutoTokenizer.from_pretrained, source)
         self.subwords = _plain_tokenizer(self.tokenizer, source)
@@ -157,7 +156,7 @@ class SpanFamily:
         tokens = _TOKENS_IN_A_BATCH[self.network.device.type]
         for indices in batches_by_length(lengths, batch_size or tokens, tokens):
             batch = {numbers[index]: examples[numbers[index]] for index in indices}
-            run = Inference(self.network, list(batch.values()), gold_heads, self.config.threshold)
+            run = Inference(self.network, list(batch.values()), gold_heads, self.threshold)
             attitudes.update(zip(batch, run.attitudes(), strict=True))
         return attitudes
 
@@ -183,17 +182,8 @@ class SpanFamily:
     def _prediction(
         self, record: Record, attitudes: Sequence[Attitude], task: Task, gold_heads: bool
     ) -> Record:
-        notes = {"gold_heads": gold_heads, "polarity_only": self.config.head == "polarity"}
-        extra = {key: value for key, value in record.extra.items() if key not in _NOTES}
-        return replace(
-            record,
-            attitudes=tuple(attitudes),
-            projection=coverage(self.config.head, task.projection),
-            exhaustive=not gold_heads,
-            output=None,
-            format=None,
-            extra=extra | {key: True for key, holds in notes.items() if holds},
-        )
+        covers, signs = coverage(self.config.head, task.projection), self.config.head == "polarity"
+        return as_prediction(record, attitudes, covers, gold_heads=gold_heads, polarity_only=signs)
 
     def _study_scores(self, tasks: Sequence[Task], train: Sequence[Sequence[Record]]) -> None:
         """Count each corpus's scores for LDS, and start each head at its corpus's mean."""

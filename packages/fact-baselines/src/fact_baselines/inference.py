@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
+from fact_baselines.attitudes import labelled, scored
 from fact_baselines.batches import Batcher
-from fact_baselines.decoding import Reading, View, labelled, scored, source_attitudes
+from fact_baselines.decoding import Reading, View, source_attitudes
 from fact_baselines.examples import UNKNOWN, Example, Tag, Target, classes_of, target_tag
 from fact_baselines.model.network import SpanNetwork
 from fact_baselines.model.pairs import Pairs, at_slots

@@ -41,7 +41,10 @@ class Encoder(nn.Module):
                 "--model an encoder such as FacebookAI/roberta-base."
             )
         options = {"add_pooling_layer": False} if settings.model_type in _WITH_POOLER else {}
-        model = load_pretrained(AutoModel.from_pretrained, name, dtype="float32", **options)
+        # Left to itself, transformers may swap in kernels from the hub, and so change the results.
+        model = load_pretrained(
+            AutoModel.from_pretrained, name, dtype="float32", use_kernels=False, **options
+        )
         if hasattr(model, "pooler"):
             model.pooler = None
         return cls(model)
@@ -62,7 +65,8 @@ class Encoder(nn.Module):
         if checkpointing and not self.model.supports_gradient_checkpointing:
             raise FactError(f"{kind} encoders have no --checkpointing. Lower --batch-size instead.")
         if checkpointing:
-            self.model.gradient_checkpointing_enable({"use_reentrant": False})
+            enable = getattr(self.model, "activation_checkpointing_enable", None)  # its newer name
+            (enable or self.model.gradient_checkpointing_enable)({"use_reentrant": False})
 
     def lay_out(self, lengths: Sequence[int], fixed_shapes: bool) -> Layout:
         """Where each sentence goes: packed into shared rows, or else in a row of its own."""

@@ -1,0 +1,1 @@
+"""Combiners: functions from several systems' predictions, of any family, to one system's."""

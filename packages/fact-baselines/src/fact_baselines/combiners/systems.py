@@ -1,0 +1,106 @@
+"""What every combiner does first: line up the records, and check that they belong together."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from fact_baselines.attitudes import SOURCE_PROJECTIONS, as_prediction, chain_of
+from fact_eval.normalize import all_in_place, normalize_attitudes
+from fact_eval.problems import FactError
+from fact_eval.records import AUTHOR_PROJECTIONS, Attitude, Record
+
+#: One sequence of records for each system.
+Predictions = Sequence[Sequence[Record]]
+
+
+def aligned(predictions: Predictions) -> list[list[Record]]:
+    """For each sentence, in the first system's order, every system's record with offsets."""
+    systems = [_by_id(records, number) for number, records in enumerate(predictions, start=1)]
+    rows = []
+    for name in dict.fromkeys(name for system in systems for name in system):
+        present = [system[name] for system in systems if name in system]
+        if any(record.text != present[0].text for record in present):
+            raise FactError(
+                f"sentence {name} has different text in different systems. Combine predictions "
+                "that were made on the same input."
+            )
+        rows.append([s.get(name) or _absent(s, n, present) for n, s in enumerate(systems, start=1)])
+    return rows
+
+
+def _by_id(records: Sequence[Record], number: int) -> dict[str, Record]:
+    by_id: dict[str, Record] = {}
+    for record in records:
+        if record.id in by_id:
+            raise FactError(
+                f"system {number} has sentence {record.id} twice. Give ids that differ."
+            )
+        attitudes = record.attitudes
+        if not all_in_place(attitudes, record.text):
+            attitudes = normalize_attitudes(attitudes, record.text)
+        if record.projection == "author-triplets":
+            attitudes = tuple(replace(a, source=chain_of(a)) for a in attitudes)
+        by_id[record.id] = replace(record, attitudes=attitudes)
+    return by_id
+
+
+def _absent(system: dict[str, Record], number: int, present: Sequence[Record]) -> Record:
+    """On gold heads, a system may leave out a sentence that has no target."""
+    other = next(iter(system.values()), None)
+    if other is None or not on_gold_heads(other) or any(r.attitudes for r in present):
+        raise FactError(
+            f"system {number} has no prediction for sentence {present[0].id}. Combine predictions "
+            "that were made on the same input."
+        )
+    return as_prediction(
+        present[0], (), other.projection, gold_heads=True, polarity_only=polarity_only(other)
+    )
+
+
+def on_gold_heads(record: Record) -> bool:
+    """Whether the targets were given to the system, and not found by it."""
+    return bool(record.extra.get("gold_heads")) or not record.exhaustive
+
+
+def polarity_only(record: Record) -> bool:
+    """Whether the labels stand for signs alone."""
+    return bool(record.extra.get("polarity_only"))
+
+
+def covers_author(record: Record) -> bool:
+    return record.projection not in SOURCE_PROJECTIONS
+
+
+def covers_sources(record: Record) -> bool:
+    return record.projection not in AUTHOR_PROJECTIONS
+
+
+def like(record: Record, attitudes: Sequence[Attitude]) -> Record:
+    """A prediction that covers what `record` covers, with other attitudes."""
+    return as_prediction(
+        record,
+        attitudes,
+        record.projection,
+        gold_heads=on_gold_heads(record),
+        polarity_only=polarity_only(record),
+    )
+
+
+def require_two(predictions: Predictions, name: str, order: str) -> None:
+    """Refuse any number of systems but two."""
+    if len(predictions) != 2:
+        raise FactError(f"{name} combines two systems, {order}; it was given {len(predictions)}.")
+
+
+def require_alike(row: Sequence[Record]) -> None:
+    """Refuse a mixture that would be scored as something that it is not."""
+    if len(set(map(on_gold_heads, row))) > 1:
+        raise FactError(
+            f"sentence {row[0].id}: some systems were given its targets and others found their "
+            "own. Predict with --gold-heads for all of them, or for none."
+        )
+    if len(set(map(polarity_only, row))) > 1:
+        raise FactError(
+            f"sentence {row[0].id}: one system gives only polarity. Join it with another by "
+            "`combine polarity` first."
+        )
