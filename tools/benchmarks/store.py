@@ -17,6 +17,7 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from factbank_db import OPEN_CORPORA
@@ -99,7 +100,9 @@ def benchmark(work: Path, corpora: Path | None, repeats: int) -> dict[str, dict[
         results["import the six corpora"] = measure(imports, repeats, db)
     for scale in (1, 10):
         release = work / f"release-{scale}"
-        generate_release(release, DOCUMENTS * scale)
+        # In another process: a command's peak memory starts from that of its parent.
+        with ProcessPoolExecutor(1) as pool:
+            pool.submit(generate_release, release, DOCUMENTS * scale).result()
         command = ["import", "factbank", str(release), f"--db={db}"]
         results[f"import FactBank x{scale}"] = measure([command], repeats, db)
         for verb in ("export", "stats", "check"):

@@ -1,0 +1,119 @@
+import random
+
+import pytest
+
+from fact_eval.problems import FactError
+from fact_eval.records import Attitude, Mention, Record, mention_at
+from factbank_db import Entry, load_corpus, project, read_corpus
+from factbank_db.labelled_text.writing import labelled_text_lines
+from tests.factbank_db_tests.examples import TEXT, brief, flat, write
+
+
+def read(content):
+    return read_corpus("text", write("mine.txt", content))
+
+
+def test_articles_give_ids_documents_and_splits():
+    assert [(e.record.id, e.record.document, e.split) for e in read(TEXT).entries] == [
+        ("mill-01:1", "mill-01", "train"),
+        ("mill-01:2", "mill-01", "train"),
+        ("mill-02:1", "mill-02", "test"),
+        ("mill-02:2", "mill-02", "test"),
+    ]
+
+
+def test_chains_repeats_and_phrases_are_placed():
+    _, second, third, fourth = read(TEXT).records
+    assert "clerk > judge > close PR-" in brief(second)
+    assert [a.target.start for a in second.attitudes if a.target.text == "said"] == [10, 57]
+    assert third.attitudes[1] == Attitude((Mention("GEN"),), Mention("take off", 11, 19), "PS+")
+    assert fourth.attitudes == ()
+
+
+def test_headers_are_optional_and_a_backslash_starts_any_sentence():
+    records = read('\\# 1 fell; GEN wept\n  "fell;" -; "GEN" CT+\n\\== ends in CT+\n').records
+    assert [(r.id, r.text) for r in records] == [
+        ("mine:1", "# 1 fell; GEN wept"),
+        ("mine:2", "== ends in CT+"),
+    ]
+    assert records[0].attitudes == (
+        Attitude((Mention("GEN", 10, 13),), Mention("fell;", 4, 9), "CT+"),
+    )
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+        lambda text: text.replace("\n  ", "\n\t").replace("\n", "  \n\n"),
+        lambda text: text.replace("CT-", "ct−").replace("UU", "uu").replace("train", "Train"),
+        lambda text: text.replace("; ", ";").replace(" > ", ">").replace("CT+\n", "CT+;\n"),
+    ],
+)
+def test_a_file_as_people_type_it_reads_the_same(change):
+    assert read(change(TEXT)) == read(TEXT)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("He said and said.\n  said CT+", "line 2: 'said' occurs 2 times"),
+        ("He said.\n  said#2 CT+", "line 2: there is no said#2"),
+        ("He said.\n  sai CT+", "line 2: 'sai' is not in the sentence"),
+        ("He said.\n  said@0 CT+", "line 2: .* at character 0"),
+        ("He said.\n  said maybe", "line 2: 'maybe' is not a label"),
+        ("He said.\n  said", "line 2: expected a word and its label"),
+        ("He said.\n  said -", "line 2: 'said' has no label"),
+        ('He said.\n  "said CT+', "line 2: cannot read the mention"),
+        ("He said.\nsaid CT+", "line 2: this looks like a target line"),
+        ("He said.\n  said CT+\n  said UU", "line 3: the author labels 'said' twice"),
+        ("He said.\n  said UU; " + "He > " * 20 + "He UU", "line 2: .* the limit is 16"),
+        ("== a tset", "line 1: unknown split 'tset'. Did you mean 'test'"),
+        ("My title\n== a", "line 2: there is text above"),
+        ("== a\nHe said.\n== b\n  said CT+", "line 4: an indented line needs a sentence"),
+        pytest.param("word " * 5000, "line 1: .* over the limit", id="long"),
+        (b"ok\nCaf\xe9", "line 2: is not UTF-8"),
+    ],
+)
+def test_an_error_names_the_line(content, message):
+    with pytest.raises(FactError, match=f"mine.txt, {message}"):
+        read(content)
+
+
+def test_factbank_survives_export_as_text(db, run):
+    run("export", "factbank", "--format", "text", "--out", "all.txt")
+    run("import", "text", "all.txt")
+    for split, records in load_corpus("factbank").items():
+        found = load_corpus("all")[split]
+        assert [(r.id, r.text, r.attitudes) for r in found] == [
+            (r.id, r.text, r.attitudes) for r in records
+        ]
+
+
+def test_an_author_only_export_still_says_so(db, run):
+    run("export", "factbank", "--projection", "author", "--format", "text", "--out-dir", "author")
+    assert {record.projection for record in flat(load_corpus("author")).values()} == {"author"}
+
+
+def random_entry(rng, number):
+    pieces = ["GEN", "a", "a", "é", "CT+", " ", " ", *'#;>=@"\\-', "==", "id:"]
+    text = "".join(rng.choices(pieces, k=rng.randint(1, 9))) + "z"
+
+    def mention():
+        start = rng.randrange(len(text))
+        return mention_at(text, start, rng.randint(start + 1, len(text)))
+
+    target, names = mention(), [None, "-", "a b", "id:", 'q"', "plain"]
+    chains = [(), (mention(),), (Mention("DUMMY"), mention())][rng.randrange(2) :]
+    attitudes = tuple(Attitude(chain, target, rng.choice(["CT+", "PS-"])) for chain in chains)
+    record = Record(
+        f"{text} {number}", text, attitudes, rng.choice(names), exhaustive=number % 3 > 0
+    )
+    return Entry(project(record, "chains"), rng.choice([None, "dev"]))
+
+
+def test_any_sentence_and_mention_reads_back_as_written():
+    rng = random.Random(0)
+    entries = [random_entry(rng, number) for number in range(1000)]
+    found = read("\n".join(labelled_text_lines(entries))).entries
+    assert [Entry(project(record, "chains"), split) for record, split, _ in found] == entries
