@@ -233,3 +233,12 @@ def test_the_majority_label_is_counted_apart_for_the_author_and_the_sources():
     assert guessed.extra == {"gold_heads": True}
     with pytest.raises(FactError, match="no label or score"):
         majority_baseline([project(train[1], "opinion")], [FELL])
+
+
+def test_a_generated_string_is_read_as_the_scorer_reads_it():
+    answer = Record("1", NESTED, output="said true, left unknown Ana likely", format="chain")
+    assert summary(one(combine_ensemble, answer, answer)) == {
+        "said": "CT+",
+        "left": "UU",
+        "Ana>left": "PR+",
+    }

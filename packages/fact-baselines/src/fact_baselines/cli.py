@@ -4,12 +4,20 @@ import click
 
 from fact_baselines import SpanConfig, combine, majority_baseline
 from fact_eval.commands import FactGroup
-from fact_eval.files import read_records, write_records
+from fact_eval.files import write_records
+from fact_eval.inputs import gold_records
 from fact_eval.problems import FactError
 from fact_train.commands import fit_command, predict_command
 from fact_train.harness.data import split_data_name
 from factbank_db import load_corpus
 
+_split = click.option(
+    "--split",
+    type=click.Choice(["dev", "test"]),
+    default="test",
+    show_default=True,
+    help="The split to predict for, without --input.",
+)
 _out = click.option(
     "--out", "-o", default="-", metavar="FILE", help="Write here, not to standard output."
 )
@@ -28,14 +36,10 @@ cli.add_command(predict_command)
 @cli.command("combine")
 @click.argument("combiner")
 @click.argument("systems", nargs=-1, required=True)
+@_split
 @click.option(
-    "--split",
-    type=click.Choice(["dev", "test"]),
-    default="test",
-    show_default=True,
-    help="Which of a run's saved predictions to take.",
+    "--input", "source", metavar="FILE", help="Have the runs predict for these sentences."
 )
-@click.option("--input", "source", metavar="FILE", help="Have the runs predict for these records.")
 @click.option("--gold-heads", is_flag=True, help="Label the targets that --input lists.")
 @_out
 def combine_command(
@@ -53,7 +57,9 @@ def combine_command(
     pos-switch NOUNS OTHER    the first system for nouns, the second for the rest
     ensemble A B ...          a vote, weighted by confidence
     """
-    inputs = read_records(source) if source else None
+    from fact_train.prediction.inputs import find_inputs, read_input
+
+    inputs = (r for file in find_inputs([source]) for r in read_input(file)) if source else None
     write_records(
         combine(combiner, systems, split=split, inputs=inputs, gold_heads=gold_heads), out
     )
@@ -66,13 +72,7 @@ def combine_command(
 @click.option(
     "--db", default="facts.db", show_default=True, help="The store that holds the corpus."
 )
-@click.option(
-    "--split",
-    type=click.Choice(["dev", "test"]),
-    default="test",
-    show_default=True,
-    help="The split to label.",
-)
+@_split
 @click.option("--input", "source", metavar="FILE", help="Label these records in place of a split.")
 @_out
 def majority_command(data: str, db: str, split: str, source: str | None, out: str) -> None:
@@ -81,5 +81,5 @@ def majority_command(data: str, db: str, split: str, source: str | None, out: st
     for needed in ("train",) if source else ("train", split):
         if not splits.get(needed):
             raise FactError(f"{data} has no {needed} split. `factbank-db stats` lists its splits.")
-    inputs = read_records(source) if source else splits[split]
+    inputs = list(gold_records(source)) if source else splits[split]
     write_records(majority_baseline(splits["train"], inputs), out)

@@ -1,9 +1,10 @@
 """`combine`: a combiner by name, applied to runs and files of predictions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from fact_eval.files import read_records
+from fact_eval.inputs import predicted_records
+from fact_eval.options import Options
 from fact_eval.problems import FactError
 from fact_eval.records import Record
 from fact_train.harness.family import load_plugin
@@ -15,7 +16,7 @@ def combine(
     systems: Sequence[str | Path],
     *,
     split: str = "test",
-    inputs: Sequence[Record] | None = None,
+    inputs: Iterable[Record] | None = None,
     gold_heads: bool = False,
 ) -> list[Record]:
     """Combine `systems`, each a run folder or a file of predictions, of any model family.
@@ -27,13 +28,18 @@ def combine(
     getattr(function, "check", lambda: None)()
     if gold_heads and inputs is None:
         raise FactError("--gold-heads needs --input, the records whose targets are to be labelled.")
-    opened = [Run.open(s) if Path(s).is_dir() else read_records(s) for s in systems]
+    opened = [Run.open(s) if Path(s).is_dir() else _read(s) for s in systems]
     if inputs is None:
         predictions = [_saved(s, split) if isinstance(s, Run) else s for s in opened]
     else:
-        predictions = _predicted(opened, inputs, gold_heads)
+        predictions = _predicted(opened, list(inputs), gold_heads)
     combined: list[Record] = function(predictions)
     return combined
+
+
+def _read(path: str | Path) -> list[Record]:
+    records, _ = predicted_records(path, Options())
+    return list(records)
 
 
 def _saved(run: Run, split: str) -> list[Record]:
@@ -42,7 +48,7 @@ def _saved(run: Run, split: str) -> list[Record]:
             f"{run.path} has no predictions for a {split} split. Choose another --split, or give "
             "sentences with --input."
         )
-    return read_records(run.predictions(split))
+    return _read(run.predictions(split))
 
 
 def _predicted(

@@ -26,7 +26,8 @@ class Reading:
     def targets(self, starts: Tag, threshold: float) -> dict[Span, float]:
         """The span and probability of each target."""
         found = np.flatnonzero(self.tags[FIRST_WORD:, starts] >= threshold) + FIRST_WORD
-        return {self._span(c, Tag.TARGET_GOES_ON): float(self.tags[c, starts]) for c in found}
+        columns: list[int] = found.tolist()
+        return {self._span(c, Tag.TARGET_GOES_ON): float(self.tags[c, starts]) for c in columns}
 
     def source(self, column: int) -> Mention:
         """The source that starts at `column`."""

@@ -138,7 +138,8 @@ def _votes(attitudes: Sequence[Attitude], record: Record) -> dict[_Name, _Vote]:
         for depth in range(0 if covers_author(record) else 1, len(chain) + 1):
             confidence = by_chain.get(chain[:depth], by_chain[chain]).confidence
             weights.setdefault(chain[:depth], 1.0 if confidence is None else confidence)
-    names, seen, votes = {(): _AUTHOR}, Counter[str](), {}
+    names: dict[tuple[Mention, ...], _Name] = {(): _AUTHOR}
+    seen, votes = Counter[str](), {}
     for chain, weight in weights.items():
         if chain:
             names[chain] = (chain[-1].text, seen[chain[-1].text])

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from fact_baselines.attitudes import SOURCE_PROJECTIONS, as_prediction, chain_of
-from fact_eval.normalize import all_in_place, normalize_attitudes
+from fact_eval.options import Options
 from fact_eval.problems import FactError
 from fact_eval.records import AUTHOR_PROJECTIONS, Attitude, Record
 
@@ -35,13 +35,27 @@ def _by_id(records: Sequence[Record], number: int) -> dict[str, Record]:
             raise FactError(
                 f"system {number} has sentence {record.id} twice. Give ids that differ."
             )
-        attitudes = record.attitudes
-        if not all_in_place(attitudes, record.text):
-            attitudes = normalize_attitudes(attitudes, record.text)
-        if record.projection == "author-triplets":
-            attitudes = tuple(replace(a, source=chain_of(a)) for a in attitudes)
-        by_id[record.id] = replace(record, attitudes=attitudes)
-    return by_id
+        if not record.text and (record.attitudes or record.output):
+            raise FactError(f'system {number} has no "text" for sentence {record.id}. Add it.')
+        by_id[record.id] = record
+    return _as_scored(by_id)
+
+
+def _as_scored(by_id: dict[str, Record]) -> dict[str, Record]:
+    """The attitudes that the scorer would see: generated strings parsed, and mentions placed."""
+    from fact_eval.answers import settle  # these would slow `--help`
+    from fact_eval.scoring.pairs import needs_parsing, readings
+
+    options = Options()
+    settled = settle([record for record in by_id.values() if needs_parsing(record)], {})
+    read = {}
+    for name, record in (by_id | {record.id: record for record in settled}).items():
+        _, normalized, _ = readings(record, options)
+        attitudes = (
+            replace(a, source=chain_of(a)) if a.source else a for a in normalized.attitudes
+        )
+        read[name] = replace(record, attitudes=tuple(attitudes))
+    return read
 
 
 def _absent(system: dict[str, Record], number: int, present: Sequence[Record]) -> Record:

@@ -150,4 +150,4 @@ def at_slots(values: Tensor, slots: Tensor) -> Tensor:
 
 def _rows(table: Tensor, rows: Tensor) -> Tensor:
     # Unlike `table[rows]`, this has a quick and repeatable backward pass on the CPU.
-    return table.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+    return table.index_select(0, rows.flatten()).view(*rows.shape, *table.shape[1:])

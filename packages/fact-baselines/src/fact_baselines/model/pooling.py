@@ -23,4 +23,5 @@ class SpanPooling(nn.Module):
         weights = torch.exp(scores - peaks[owners])
         weights = weights / zeros.index_add(0, owners, weights).index_select(0, owners)
         pooled = scores.new_zeros(spans + 1, states.shape[1])  # [spans + 1, size]
-        return pooled.index_add(0, owners, states * weights[:, None])[:spans].to(states.dtype)
+        summed: Tensor = pooled.index_add(0, owners, states * weights[:, None])
+        return summed[:spans].to(states.dtype)
