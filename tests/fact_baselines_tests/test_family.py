@@ -11,6 +11,8 @@ from fact_baselines.family import SpanFamily
 from fact_eval.problems import FactError
 from fact_eval.records import Attitude, Mention, Record
 from fact_train.harness.family import Refused, Task
+from fact_train.harness.graph import GraphedStep
+from fact_train.harness.step import Step
 from factbank_db import project
 from tests.fact_baselines_tests.support import (
     CHAINS,
@@ -237,3 +239,17 @@ def test_lower_layers_learn_more_slowly_and_heads_faster(tiny_encoder):
 def test_settings_that_cannot_work_together_are_refused(tiny_encoder, settings, message):
     with pytest.raises(FactError, match=message):
         build(tiny_encoder, **settings)
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
+@pytest.mark.parametrize("head", ["regression", "pair"])
+def test_a_captured_step_trains_as_the_eager_one_does(tiny_encoder, head):
+    def losses(wrap):
+        family = build(tiny_encoder, head=head)
+        family.network.cuda().eval()
+        batch = family.collate([e for r in CHAINS if (e := family.encode(r, TASK))], True)
+        step = wrap(Step(family, family.config, torch.float32))
+        return [step([{n: t.cuda() for n, t in batch.items()}]).item() for _ in range(5)]
+
+    assert losses(GraphedStep) == pytest.approx(losses(lambda step: step), rel=1e-3)
