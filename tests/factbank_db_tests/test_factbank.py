@@ -106,6 +106,19 @@ def test_a_missing_table_is_named(release):
         read_corpus("factbank", release)
 
 
+def test_an_empty_source_table_is_refused(release):
+    write(release / "fb_source.txt", "")
+    with pytest.raises(FactError, match="lists no source"):
+        read_corpus("factbank", release)
+
+
+def test_a_title_or_total_row_is_no_sentence(release):
+    append(release, "sentences", "Total|||57|||all")
+    corpus = read_corpus("factbank", release)
+    assert corpus.entries == CLEAN.entries
+    assert corpus.notes[0].kind == "row that cannot be read: skipped"
+
+
 def test_a_table_in_another_encoding_is_refused(release):
     write(release / "sentences.txt", (release / "sentences.txt").read_text().encode("utf-16"))
     with pytest.raises(FactError, match=r"sentences\.txt.*UTF-8"):

@@ -75,7 +75,7 @@ def _split_options(command: Command) -> Command:
 
 
 def _show(value: object, lines: Iterable[str], as_json: bool) -> None:
-    click.echo(json.dumps(value, indent=2, ensure_ascii=False) if as_json else "\n".join(lines))
+    click.echo(json.dumps(value, indent=2) if as_json else "\n".join(lines))
 
 
 def _show_stored(name: str, corpus: Corpus, as_json: bool) -> None:

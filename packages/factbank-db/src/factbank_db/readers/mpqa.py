@@ -58,11 +58,12 @@ def _record(name: str, line: _Line, place: str, notes: list[Note]) -> Record:
         return mention_at(text, starts[first], starts[last + 1] - 1)
 
     opinions: defaultdict[Mention, dict[str, list[Mention]]] = defaultdict(dict)
-    for first, last, role_first, role_last, role in dict.fromkeys(line.orl):
-        if role.upper() not in _ROLES:
+    entries = dict.fromkeys((entry[:4], entry[4].strip().upper()) for entry in line.orl)
+    for (first, last, role_first, role_last), role in entries:
+        if role not in _ROLES:
             raise FactError(f"{place}: unknown role {role!r}; use {', '.join(_ROLES)}")
         roles = opinions[mention(first, last)]
-        roles.setdefault(role.upper(), []).append(mention(role_first, role_last))
+        roles.setdefault(role, []).append(mention(role_first, role_last))
     pairs: dict[tuple[Mention, Mention], None] = {}
     for expression, roles in opinions.items():
         if "TARGET" not in roles:

@@ -60,19 +60,24 @@ class _Document:
             self.above.setdefault((None, edge.child), edge.parent)
 
     def records(self, document: str) -> Iterator[Record]:
-        attitudes: defaultdict[int, dict[Attitude, None]] = defaultdict(dict)
+        attitudes: defaultdict[int, dict[tuple[Mention, ...], Attitude]] = defaultdict(dict)
         incomplete = set()
         for block, edge in self.edges:
             if self.is_source(edge.child):
                 continue  # it links two sources, and shows in the chains below it
             home = self.homes.get(edge.child, block)
             try:
-                attitudes[home.number][self.attitude(edge, home)] = None
+                new = self.attitude(edge, home)
             except _NoAttitude as reason:
                 self.note(f"{reason}: skipped", edge)
                 incomplete.add(home.number)
+                continue
+            if attitudes[home.number].setdefault((*new.source, new.target), new) is not new:
+                self.note("second edge between the same words: first kept", edge)
         for block in self.blocks:
-            found = tuple(sorted(attitudes[block.number], key=lambda a: a.target.start or 0))
+            found = tuple(
+                sorted(attitudes[block.number].values(), key=lambda a: a.target.start or 0)
+            )
             exhaustive = bool(block.edges) and block.number not in incomplete
             yield Record(
                 f"{document}:{block.number}", block.text, found, document, exhaustive=exhaustive

@@ -38,6 +38,8 @@ def read(path: Path) -> Corpus:
         label_rows = read_rows(LabelRow, files, notes)
     except FactError as error:
         raise FactError(f"{path}: {error}") from None
+    if not sources and any("_" in row.chain_ids for row in label_rows):
+        raise FactError(f"{path}: {FILE_OF[SourceRow]} lists no source; use the release's own file")
     labels = _by_sentence(label_rows, texts, notes)
     token_order = {key: order for order, key in enumerate(tokens)}
     entries, merged = [], 0

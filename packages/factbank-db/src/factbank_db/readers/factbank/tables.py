@@ -76,6 +76,7 @@ def read_rows(row_type: type[Row], files: dict[str, bytes], notes: list[Note]) -
     # Most fields recur on many rows, so each is converted once.
     by_type: dict[type, Callable[[str], Any]] = {str: cache(_string), int: cache(_integer)}
     converters = [by_type[kind] for kind in get_type_hints(row_type).values()][1:]
+    converters[0] = cache(_file_name)
     most_cuts = len(converters) - 1 if row_type is SentenceRow else -1
     rows, notes_before = [], len(notes)
     for number, line in _lines(name, files[name], notes):
@@ -85,7 +86,7 @@ def read_rows(row_type: type[Row], files: dict[str, bytes], notes: list[Note]) -
             notes.append(Note(UNREADABLE, f"{name}, line {number}", repr(line[:_SHOWN_CHARACTERS])))
     if not rows and (len(notes) > notes_before or row_type is not SourceRow):
         raise FactError(
-            f"{name}: no row has {len(converters)} fields joined by |||; "
+            f"{name}: no row is {len(converters)} whole numbers and 'strings' joined by |||; "
             "use the release's own file, in UTF-8"
         )
     return rows
@@ -97,7 +98,7 @@ def _lines(name: str, content: bytes, notes: list[Note]) -> Iterator[tuple[int, 
             kind = "bytes that are not UTF-8: read as \ufffd"
             notes.append(Note(kind, f"{name}, line {number}", repr(line[:_SHOWN_CHARACTERS])))
         if not line.isspace():
-            yield number, line.strip()
+            yield number, line.strip().removesuffix("|||")
 
 
 def _convert(fields: list[str], converters: list[Callable[[str], Any]]) -> Iterator[Any]:
@@ -110,9 +111,15 @@ def _string(field: str) -> str:
     field = field.strip()
     if len(field) > 1 and field[0] == field[-1] == "'":
         return _ESCAPE.sub(r"\1", field[1:-1])
-    if field.startswith("'"):
+    if "'" in field:
         raise ValueError(field)
     return "" if field in ("NULL", r"\N") else field
+
+
+def _file_name(field: str) -> str:
+    if not field.startswith("'") or not (name := _string(field)):
+        raise ValueError(field)  # a title or a total, not a row
+    return name
 
 
 def _integer(field: str) -> int:
