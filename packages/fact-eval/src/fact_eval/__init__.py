@@ -4,6 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from fact_eval.comparison import compare, comparison_table
+    from fact_eval.conversion import convert
+    from fact_eval.error_analysis import differences, errors
     from fact_eval.files import iter_records, read_records, write_records
     from fact_eval.options import Options
     from fact_eval.problems import FactError
@@ -17,6 +20,11 @@ __all__ = [
     "Mention",
     "Options",
     "Record",
+    "compare",
+    "comparison_table",
+    "convert",
+    "differences",
+    "errors",
     "iter_records",
     "read_records",
     "score",
@@ -24,7 +32,16 @@ __all__ = [
 ]
 
 # Imported on first use: numpy alone would take most of the time that `--help` has.
-_MODULES = ("problems", "records", "options", "files", "scoring.result")
+_MODULES = (
+    "problems",
+    "records",
+    "options",
+    "files",
+    "scoring.result",
+    "comparison",
+    "conversion",
+    "error_analysis",
+)
 
 
 def __getattr__(name: str) -> Any:

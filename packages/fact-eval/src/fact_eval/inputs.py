@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -22,15 +23,13 @@ from fact_eval.options import Options
 from fact_eval.problems import FactError
 from fact_eval.records import Record
 
-#: Records in memory, or the path of any file that can be read. `-` is standard input.
-Source = Iterable[Record] | str | Path
-
 _CONLL_LINE = re.compile(r"\s*[01]([\t ,;]+)\S+\1(_|DEFAULT|\"?[-−+]?\d)", re.IGNORECASE)
 _RECORD_KEYS = frozenset({"id", "text", "attitudes", "output", "targets"})
 _RECORD_LINE = re.compile(r'\s*\[?\s*(\{.*)?"(id|attitudes|output|targets)"\s*:', re.IGNORECASE)
 
 
-class Opened(NamedTuple):
+@dataclass(frozen=True)
+class Opened:
     """A file of a known kind, with its lines still to be read."""
 
     name: str
@@ -47,6 +46,28 @@ class Opened(NamedTuple):
             with suppress(FactError):  # the reader names the line
                 return jiant.has_prediction(self.fields or {})
         return self.header is not None and self.header.has_prediction
+
+
+#: Records in memory, or the path of any file that can be read. `-` is standard input.
+Source = Iterable[Record] | str | Path | Opened
+
+
+class Predictions(NamedTuple):
+    """A system's records. A generated string is unread in `output`, and the text may be empty."""
+
+    records: Iterable[Record]
+    #: What pairs them with gold: `id`, `text` or `order`.
+    join: str = "id"
+    #: CoNLL keeps the sentences without a target, which jiant's files drop.
+    keeps_empty: bool = False
+
+
+def rereadable(source: Source) -> Source:
+    """`source` held in memory, for those who need it twice: a pipe can be read only once."""
+    file = open_input(source) if isinstance(source, str | Path) else source
+    if isinstance(file, Opened):
+        return Opened(file.name, file.kind, list(file.lines), file.header, file.fields)
+    return list(file)
 
 
 def open_input(path: str | Path) -> Opened:
@@ -90,7 +111,7 @@ def _object(line: str) -> dict[str, Any] | None:
     return fields if fields.keys() & (_RECORD_KEYS - {"attitudes"}) else None
 
 
-def gold_records(source: Source | Opened) -> Iterable[Record]:
+def gold_records(source: Source) -> Iterable[Record]:
     """Gold from records, jiant, CoNLL or the authors' CSV."""
     file = open_input(source) if isinstance(source, str | Path) else source
     if not isinstance(file, Opened):
@@ -128,28 +149,27 @@ def _parsed_gold(name: str, rows: list[tuple[int, Record]]) -> Iterator[Record]:
         yield replace(record, attitudes=parsed.attitudes, output=None, format=None)
 
 
-def predicted_records(source: Source | Opened, options: Options) -> tuple[Iterable[Record], str]:
-    """Predictions from any file, and what joins them to gold: `id`, `text` or `order`.
-
-    A generated string stays unread in `output`, and a record may have no text.
-    """
+def predicted_records(source: Source, options: Options) -> Predictions:
+    """Predictions from a file of any kind."""
     file = open_input(source) if isinstance(source, str | Path) else source
     if not isinstance(file, Opened):
-        return file, "id"
+        return Predictions(file)
     if file.kind == "jiant":
         with_logits = partial(jiant.jiant_prediction, logit_labels=options.logit_labels)
         read = with_logits if file.holds_both else jiant.jiant_scores
-        return parse_objects(file.lines, file.name, read), "id"
+        return Predictions(parse_objects(file.lines, file.name, read), keeps_empty=True)
     if file.kind == "conll":
-        return parse_conll(file.lines, file.name, options.default_score, predicted=True), "id"
+        records = parse_conll(file.lines, file.name, options.default_score, predicted=True)
+        return Predictions(records, keeps_empty=True)
     if file.header:
         rows = parse_csv(file.lines, file.name, file.header, predicted=True)
-        return (record for _, record in rows), "id" if "id" in file.header.columns else "text"
+        join = "id" if "id" in file.header.columns else "text"
+        return Predictions((record for _, record in rows), join)
     if file.kind == "strings":
-        return _strings(file), "order"
+        return Predictions(_strings(file), "order")
     keys = file.fields or {"id": None}
     join = "id" if "id" in keys else "text" if "text" in keys else "order"
-    return parse_objects(file.lines, file.name, partial(_prediction, options)), join
+    return Predictions(parse_objects(file.lines, file.name, partial(_prediction, options)), join)
 
 
 def _prediction(options: Options, fields: dict[str, Any], number: int) -> Record:

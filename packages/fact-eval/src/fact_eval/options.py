@@ -15,6 +15,9 @@ CHOICES = {
     "format": (*FORMATS, "tree", "json"),
     "projection": PROJECTIONS,
 }
+RESAMPLES, MAX_RESAMPLES, SEED = 10_000, 1_000_000, 7
+TABLE_STYLES = ("text", "markdown", "latex", "json")
+FILE_KINDS = ("records", "jiant", "conll", "csv", "outputs", "strings")
 
 
 @dataclass(frozen=True)

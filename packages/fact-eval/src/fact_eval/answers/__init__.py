@@ -1,4 +1,4 @@
-"""What systems write, read back: every output format, BeLeaf's trees and a prompted model's JSON."""
+"""What systems write, read back: the output formats, BeLeaf's trees and a prompted model's JSON."""
 
 from fact_eval.answers.detection import is_settled, settle
 from fact_eval.answers.parsing import ANSWER_FORMATS, parse_output

@@ -1,4 +1,4 @@
-"""Expected calibration error: how far `confidence` is from the share of attitudes that are right."""
+"""Expected calibration error: how far `confidence` is from the share that is right."""
 
 import math
 from collections.abc import Sequence

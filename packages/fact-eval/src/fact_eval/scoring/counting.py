@@ -1,4 +1,4 @@
-"""Counts for each sentence. Every figure, and every resample of one, is a function of their sums."""
+"""Counts for each sentence. Every figure, and every resample of one, comes from their sums."""
 
 from collections.abc import Sequence
 

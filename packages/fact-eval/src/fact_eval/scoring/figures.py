@@ -62,12 +62,11 @@ def pearson(sums: Sums) -> Any:
 
 def supported_metrics(tally: Tally, counts: Counts) -> dict[str, Metric]:
     """Each figure that the data supports, named by its path in the result, as `triplet.f1`."""
-    covers, metrics = tally.covers, {}
-    if tally.polarity_only:
-        covers = covers - {"labels"}
+    covers = set() if tally.polarity_only else tally.covers
+    metrics: dict[str, Metric] = {}
     for name, needs in EXACT_MATCH.items():
         given = name == "author_target" and tally.gold_heads
-        if needs <= covers and not given and not tally.polarity_only:
+        if needs <= covers and not given:
             # Where gold labels only some targets, nobody knows if the others are false alarms.
             partly = bool(tally.repairs.unjudged) and not tally.gold_heads
             if counts[f"{name}.gold"].any() or counts[f"{name}.predicted"].any():

@@ -40,7 +40,8 @@ def reduced_to_heads(
     full; then the rest are paired on less and less.
     """
     order = sorted(range(len(attitudes)), key=lambda index: repr(attitudes[index]))
-    free, partners = sorted(gold, key=repr), {}
+    free = heads = sorted(gold, key=repr)
+    partners: dict[int, Attitude] = {}
     for agree in _FROM_MOST_TO_LEAST:
         choices = {
             index: [place for place, head in enumerate(free) if agree(attitudes[index], head)]
@@ -50,7 +51,6 @@ def reduced_to_heads(
         taken = _largest_matching(choices)
         partners |= {index: free[place] for place, index in taken.items()}
         free = [head for place, head in enumerate(free) if place not in taken]
-    heads = sorted(gold, key=repr)
     return tuple(
         _reduced(attitude, [partners[index], *heads] if index in partners else heads)
         for index, attitude in enumerate(attitudes)

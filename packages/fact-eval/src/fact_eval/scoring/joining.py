@@ -16,7 +16,7 @@ _HINTS = {
 
 
 def join_records(
-    gold: Iterable[Record], predicted: Iterable[Record], join: str
+    gold: Iterable[Record], predicted: Iterable[Record], join: str, keeps_empty: bool
 ) -> Iterator[tuple[int, Record, Record | None]]:
     """Each gold record's place in its file, the record, and its prediction if it has one."""
     gold_key, predicted_key = _keys(join, "gold has"), _keys(join, "the predictions have")
@@ -35,17 +35,18 @@ def join_records(
                 yield *waiting_gold.pop(key), prediction
             else:
                 waiting[key] = prediction
-    if strays := [record for record in waiting.values() if not _is_blank(record, join)]:
+    may_be_blank = keeps_empty or join == "order"
+    if strays := [record for record in waiting.values() if not _is_spare(record, may_be_blank)]:
         raise FactError(f"no gold sentence for the prediction {listed(strays)}{_HINTS[join]}")
     for number, sentence in waiting_gold.values():
         yield number, sentence, None
 
 
-def _is_blank(record: Record, join: str) -> bool:
-    """A blank last line, or a sentence with no target: CoNLL keeps those, and jiant does not."""
+def _is_spare(record: Record, may_be_blank: bool) -> bool:
+    """A blank last line, or a sentence in which a system on gold heads had none to label."""
     if record.attitudes or (record.output or "").strip():
         return False
-    return join == "order" or (record.projection == "author" and record.output is None)
+    return may_be_blank or not record.exhaustive or bool(record.extra.get("gold_heads"))
 
 
 def listed(records: list[Record]) -> str:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from fact_eval.answers import is_settled, parse_output, settle
 from fact_eval.files.values import shown
 from fact_eval.formats.placing import place
+from fact_eval.inputs import Predictions
 from fact_eval.normalize import (
     all_in_place,
     has_empty_mention,
@@ -56,12 +57,11 @@ class Pair(Struct, frozen=True, gc=False):
     repairs: Repairs = NO_REPAIRS
 
 
-def read_pairs(
-    gold: Iterable[Record], predicted: Iterable[Record], join: str, options: Options
-) -> Iterator[Pair]:
+def read_pairs(gold: Iterable[Record], predicted: Predictions, options: Options) -> Iterator[Pair]:
     """Join, parse and normalize. Strings of an unstated format wait until all have been seen."""
     waiting: list[tuple[int, Record, Record]] = []
-    for number, sentence, record in join_records(gold, predicted, options.join or join):
+    join, keeps_empty = options.join or predicted.join, predicted.keeps_empty or options.gold_heads
+    for number, sentence, record in join_records(gold, predicted.records, join, keeps_empty):
         if not all_in_place(sentence.attitudes, sentence.text):
             sentence = replace(sentence, attitudes=tuple(place(sentence.attitudes, sentence.text)))
         if record is None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from fact_eval import __version__
-from fact_eval.inputs import Source, gold_records, open_input, predicted_records
+from fact_eval.inputs import Opened, Source, gold_records, predicted_records, rereadable
 from fact_eval.options import Options
 from fact_eval.problems import FactError
 from fact_eval.scoring.calibration import calibration_error
@@ -29,18 +29,17 @@ def pairs_of(gold: Source, predicted: Source | None, options: Options) -> Iterat
     if predicted is not None:
         if isinstance(gold, str | Path) and str(gold) == "-" and predicted == gold:
             raise FactError("only one of gold and predictions can be standard input; name a file")
-        return read_pairs(gold_records(gold), *predicted_records(predicted, options), options)
-    file = open_input(gold) if isinstance(gold, str | Path) else None
-    if file is None or not file.holds_both:
-        name = file.name if file else "the gold data"
+        return read_pairs(gold_records(gold), predicted_records(predicted, options), options)
+    file = rereadable(gold)
+    if not isinstance(file, Opened) or not file.holds_both:
+        name = file.name if isinstance(file, Opened) else "the gold data"
         raise FactError(f"{name} holds no predictions beside its gold; give them as a second file")
-    file = file._replace(lines=list(file.lines))
-    return read_pairs(gold_records(file), predicted_records(file, options)[0], "order", options)
+    in_order = predicted_records(file, options)._replace(join="order")
+    return read_pairs(gold_records(file), in_order, options)
 
 
 def result_of(tally: Tally) -> dict[str, Any]:
     """The figures of a tally, with what was counted and the signature."""
-    _check_comparable(tally)
     covers = set() if tally.polarity_only else tally.covers
     return {
         **figures(tally, tally.counts),
@@ -60,25 +59,6 @@ def result_of(tally: Tally) -> dict[str, Any]:
         },
         "signature": signature(tally),
     }
-
-
-def _check_comparable(tally: Tally) -> None:
-    if not tally.covers & {"author", "sources"}:
-        raise FactError(
-            f"gold is {'+'.join(sorted(tally.gold_projections))} and the predictions are "
-            f"{'+'.join(sorted(tally.projections))}, which share no figure; "
-            "score against gold of the predictions' projection"
-        )
-    if "opinion" in tally.gold_projections | tally.projections:
-        return
-    if 0 < tally.total("unlabelled.gold") == tally.total("full.gold"):
-        return  # opinion pairs that do not say so
-    for side in ("gold", "predicted"):
-        if (unlabelled := tally.counts[f"unlabelled.{side}"]).any():
-            raise FactError(
-                f"sentence {tally.ids[int(unlabelled.argmax())]!r} has a {side} attitude with no "
-                'label and no score; give it one, or set "projection" to "opinion"'
-            )
 
 
 def signature(tally: Tally) -> str:

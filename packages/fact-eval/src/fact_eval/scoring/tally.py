@@ -84,6 +84,7 @@ def tally_pairs(pairs: Iterable[Pair], options: Options) -> Tally:
         tally.raw_counts = _joined([raw for _, raw in chunks], order)
     tally.gold_heads = tally.gold_heads or _seems_given_heads(tally, bool(absent))
     _account_for(absent, tally)
+    _check_comparable(tally)
     return tally
 
 
@@ -153,3 +154,22 @@ def _account_for(absent: list[Record], tally: Tally) -> None:
             "add it, or score it as no output with --missing empty"
         )
     tally.missing = len(absent)
+
+
+def _check_comparable(tally: Tally) -> None:
+    if not tally.covers & {"author", "sources"}:
+        raise FactError(
+            f"gold is {'+'.join(sorted(tally.gold_projections))} and the predictions are "
+            f"{'+'.join(sorted(tally.projections))}, which share no figure; "
+            "score against gold of the predictions' projection"
+        )
+    if "opinion" in tally.gold_projections | tally.projections:
+        return
+    if 0 < tally.total("unlabelled.gold") == tally.total("full.gold"):
+        return  # opinion pairs that do not say so
+    for side in ("gold", "predicted"):
+        if (unlabelled := tally.counts[f"unlabelled.{side}"]).any():
+            raise FactError(
+                f"sentence {tally.ids[int(unlabelled.argmax())]!r} has a {side} attitude with no "
+                'label and no score; give it one, or set "projection" to "opinion"'
+            )
