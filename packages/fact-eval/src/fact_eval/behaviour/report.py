@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fact_eval.behaviour.bias import VERDICTS
+from fact_eval.tables import figure, text_table
 
 _CONTRAST_COLUMNS = ("pairs", "passed", "pass_rate", "sentence_accuracy", "unanswered")
 _BIAS_COLUMNS = ("swaps", *VERDICTS, "pass_rate", "flip_rate", "accuracy")
@@ -12,7 +13,7 @@ Rows = Mapping[str, Mapping[str, Any] | None]
 
 
 def figures_text(figures: Mapping[str, Any]) -> str:
-    """The result of `score_behaviour` as tables. What the system cannot support reads `-`."""
+    """The result of `score_behaviour` as tables. What the system cannot support is a dash."""
     bias = {
         f"{kind}, {level}": row
         for kind, levels in figures["bias"].items()
@@ -43,12 +44,11 @@ def _failure_text(failure: Mapping[str, Any]) -> str:
 
 def _table(title: str, columns: Sequence[str], rows: Rows) -> str:
     cells = [[title, *(column.replace("_", " ") for column in columns)]]
-    cells += [[name, *(_cell(row and row[c]) for c in columns)] for name, row in rows.items()]
-    first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
-    return "\n".join(
-        "  ".join([name.ljust(first), *map(str.rjust, rest, widths)]) for name, *rest in cells
-    )
+    cells += [
+        [name, *(_cell(row[c] if row else None) for c in columns)] for name, row in rows.items()
+    ]
+    return text_table(cells)
 
 
-def _cell(value: object) -> str:
-    return "-" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
+def _cell(value: float | None) -> str:
+    return str(value) if isinstance(value, int) else figure(value)

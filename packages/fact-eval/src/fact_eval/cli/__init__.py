@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from fact_eval import __version__
+from fact_eval.behaviour.commands import behaviour
 from fact_eval.cli.arguments import (
     check_not_input,
     named_systems,
@@ -37,6 +38,9 @@ def cli() -> None:
     A file may be records, jiant JSON Lines, CoNLL or the papers' CSV. Predictions may also be
     {id, output} JSON Lines, or one generated string a line. `-` is standard input.
     """
+
+
+cli.add_command(behaviour)
 
 
 @cli.command()
