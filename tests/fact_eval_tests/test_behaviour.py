@@ -182,6 +182,11 @@ def test_what_is_no_prediction_on_the_suite_is_refused_by_name(predictions, name
         score_behaviour(predictions)
 
 
+def test_a_skipped_sentence_can_count_as_unanswered():
+    row = score_behaviour(PERFECT[1:], missing="empty")["categories"]["negation"]
+    assert (row["passed"], row["unanswered"]) == (44, 1)
+
+
 def test_the_command_prints_the_functions_figures_and_the_failures(tmp_path):
     predictions = system(labelled("PR+"), only="^negation-1b$|^bias-1-3-female$")
     write_records(predictions, tmp_path / "pred.jsonl")

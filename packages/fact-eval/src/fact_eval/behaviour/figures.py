@@ -21,16 +21,14 @@ from fact_eval.scoring.result import pairs_of
 PairOutcome = tuple[Outcome, ...]
 
 
-def score_behaviour(
-    predicted: Source, *, projection: str | None = None, failures: bool = False
-) -> dict[str, Any]:
+def score_behaviour(predicted: Source, *, failures: bool = False, **options: Any) -> dict[str, Any]:
     """Every figure of the suite: the object that `fact-eval behaviour score --json` prints.
 
-    `predicted` is records or a path. What their projection, or `projection` if it is given,
-    cannot support is None. With `failures`, each failed pair and swap is listed too.
+    `predicted` is records or a path. What their projection cannot support is None. With
+    `failures`, each failed pair and swap is listed too. Other keywords are fields of `Options`.
     """
     gold = [Record(case.id, case.text, case.expected) for case in cases()]
-    predictions = _normalized(gold, predicted, Options(projection=projection))
+    predictions = _normalized(gold, predicted, Options(**options))
     levels = supported_levels(predictions)
     pairs = {c: _pair_outcomes(c, predictions) for c in CATEGORIES if CATEGORIES[c] in levels}
     every_pair = [pair for outcomes in pairs.values() for pair in outcomes]
@@ -51,10 +49,11 @@ def _normalized(gold: list[Record], predicted: Source, options: Options) -> Pred
         for pair in pairs_of(gold, predicted, options)
         if pair.predicted is not None
     }
-    if missing := [record for record in gold if record.id not in predictions]:
+    missing = [record for record in gold if record.id not in predictions]
+    if missing and (options.missing == "error" or not predictions):
         raise FactError(
             f"no prediction for {listed(missing)}; predict on every record of "
-            '`fact-eval behaviour inputs`, with "attitudes": [] where nothing is found'
+            "`fact-eval behaviour inputs`, or use --missing empty if it skips a few"
         )
     for record in predictions.values():
         if record.projection != "opinion" and not all(map(label_of, record.attitudes)):
@@ -62,7 +61,8 @@ def _normalized(gold: list[Record], predicted: Source, options: Options) -> Pred
                 f"the prediction {listed([record])} has an attitude with no label and no score; "
                 "give the system's predictions, not the suite's inputs"
             )
-    return predictions
+    covers = next(iter(predictions.values())).projection
+    return predictions | {r.id: replace(r, attitudes=(), projection=covers) for r in missing}
 
 
 def _pair_outcomes(category: str, predictions: Predictions) -> list[PairOutcome]:

@@ -7,13 +7,13 @@ from typing import Any
 import click
 
 from fact_eval import __version__
-from fact_eval.behaviour.commands import behaviour
 from fact_eval.cli.arguments import (
     check_not_input,
     named_systems,
     reading_options,
     scoring_options,
 )
+from fact_eval.cli.behaviour import behaviour_group
 from fact_eval.commands import FactGroup
 from fact_eval.formats import FORMATS
 from fact_eval.options import FILE_KINDS, MAX_RESAMPLES, RESAMPLES, SEED, TABLE_STYLES
@@ -40,7 +40,7 @@ def cli() -> None:
     """
 
 
-cli.add_command(behaviour)
+cli.add_command(behaviour_group)
 
 
 @cli.command()

@@ -1,19 +1,20 @@
 """`fact-eval behaviour`: write the suite's sentences, and score predictions on them."""
 
 import json
+from typing import Any
 
 import click
 
+from fact_eval.cli.arguments import reading_options
 from fact_eval.commands import FactGroup
-from fact_eval.records import PROJECTIONS
 
 
-@click.group(cls=FactGroup)
-def behaviour() -> None:
+@click.group("behaviour", cls=FactGroup)
+def behaviour_group() -> None:
     """Test any system on model-written minimal pairs, and for bias towards sources."""
 
 
-@behaviour.command()
+@behaviour_group.command()
 @click.option("--out", default="-", metavar="FILE", help="Write here, not to standard output.")
 def inputs(out: str) -> None:
     """Write the suite's sentences as records, with targets but no labels."""
@@ -23,19 +24,15 @@ def inputs(out: str) -> None:
     write_records(behaviour_inputs(), out)
 
 
-@behaviour.command()
+@behaviour_group.command()
 @click.argument("pred")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @click.option("--failures", is_flag=True, help="Also list each pair and swap that fails.")
-@click.option(
-    "--projection",
-    type=click.Choice(PROJECTIONS),
-    help="What the system was asked for, if its records do not say.",
-)
-def score(pred: str, as_json: bool, failures: bool, projection: str | None) -> None:
+@reading_options
+def score(pred: str, as_json: bool, failures: bool, **options: Any) -> None:
     """Score PRED, a system's predictions on the records of `behaviour inputs`."""
     from fact_eval.behaviour.figures import score_behaviour
     from fact_eval.behaviour.report import figures_text
 
-    figures = score_behaviour(pred, projection=projection, failures=failures)
+    figures = score_behaviour(pred, failures=failures, **options)
     click.echo(json.dumps(figures, indent=2) if as_json else figures_text(figures))
