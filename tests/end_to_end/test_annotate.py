@@ -1,0 +1,65 @@
+"""`fact annotate`, on tiny real models."""
+
+import csv
+
+import pytest
+from click.testing import CliRunner
+
+from fact_cli.cli import cli
+from fact_eval.files import read_records
+from fact_train import fit
+from tests.toy import by_heart
+
+
+@pytest.fixture
+def annotate(memorized_run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "news.txt").write_text("Okafor sold the yard. Wu said prices\nwill rise.\n")
+
+    def annotate(*arguments, run=memorized_run, status=0, input=None):
+        words = ["annotate", str(run), *arguments]
+        result = CliRunner().invoke(cli, words, input=input, catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    return annotate
+
+
+def test_the_terminal_shows_each_sources_view(annotate):
+    result = annotate("news.txt")
+    assert ["Wu", "rise", "CT+"] in [line.split()[:3] for line in result.stdout.splitlines()]
+    assert "not resolved" in result.stderr
+
+
+def test_records_a_spreadsheet_and_a_page_come_from_one_pass(annotate, tmp_path):
+    annotate("news.txt", "--records", "a.jsonl", "--csv", "a.csv", "--html", "a.html")
+    assert [len(record.attitudes) for record in read_records("a.jsonl")] == [1, 3]
+    with open("a.csv", encoding="utf-8-sig", newline="") as sheet:
+        targets = [row["target"] for row in csv.DictReader(sheet)]
+    assert targets == ["sold", "said", "rise", "rise"]
+    assert "Okafor" in (tmp_path / "a.html").read_text(encoding="utf-8")
+
+
+def test_a_users_text_stays_text(annotate):
+    text = "=1+1 <script>alert(1)</script>"
+    assert "<script>alert" not in annotate("-", "--html", "-", input=text).stdout
+    assert "\"'=1+1" in annotate("-", "--csv", "-", input=text).stdout
+
+
+def test_no_file_is_replaced_unasked(annotate, tmp_path):
+    (tmp_path / "a.html").write_text("mine")
+    assert "--overwrite" in annotate("news.txt", "--html", "a.html", status=1).stderr
+    assert "an input" in annotate("news.txt", "--csv", "news.txt", "--overwrite", status=1).stderr
+    assert (tmp_path / "a.html").read_text() == "mine"
+
+
+def test_a_refused_sentence_is_named(annotate):
+    result = annotate("-", input="The yard.\nRain" + " rain" * 600 + ".\n", status=1)
+    assert "The yard." in result.stdout and "stdin:2" in result.stderr
+
+
+def test_a_run_of_two_tasks_shows_both(annotate, tiny_t5_model, toy_corpus, tmp_path):
+    data = f"{toy_corpus}:source-target", f"{toy_corpus}:author-triplets"
+    config = by_heart(tiny_t5_model, *data, weight=(1.0, 1.0), max_tokens=32)
+    annotate("news.txt", "--records", "a.jsonl", run=fit(config, tmp_path / "run").path)
+    assert {record.projection for record in read_records("a.jsonl")} == {"chains"}

@@ -1,0 +1,97 @@
+"""`fact annotate`: who believes what in a text, for a person to read."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from fact_eval.records import Record
+
+
+@click.command()
+@click.argument("run")
+@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+@click.option("--html", metavar="FILE", help="Write a page that needs no network.")
+@click.option("--csv", "sheet", metavar="FILE", help="Write a spreadsheet.")
+@click.option("--records", "lines", metavar="FILE", help="Write records, as JSON Lines.")
+@click.option("--overwrite", is_flag=True, help="Replace existing output files.")
+@click.option(
+    "--as",
+    "kind",
+    type=click.Choice(["auto", "records", "sentences", "documents"], case_sensitive=False),
+    default="auto",
+    help="What INPUT holds, if not what it seems to.",
+)
+@click.option("--task", help="One of the run's tasks. By default, whatever shows most sources.")
+@click.option(
+    "--min-confidence", type=click.FloatRange(0, 1), default=0.0, help="Hide the less sure."
+)
+@click.option("--quotations/--no-quotations", default=True, help="Follow long quotations.")
+@click.option(
+    "--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", help="Where to run."
+)
+def annotate(
+    run: str,
+    inputs: tuple[str, ...],
+    html: str | None,
+    sheet: str | None,
+    lines: str | None,
+    overwrite: bool,
+    task: str | None,
+    **settings: Any,
+) -> None:
+    """Show who believes what in INPUT: a text, a folder of texts, JSON Lines, or - for stdin.
+
+    The view goes to the terminal unless a FILE is named; a FILE of - is standard output.
+    Pronoun sources are not resolved: `she` is shown as written.
+    """
+    from fact_eval.views import PRONOUN_NOTE
+    from fact_train.commands import show_progress
+    from fact_train.prediction import Job, Tally, iter_predictions
+    from fact_train.prediction.output import check_free
+
+    if [html, sheet, lines].count("-") > 1:
+        raise click.UsageError("only one FILE can be standard output")
+    show_progress()
+    job, tally = Job(run, inputs, task=task or _fullest_task(run), **settings), Tally()
+    check_free([html, sheet, lines], job, overwrite)
+    _show(iter_predictions(job, tally), html, sheet, lines)
+    click.echo(f"{tally} {PRONOUN_NOTE}", err=True)
+    if tally.refused:
+        raise click.ClickException("the refused sentences, named above, are missing from the view")
+
+
+def _fullest_task(run: str) -> str | None:
+    """A run that learnt the author's view and the sources' as two tasks shows both."""
+    from fact_eval.records import AUTHOR_PROJECTIONS
+    from fact_train import Run
+
+    tasks = Run.open(run).tasks
+    learnt = {task.projection for task in tasks if task.corpus == tasks[0].corpus}
+    has_both = "source-target" in learnt and not learnt.isdisjoint(AUTHOR_PROJECTIONS)
+    return "all" if has_both and tasks[0].projection != "chains" else None
+
+
+def _show(
+    records: Iterable[Record], html: str | None, sheet: str | None, lines: str | None
+) -> None:
+    from fact_eval import views
+    from fact_eval.files import atomic_writer, write_records
+
+    if not (html or sheet or lines):
+        for record in records:
+            click.echo(views.terminal_view(record, color=not os.environ.get("NO_COLOR")) + "\n")
+    if sum(map(bool, (html, sheet, lines))) > 1:
+        records = list(records)
+    if lines:
+        write_records(records, lines)
+    if sheet:
+        with atomic_writer(sheet) as stream:
+            views.write_annotation_csv(records, stream)
+    if html:
+        with atomic_writer(html) as stream:
+            stream.write(views.annotation_page(records))
