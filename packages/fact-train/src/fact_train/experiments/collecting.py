@@ -1,0 +1,133 @@
+"""From finished runs to a report: predictions are combined, scored and compared."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from importlib.metadata import entry_points
+
+from fact_eval import compare, score
+from fact_eval.records import Record
+from fact_train.experiments.corpora import Data
+from fact_train.experiments.figures import RAW, comparable
+from fact_train.experiments.overlap import without_overlap
+from fact_train.experiments.plan import Plan, Row
+from fact_train.experiments.predictions import predictions_of, trainings_of
+from fact_train.experiments.report import Entry, Report, Section
+from fact_train.experiments.running import Failures, reason_of
+from fact_train.experiments.search import search_of
+from fact_train.experiments.trainings import Training
+from fact_train.harness.family import load_plugin
+
+log = logging.getLogger(__name__)
+
+_REFERENCES = "fact.references"
+_GIVEN_TARGETS = "It is given gold's targets and sources, so it is not tested against the others."
+
+
+def collect(plan: Plan, failures: Failures | None = None) -> Report:
+    """The report on whatever has finished. Nothing is trained."""
+    shown = [row for row in plan.rows.values() if not row.system.hidden]
+    tests = dict.fromkeys(test for row in shown for test in row.tests)
+    sections = [
+        section
+        for test in tests
+        for section in _sections([row for row in shown if test in row.tests], test, plan, failures)
+    ]
+    skipped = [
+        Entry(row.system.name, row.system.title, "skipped", [f"Skipped: {row.skipped}."])
+        for row in shown
+        if row.skipped
+    ]
+    needed = [f"For {corpus}, {how}." for corpus, how in plan.corpora.missing.items()]
+    title = f"{plan.experiment.title} ({plan.options.split} split)"
+    return Report(title, plan.figures, sections, skipped, [*plan.experiment.notes, *needed])
+
+
+def _sections(
+    rows: Sequence[Row], test: Data, plan: Plan, failures: Failures | None
+) -> Iterator[Section]:
+    """Rows on one test set, apart where they cannot be ranked against each other."""
+    log.info("scoring on %s", test.short_name)
+    gold, overlap_notes = without_overlap(rows, test, plan)
+    entries = [(row, _entry(row, test, gold, plan, failures or {})) for row in rows]
+    usual = next((entry.gold_heads for _, entry in entries if entry.predictions), False)
+    groups: defaultdict[tuple[bool, bool], list[Entry]] = defaultdict(list)
+    for row, entry in entries:
+        groups[entry.gold_heads if entry.predictions else usual, row.system.normalize].append(entry)
+    for number, ((gold_heads, normalized), group) in enumerate(groups.items(), 1):
+        marks = {"paper protocol": test.protocol == "paper", "gold heads": gold_heads}
+        marks["not normalized"] = not normalized
+        name = ", ".join([test.short_name, *(mark for mark, holds in marks.items() if holds)])
+        section = Section(name, gold, group, overlap_notes)
+        _compare(section, [name if normalized else RAW + name for name in plan.figures], plan)
+        if number == len(groups) and any(entry.predictions for _, entry in entries):
+            group += _majority(test, gold, gold_heads, plan)
+        yield section
+
+
+def _entry(row: Row, test: Data, gold: Sequence[Record], plan: Plan, failures: Failures) -> Entry:
+    """One row on one test set. Whatever goes wrong here costs this entry alone."""
+    system = row.system
+    entry = Entry(system.name, system.title, notes=list(system.notes))
+    try:
+        _note_progress(entry, row, plan, failures)
+        kept = {record.id for record in gold}
+        for seed, records in predictions_of(row, test, plan).items():
+            entry.predictions[seed] = [record for record in records if record.id in kept]
+            entry.scores = score(gold, entry.predictions[seed])
+        entry.runs = [str(t.folder) for t in trainings_of(row, plan) if t.finished]
+    except Exception as error:
+        entry.state, entry.predictions = "failed", {}
+        entry.notes.append(f"Failed: {reason_of(error)}")
+    cells = system.published.get(test.corpus, ())
+    corpora = {data.corpus for m in row.models for t in m.trainings for data in t.data}
+    if cells and all(map(plan.corpora.is_split_as_published, {test.corpus, *corpora})):
+        entry.published = {n: c for n, c in zip(plan.figures, cells, strict=True) if c != "-"}
+        entry.published_notes = list(system.published_notes)
+    return entry
+
+
+def _note_progress(entry: Entry, row: Row, plan: Plan, failures: Failures) -> None:
+    if row.system.greedy and not (search := search_of(row, plan.shelf)).waiting:
+        entry.notes.append(f"The search {search}.")
+    if lacking := _unfinished(row, plan):
+        failed = [failures[each] for each in lacking if each in failures]
+        seeds = ", ".join(dict.fromkeys(str(each.config.seed) for each in lacking))
+        entry.state = "failed" if failed else "unfinished"
+        entry.notes.append(
+            f"Seed {seeds} " + (f"failed: {failed[0]}" if failed else "is to train.")
+        )
+
+
+def _unfinished(row: Row, plan: Plan) -> list[Training]:
+    if row.system.greedy:
+        return list(search_of(row, plan.shelf).waiting)
+    own = [each for each in row.trainings if not each.finished]
+    return own + [each for made_of in row.inputs for each in _unfinished(made_of, plan)]
+
+
+def _compare(section: Section, figures: Sequence[str], plan: Plan) -> None:
+    scored = [entry for entry in section.entries if entry.predictions]
+    if not scored:
+        return
+    baseline = next((e for e in scored if e.name == plan.experiment.baseline), scored[0])
+    metrics = comparable(figures, [entry.scores for entry in scored])
+    section.compare(metrics, baseline.label)
+
+
+def _majority(test: Data, gold: Sequence[Record], gold_heads: bool, plan: Plan) -> list[Entry]:
+    """The commonest label of the test corpus's train split, if fact-baselines is installed."""
+    train = plan.corpora.records(test, "train")
+    labelled = any(attitude.label for record in train for attitude in record.attitudes)
+    if not labelled or "majority" not in entry_points(group=_REFERENCES).names:
+        return []
+    predicted = load_plugin(_REFERENCES, "baseline", "majority")(train, gold)
+    metrics = comparable(plan.figures, [score(gold, predicted)])
+    alone = compare(gold, {"majority": predicted}, metrics, resamples=1)
+    entry = Entry("majority", "majority label", notes=[] if gold_heads else [_GIVEN_TARGETS])
+    entry.figures = {
+        name: {"mean": summary["mean"], "sd": None}
+        for name, summary in alone["systems"][0]["figures"].items()
+        if summary
+    }
+    return [entry]
