@@ -1,14 +1,10 @@
-"""Reading attitudes, whichever of their spellings a record uses, and writing predicted ones."""
-
-from collections.abc import Iterable
+"""Reading attitudes, whichever of their spellings a record uses."""
 
 from fact_eval.labels import five_label, label_of_score, score_of_label
-from fact_eval.records import AUTHOR, Attitude, Mention, Record
+from fact_eval.records import AUTHOR, Attitude, Mention
 
 #: Projections that list only the targets of sources other than the author.
 SOURCE_PROJECTIONS = ("source-target", "opinion")
-# What an earlier prediction said of itself, which does not pass through to a new one.
-_NOTES = ("decoding", "gold_heads", "polarity_only", "truncated")
 
 
 def chain_of(attitude: Attitude) -> tuple[Mention, ...]:
@@ -43,26 +39,3 @@ def scored(target: Mention, score: float, chain: tuple[Mention, ...] = ()) -> At
     """An attitude with a score, kept within the scale, and the label that it falls in."""
     score = round(min(max(score, -3.0), 3.0), 4)
     return Attitude(chain, target, label_of_score(score), score)
-
-
-def as_prediction(
-    record: Record,
-    attitudes: Iterable[Attitude],
-    projection: str,
-    *,
-    gold_heads: bool,
-    polarity_only: bool = False,
-) -> Record:
-    """`record` with predicted attitudes, and what they cover. Its other fields pass through."""
-    extra = {key: value for key, value in record.extra.items() if key not in _NOTES}
-    notes = {"gold_heads": gold_heads, "polarity_only": polarity_only}
-    extra |= {key: True for key, holds in notes.items() if holds}
-    return Record(
-        record.id,
-        record.text,
-        tuple(attitudes),
-        record.document,
-        projection,
-        not gold_heads,
-        extra=extra,
-    )

@@ -10,7 +10,7 @@ from tokenizers import Tokenizer
 from torch import Tensor
 from transformers import AutoTokenizer
 
-from fact_baselines.attitudes import as_prediction, chain_of, score_of
+from fact_baselines.attitudes import chain_of, score_of
 from fact_baselines.batches import Batcher
 from fact_baselines.ceiling import best_attitudes
 from fact_baselines.config import SpanConfig, check_settings
@@ -33,6 +33,7 @@ from fact_eval.problems import FactError
 from fact_eval.records import Attitude, Record
 from fact_train.harness.family import PredictOptions, Refused, Task
 from fact_train.harness.packing import batches_by_length
+from fact_train.harness.predictions import as_prediction
 from fact_train.harness.pretrained import load_pretrained
 from fact_train.harness.run import Run
 from fact_train.harness.step import Batch

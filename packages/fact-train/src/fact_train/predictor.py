@@ -11,12 +11,14 @@ from msgspec.structs import replace
 
 from fact_eval.problems import FactError, unknown_name
 from fact_eval.records import AUTHOR_PROJECTIONS, MAX_SENTENCE_CHARACTERS, Record
-from fact_train.harness.device import explaining_memory, pick_device, pick_dtype
+from fact_train.harness.device import explaining_memory, keep_freed_memory, pick_device, pick_dtype
 from fact_train.harness.family import Family, PredictOptions, Refused, Task, family_type
+from fact_train.harness.int8 import quantize_layers
 from fact_train.harness.run import Run
 
 # Sentences are sorted by length within a window, which also bounds the memory in use.
 WINDOW = 2048
+PRECISIONS = ("auto", "bf16", "fp32", "int8")
 
 Decoding = Literal["grounded", "free"]
 
@@ -30,9 +32,16 @@ class Predictor:
 
     @classmethod
     def load(cls, run: str | Path, *, device: str = "auto", precision: str = "auto") -> "Predictor":
-        """Load a run folder. `precision` is auto, bf16 or fp32."""
-        opened, place = Run.open(run), pick_device(device)
+        """Load a run folder. `precision` is auto, bf16, fp32, or int8 on the CPU."""
+        if precision not in PRECISIONS:
+            raise unknown_name("precision", precision, PRECISIONS)
+        if precision == "int8" and device == "cuda":
+            raise FactError("int8 runs on the CPU only. Leave out --device, or use bf16.")
+        opened, place = Run.open(run), pick_device("cpu" if precision == "int8" else device)
+        keep_freed_memory()
         family = family_type(opened.family).load(opened.model, opened.config, opened.tasks)
+        if precision == "int8":
+            quantize_layers(family.network)
         with explaining_memory("Use --device cpu."):
             family.network.to(place, pick_dtype(precision, place)).eval()
         return cls(opened, family)

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from fact_baselines.attitudes import SOURCE_PROJECTIONS, as_prediction, chain_of
+from fact_baselines.attitudes import SOURCE_PROJECTIONS, chain_of
 from fact_eval.options import Options
 from fact_eval.problems import FactError
 from fact_eval.records import AUTHOR_PROJECTIONS, Attitude, Record
+from fact_train.harness.predictions import as_prediction
 
 #: One sequence of records for each system.
 Predictions = Sequence[Sequence[Record]]

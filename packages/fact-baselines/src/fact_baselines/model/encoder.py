@@ -10,7 +10,7 @@ from transformers import AutoConfig, AutoModel
 from fact_eval.problems import FactError
 from fact_train.harness.layers import attend, dropout, mask_bias
 from fact_train.harness.packing import Layout, pack, round_up, same_segment
-from fact_train.harness.pretrained import load_pretrained
+from fact_train.harness.pretrained import load_pretrained, load_weights
 
 _WITH_POOLER = ("bert", "roberta", "xlm-roberta")
 _PACKED = (*_WITH_POOLER, "electra")
@@ -41,10 +41,7 @@ class Encoder(nn.Module):
                 "--model an encoder such as FacebookAI/roberta-base."
             )
         options = {"add_pooling_layer": False} if settings.model_type in _WITH_POOLER else {}
-        # Left to itself, transformers may swap in kernels from the hub, and so change the results.
-        model = load_pretrained(
-            AutoModel.from_pretrained, name, dtype="float32", use_kernels=False, **options
-        )
+        model = load_weights(AutoModel.from_pretrained, name, **options)
         if hasattr(model, "pooler"):
             model.pooler = None
         return cls(model)

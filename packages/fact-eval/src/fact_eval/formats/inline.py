@@ -93,7 +93,7 @@ def _target(stretch: str, text: str, cursor: int) -> tuple[Mention, int]:
 
     While the output copies the sentence faithfully, it gives the offsets too.
     """
-    openings = [match.start() for match in re.finditer(re.escape(OPEN), stretch)][::-1]
+    openings = [match.start() for match in re.finditer(re.escape(OPEN), stretch[:-1])][::-1]
     for opening in openings:
         if text.startswith(stretch[:opening] + stretch[opening + 1 :], cursor):
             return mention_at(text, cursor + opening, cursor + len(stretch) - 1), opening

@@ -18,6 +18,8 @@ from fact_train.harness.packing import pack
 # Dropping finished rows copies the caches, so it waits until this share of the rows is left.
 _COMPACT_BELOW = 0.7
 _FIRST_CAPACITY = 16
+# A CPU encodes fastest in parts whose states stay in its cache.
+_CACHED_TOKENS = 1024
 
 
 def decode(
@@ -78,7 +80,10 @@ class _Decoder:
         """The packed encoder states, flat; each prompt's places in them; which places are real."""
         (layout,) = pack([len(prompt) for prompt in prompts])
         embedded = self.t5.model.shared(layout.fill(prompts, 0).to(self.device))
-        memory = self.t5.encode(embedded, layout.segments().to(self.device)).flatten(0, 1)
+        segments = layout.segments().to(self.device)
+        rows = -(-_CACHED_TOKENS // layout.width) if self.device.type == "cpu" else layout.rows
+        parts = map(self.t5.encode, embedded.split(rows), segments.split(rows))
+        memory = torch.cat(list(parts)).flatten(0, 1)
         steps = torch.arange(max(layout.lengths), device=self.device)
         present = steps < self._tensor(layout.lengths)[:, None]
         return memory, self._tensor(layout.starts)[:, None] + steps * present, present

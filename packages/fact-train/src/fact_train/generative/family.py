@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, Self
 
 import msgspec
-import torch
 from msgspec.structs import replace
 from torch import Tensor
 from transformers import AutoConfig, AutoModelForSeq2SeqLM, AutoTokenizer
@@ -15,7 +14,7 @@ from fact_eval.formats.base import position
 from fact_eval.formats.placing import place
 from fact_eval.normalize import normalize_attitudes
 from fact_eval.problems import FactError
-from fact_eval.records import Attitude, Mention, Record
+from fact_eval.records import Mention, Record
 from fact_train.generative.config import GenerativeConfig
 from fact_train.generative.decoder import decode
 from fact_train.generative.loss import IGNORED
@@ -25,12 +24,11 @@ from fact_train.generative.t5 import T5
 from fact_train.generative.tokens import Vocabulary
 from fact_train.harness.family import PredictOptions, Refused, Task
 from fact_train.harness.packing import batches_by_length, pack
-from fact_train.harness.pretrained import load_pretrained
+from fact_train.harness.predictions import as_prediction
+from fact_train.harness.pretrained import load_pretrained, load_weights
 from fact_train.harness.run import Run
 
 PROMPTS = "prompts.json"
-# What an earlier prediction says of itself is untrue of a new one.
-_PREDICTION_FIELDS = ("decoding", "gold_heads", "polarity_only", "truncated")
 
 
 @dataclass(frozen=True)
@@ -62,9 +60,7 @@ class GenerativeFamily:
         self.config = config
         self.prompts = prompts
         self.vocabulary = Vocabulary(load_pretrained(AutoTokenizer.from_pretrained, weights))
-        self.network = load_pretrained(
-            AutoModelForSeq2SeqLM.from_pretrained, weights, dtype=torch.float32, **options
-        )
+        self.network = load_weights(AutoModelForSeq2SeqLM.from_pretrained, weights, **options)
         self.t5 = T5(self.network, config.checkpointing)
         self.start: int = self.network.config.decoder_start_token_id
 
@@ -124,7 +120,7 @@ class GenerativeFamily:
     def ceiling(self, record: Record, task: Task) -> Record:
         writer = self.prompts[task.name].writer
         parsed = writer.parse(writer.write(record), record.text, task.projection)
-        return _prediction(record, task, parsed.attitudes, gold_heads=False)
+        return as_prediction(record, parsed.attitudes, task.projection)
 
     def collate(self, examples: Sequence[Example], fixed_shapes: bool) -> dict[str, Tensor]:
         inputs, outputs = pack(
@@ -176,8 +172,10 @@ class GenerativeFamily:
         output = self.vocabulary.text(ids)
         parsed = writer.parse(output, record.text, task.projection, repair=True)
         attitudes = normalize_attitudes(parsed.attitudes, record.text)
-        notes = {"decoding": "free", "truncated": ids[-1] != self.vocabulary.end}
-        predicted = _prediction(record, task, attitudes, gold_heads=False, **notes)
+        cut = ids[-1] != self.vocabulary.end
+        predicted = as_prediction(
+            record, attitudes, task.projection, decoding="free", truncated=cut
+        )
         return replace(predicted, output=output, format=writer.name)
 
     def _grounded(self, record: Record, task: Task, gold_heads: bool) -> Search[Record]:
@@ -189,8 +187,12 @@ class GenerativeFamily:
         found: Grounded = yield from grounded_search(
             first, self.vocabulary, self.start, self.config.max_tokens
         )
-        predicted = _prediction(
-            record, task, found.attitudes, gold_heads, truncated=not found.complete
+        predicted = as_prediction(
+            record,
+            found.attitudes,
+            task.projection,
+            gold_heads=gold_heads,
+            truncated=not found.complete,
         )
         return replace(predicted, output=prompt.writer.write(predicted), format=prompt.format)
 
@@ -206,19 +208,3 @@ def _given_targets(record: Record, task: Task, prompt: Prompt) -> list[Mention]:
     ]
     once = not by_source or prompt.format == "chain"
     return sorted(dict.fromkeys(targets) if once else targets, key=position)
-
-
-def _prediction(
-    record: Record, task: Task, attitudes: Sequence[Attitude], gold_heads: bool, **notes: object
-) -> Record:
-    extra = {key: value for key, value in record.extra.items() if key not in _PREDICTION_FIELDS}
-    extra |= {key: value for key, value in {"gold_heads": gold_heads, **notes}.items() if value}
-    return Record(
-        record.id,
-        record.text,
-        tuple(attitudes),
-        record.document,
-        task.projection,
-        not gold_heads,
-        extra=extra,
-    )

@@ -32,8 +32,9 @@ class T5:
     def dtype(self) -> torch.dtype:
         """The type that matrix products run in."""
         weight: Tensor = self.model.shared.weight
-        if torch.is_autocast_enabled(weight.device.type):
-            return torch.get_autocast_dtype(weight.device.type)
+        device = "cuda" if weight.is_cuda else "cpu"
+        if torch.is_autocast_enabled(device):
+            return torch.get_autocast_dtype(device)
         return weight.dtype
 
     @property

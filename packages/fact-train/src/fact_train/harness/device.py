@@ -4,17 +4,21 @@ import ctypes
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import get_args
 
 import torch
 from torch import nn
 
-from fact_eval.problems import FactError
+from fact_eval.problems import FactError, unknown_name
+from fact_train.harness.config import Device
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 def pick_device(wanted: str) -> torch.device:
     """The device for `auto`, `cpu` or `cuda`."""
+    if wanted not in get_args(Device):
+        raise unknown_name("device", wanted, get_args(Device))
     if wanted == "cuda" and not torch.cuda.is_available():
         raise FactError("torch sees no CUDA device. Use --device cpu, or install a CUDA build.")
     return torch.device("cuda" if wanted != "cpu" and torch.cuda.is_available() else "cpu")
@@ -22,7 +26,7 @@ def pick_device(wanted: str) -> torch.device:
 
 def pick_dtype(precision: str, device: torch.device) -> torch.dtype:
     """bf16 where the hardware has it, else fp32. Never fp16, in which Flan-T5 gives NaN."""
-    if precision == "auto":
+    if precision in ("auto", "int8"):
         return torch.bfloat16 if _has_native_bf16(device) else torch.float32
     return torch.bfloat16 if precision == "bf16" else torch.float32
 

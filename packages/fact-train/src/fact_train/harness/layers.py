@@ -28,10 +28,10 @@ def attend(
     query: Tensor, key: Tensor, value: Tensor, bias: Tensor, scale: float, rate: float = 0.0
 ) -> Tensor:
     """Attention over [rows, heads, tokens, size], with dropout at `rate` on its weights."""
-    if query.device.type != "cpu" or not (rate or torch.is_grad_enabled()):
+    if query.device.type != "cpu":
         return functional.scaled_dot_product_attention(
             query, key, value, bias.to(query.dtype), dropout_p=rate, scale=scale
         )
-    # torch's CPU kernel has no dropout and no gradient for a bias, and its fallback is slow.
+    # torch's CPU kernel has no dropout and no gradient for a bias, and is slow on short rows.
     scores = torch.add(bias.to(query.dtype), query @ key.transpose(-1, -2), alpha=scale)
     return dropout(scores.softmax(-1), rate, training=True) @ value

@@ -100,7 +100,8 @@ class Loop(pl.LightningModule):
         order = epoch_order(stage, config.seed, len(self.progress.history))
         batches: Any = updates(order, config, self.global_rank, self.trainer.world_size)
         self.updates_in_epoch = len(batches)
-        return DataLoader(batches, batch_size=None, collate_fn=self._collate)
+        # Without a generator of its own, the loader draws from the one that decides dropout.
+        return DataLoader(batches, None, collate_fn=self._collate, generator=torch.Generator())
 
     def _collate(self, update: Sequence[Sequence[Any]]) -> list[Batch]:
         return [self.job.family.collate(batch, self.graphed is not None) for batch in update]

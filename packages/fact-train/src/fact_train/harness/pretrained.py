@@ -41,3 +41,8 @@ def load_pretrained(loader: Callable[..., Loaded], name: str | Path, **options: 
             else "Check its spelling and the network, or give a folder that holds the model."
         )
         raise FactError(f"cannot load the model {str(name)!r}. {fix} ({cause})") from error
+
+
+def load_weights(loader: Callable[..., Loaded], name: str | Path, **options: Any) -> Loaded:
+    """A model in fp32. Left to itself, transformers may swap in kernels from the hub."""
+    return load_pretrained(loader, name, dtype="float32", use_kernels=False, **options)

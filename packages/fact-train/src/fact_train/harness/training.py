@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
-from importlib.metadata import version
+from importlib.metadata import distributions, version
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -77,7 +77,9 @@ def train(config: TrainConfig, out: Path, resume: bool, overwrite: bool) -> None
             return
         loop.restore_best()
         if adapted:
-            adapted.merge_and_unload()
+            # peft warns that Flan-T5's output layer is not tied, as it never was.
+            with warnings.catch_warnings(action="ignore"):
+                adapted.merge_and_unload()
         manifest["training"] = {
             "monitor": job.monitor,
             "best_epoch": loop.progress.best_epoch,
@@ -106,7 +108,9 @@ def _logging_to(path: Path) -> Iterator[None]:
 
 
 def _manifest(config: TrainConfig, data: Sequence[TaskData]) -> dict[str, Any]:
-    versions = {name: version(name) for name in _RECORDED_VERSIONS}
+    owner = type(config).__module__.partition(".")[0].replace("_", "-")
+    names = [*_RECORDED_VERSIONS, *(found.name for found in distributions(name=owner))]
+    versions = {name: version(name) for name in names}
     return {
         "format": run.FORMAT,
         "family": config.family,

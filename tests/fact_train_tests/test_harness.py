@@ -1,0 +1,245 @@
+"""Runs: what they hold, how they stop, resume and fail, and that nothing is lost."""
+
+import json
+import logging
+import resource
+import shutil
+import signal
+from dataclasses import replace
+
+import pytest
+import torch
+from click.testing import CliRunner
+from safetensors.torch import load_file
+
+from fact_eval import read_records, score
+from fact_eval.problems import FactError
+from fact_train import GenerativeConfig, Predictor, Run, fit
+from fact_train.cli import cli
+from fact_train.generative.family import GenerativeFamily
+from fact_train.harness.data import load_data
+from fact_train.harness.family import Task
+from fact_train.harness.schedule import Stage, epoch_order, learning_rate, updates
+from fact_train.harness.workspace import Workspace
+from tests.support import ROOT
+from tests.tiny import tiny_t5
+from tests.toy import TOY, by_heart, labelled, write_corpus
+
+
+@pytest.fixture
+def quick(tiny_t5_model, toy_corpus):
+    return by_heart(tiny_t5_model, toy_corpus, weight=(), max_tokens=48)
+
+
+def invoke(*arguments):
+    return CliRunner().invoke(cli, list(map(str, arguments)))
+
+
+def weights(run):
+    return load_file(run.model / "model.safetensors")
+
+
+def interrupt_in_epoch(epoch):
+    """Press Ctrl-C as an epoch ends, before its state is saved."""
+
+    class Interrupter(logging.Handler):
+        def emit(self, record):
+            if record.getMessage().startswith(f"epoch {epoch}:"):
+                logging.getLogger("fact_train").removeHandler(self)
+                raise KeyboardInterrupt
+
+    logging.getLogger("fact_train").addHandler(Interrupter())
+    return pytest.raises((KeyboardInterrupt, SystemExit))
+
+
+@pytest.fixture(autouse=True)
+def keep_ctrl_c():
+    handler = signal.getsignal(signal.SIGINT)
+    yield
+    signal.signal(signal.SIGINT, handler)
+
+
+def test_a_run_holds_what_is_needed_to_repeat_and_use_it(memorized_run, toy_corpus, tmp_path):
+    moved = Run.open(shutil.copytree(memorized_run, tmp_path / "moved"))
+    assert moved.config.learning_rate == 6e-3
+    assert moved.manifest["versions"]["torch"] == torch.__version__
+    assert set(moved.manifest["data_hashes"]["toy:chains"]) == {"train", "dev", "test"}
+    assert "output allows is 1.0000" in (moved.path / "train.log").read_text()
+    assert list(moved.path.glob("logs/csv/*/metrics.csv"))
+    assert score(toy_corpus / "test.jsonl", moved.predictions("test")) == moved.scores["test"]
+    assert Predictor.load(moved.path).predict(TOY[0].text)[0].output == "sold true"
+
+
+def test_a_run_of_format_one_opens():
+    predictor = Predictor.load(ROOT / "tests" / "data" / "run-format-1")
+    assert predictor.predict(TOY[1].text)[0].output == "said true, rise unknown Wu true"
+    assert predictor.run.scores["test"]["full"]["f1"] == 1
+
+
+def test_a_run_of_a_later_format_is_refused(memorized_run, tmp_path):
+    manifest = json.loads((memorized_run / "run.json").read_text()) | {"format": 2}
+    (tmp_path / "run.json").write_text(json.dumps(manifest))
+    with pytest.raises(FactError, match="Upgrade"):
+        Run.open(tmp_path)
+
+
+@pytest.mark.parametrize("tied", [False, True])
+def test_logits_survive_save_and_load(tmp_path, tied):
+    config = GenerativeConfig(model=str(tiny_t5(tmp_path / "t5", tie_word_embeddings=tied)))
+    task = Task("toy", "chains")
+    family = GenerativeFamily.build(config, [task], [TOY])
+    batch = family.collate([family.encode(record, task) for record in TOY], False)
+    family.save(tmp_path)
+    loaded = GenerativeFamily.load(tmp_path, config, [task])
+    assert torch.equal(family.t5.logits(batch), loaded.t5.logits(batch))
+    assert (loaded.network.lm_head.weight is loaded.network.shared.weight) == tied
+
+
+@pytest.mark.parametrize(
+    "settings", [{"epochs": 4}, {"epochs": 2, "finetune_epochs": 2, "lora_rank": 2}]
+)
+def test_a_run_stopped_in_its_third_epoch_resumes_to_the_same_weights(quick, tmp_path, settings):
+    model = tiny_t5(tmp_path / "t5", dropout_rate=0.1)
+    config = replace(quick, model=str(model), batch_size=2, **settings)
+    straight = fit(config, tmp_path / "straight")
+    with interrupt_in_epoch(3):
+        fit(config, tmp_path / "stopped")
+    with pytest.raises(FactError, match="--resume"):
+        fit(config, tmp_path / "stopped")
+    with pytest.raises(FactError, match="seed was 42 and is now 1"):
+        fit(replace(config, seed=1), tmp_path / "stopped", resume=True)
+    resumed = fit(config, tmp_path / "stopped", resume=True)
+    assert resumed.manifest["training"]["history"] == straight.manifest["training"]["history"]
+    torch.testing.assert_close(weights(resumed), weights(straight), atol=0, rtol=0)
+    assert "resuming after epoch 2" in (resumed.path / "train.log").read_text()
+
+
+def test_training_stops_when_dev_stops_improving(quick, memorized_run, tmp_path):
+    config = replace(quick, init=str(memorized_run), epochs=9, patience=2, learning_rate=1e-6)
+    history = fit(config, tmp_path).manifest["training"]["history"]
+    assert [epoch["dev_full"] for epoch in history] == [1, 1, 1]
+
+
+def test_the_best_epoch_is_kept_not_the_last(quick, memorized_run, tmp_path):
+    unlearning = write_corpus(tmp_path / "wrong", [labelled("1", TOY[0].text, "sold CT-")])
+    config = replace(quick, data=(str(unlearning),), init=str(memorized_run), epochs=6)
+    run = fit(replace(config, warmup=0.9, learning_rate=5e-3), tmp_path / "run")
+    figures = [epoch["dev_full"] for epoch in run.manifest["training"]["history"]]
+    assert run.scores["dev"]["full"]["f1"] == max(figures) > figures[-1]
+
+
+def test_a_run_is_replaced_only_when_asked_and_only_by_a_whole_one(quick, tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    first = weights(fit(quick, tmp_path))
+    with pytest.raises(FactError, match="already holds a run"):
+        fit(quick, tmp_path)
+    with pytest.raises(FactError, match="cannot load the model"):
+        fit(replace(quick, model=str(tmp_path / "no" / "such")), tmp_path, overwrite=True)
+    torch.testing.assert_close(weights(fit(quick, tmp_path, resume=True)), first)
+    assert fit(replace(quick, seed=1), tmp_path, overwrite=True).config.seed == 1
+    assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+def test_two_runs_cannot_share_a_folder(quick, tmp_path):
+    with (
+        Workspace(tmp_path).claimed(False, False),
+        pytest.raises(FactError, match="another process"),
+    ):
+        fit(quick, tmp_path)
+
+
+def test_a_full_disk_keeps_the_last_epoch(quick, tmp_path):
+    config = replace(quick, epochs=3)
+    with interrupt_in_epoch(2):
+        fit(config, tmp_path)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000, limits[1]))
+    try:
+        with pytest.raises(FactError, match="disk full"):
+            fit(config, tmp_path, resume=True)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert len(fit(config, tmp_path, resume=True).manifest["training"]["history"]) == 3
+
+
+def test_a_loss_that_is_not_finite_stops_the_run_and_leaves_nothing(quick, tmp_path):
+    broken = tiny_t5(tmp_path / "t5", layer_norm_epsilon=-1e9)
+    with pytest.raises(FactError, match="the loss is nan in epoch 1"):
+        fit(replace(quick, model=str(broken)), tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(("protocol", "left"), [("default", 1), ("paper", 2)])
+def test_auxiliary_sentences_that_leak_are_removed(toy_corpus, tmp_path, caplog, protocol, left):
+    train = [
+        labelled("a", "OKAFOR sold the yard !", "sold CT+"),
+        labelled("b", "It fell.", "fell CT+"),
+    ]
+    data = str(toy_corpus), str(write_corpus(tmp_path / "other", train))
+    main, other = load_data(GenerativeConfig(data=data, protocol=protocol))
+    assert (len(main.train) >= 6, len(other.train)) == (True, left)
+    assert "other:chains: 1 training sentences are also in" in caplog.text
+
+
+def test_corpora_mix_in_proportion_or_by_weight():
+    corpora = [list("abcd"), list("xy")]
+    assert sorted(epoch_order(Stage(1, corpora, [1, 1]), 0, 0)) == list("abcdxy")
+    weighted = epoch_order(Stage(1, corpora, [0.5, 2]), 0, 0)
+    assert (len(weighted), weighted.count("x"), weighted.count("y")) == (6, 2, 2)
+
+
+def test_processes_share_each_update_and_none_is_idle():
+    config = GenerativeConfig(batch_size=2)
+    first, second = (updates(list("abcde"), config, rank, 2) for rank in (0, 1))
+    assert (first, second) == ([[["a", "c"]], [["e"]]], [[["b", "d"]], [["e"]]])
+
+
+def test_the_rate_rises_then_falls():
+    config = GenerativeConfig(learning_rate=1.0, warmup=0.2)
+    assert [learning_rate(config, done, 5) for done in range(5)] == [0.5, 1, 0.75, 0.5, 0.25]
+
+
+def test_two_processes_under_ddp_score_an_odd_number_of_rows_once_each(quick, tmp_path):
+    config = replace(quick, devices=2, weight=(120.0,), batch_size=2, accumulate=2)
+    run = fit(config, tmp_path)
+    assert [r.id for r in read_records(run.predictions("dev"))] == [r.id for r in TOY]
+    assert (
+        run.manifest["training"]["history"][0]["dev_full"] == run.scores["dev"]["full"]["f1"] > 0.9
+    )
+
+
+def test_flags_override_a_toml_file_and_seeds_give_a_mean_and_sd(quick, tmp_path):
+    settings = tmp_path / "settings.toml"
+    lines = (
+        f'model = "{quick.model}"\r\ndata = "{quick.data[0]}"\r\nmax-tokens = 48\r\nepochs = 9\r\n'
+    )
+    settings.write_bytes(lines.encode("utf-8-sig"))
+    arguments = "fit", "--config", settings, "--epochs", 1, "--seeds", "7,21", "--out", tmp_path
+    figure = json.loads(invoke(*arguments, "--json").stdout)["test"]["full_f1"]
+    runs = [Run.open(tmp_path / f"seed-{seed}") for seed in (7, 21)]
+    assert [(run.config.seed, run.config.epochs) for run in runs] == [(7, 1), (21, 1)]
+    assert figure["values"] == [run.scores["test"]["full"]["f1"] for run in runs]
+    assert f"{figure['mean']:.3f} ± {figure['sd']:.3f}" in invoke(*arguments, "--resume").stdout
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("epoch = 3", "unknown setting 'epoch'. Did you mean 'epochs'?"),
+        ("epochs = 0", "$.epochs"),
+        ("learning_rate = 0,001", "line 1"),
+        ('data = "sample:chain"', "Did you mean 'chains'?"),
+        ('data = "sample"\nweight = [1, 2]', "one --weight for each"),
+        ('data = "sample"\nmodel = "{model}"\nformat = "inline"', "cannot hold the chains"),
+        ('data = "sample"\nmodel = "{model}"\nmax_tokens = 20', "train split: sentence"),
+        ('data = "sample"\nmodel = "{encoder}"', "fact-baselines"),
+        ("", "nothing to train on"),
+    ],
+)
+def test_bad_settings_give_one_line_and_no_run(
+    tmp_path, tiny_t5_model, tiny_encoder, content, message
+):
+    (tmp_path / "bad.toml").write_text(content.format(model=tiny_t5_model, encoder=tiny_encoder))
+    result = invoke("fit", "--config", tmp_path / "bad.toml", "--out", tmp_path / "run")
+    assert result.exit_code == 1 and message in result.stderr.splitlines()[-1]
+    assert not (tmp_path / "run").exists()
