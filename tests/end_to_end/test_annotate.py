@@ -5,6 +5,7 @@ import csv
 import pytest
 from click.testing import CliRunner
 
+from fact_baselines.config import SpanConfig
 from fact_cli.cli import cli
 from fact_eval.files import read_records
 from fact_train import fit
@@ -63,3 +64,27 @@ def test_a_run_of_two_tasks_shows_both(annotate, tiny_t5_model, toy_corpus, tmp_
     config = by_heart(tiny_t5_model, *data, weight=(1.0, 1.0), max_tokens=32)
     annotate("news.txt", "--records", "a.jsonl", run=fit(config, tmp_path / "run").path)
     assert {record.projection for record in read_records("a.jsonl")} == {"chains"}
+
+
+@pytest.fixture
+def span_run(tiny_encoder, toy_corpus, tmp_path):
+    def span_run(head, **settings):
+        data = (f"{toy_corpus}:author",)
+        config = SpanConfig(model=str(tiny_encoder), data=data, head=head, epochs=1, **settings)
+        return fit(config, tmp_path / head).path
+
+    return span_run
+
+
+def test_an_author_only_tagger_does_not_commit_the_author_to_a_quotation(annotate, span_run):
+    run = span_run("tagger", weight=(40.0,), batch_size=7, learning_rate=2e-3)
+    text = 'Okafor sold the yard. "The yard. Okafor sold the yard. The yard."'
+    annotate("-", "--records", "a.jsonl", input=text, run=run)
+    own, _, quoted, _ = read_records("a.jsonl")
+    assert [(a.target.text, a.label) for a in own.attitudes] == [("sold", "CT+")]
+    assert {a.label for a in quoted.attitudes} == {"UU"}
+
+
+def test_a_head_that_finds_no_targets_refuses_plain_text(annotate, span_run):
+    result = annotate("news.txt", run=span_run("regression"), status=1)
+    assert "only labels given targets" in result.stderr

@@ -216,6 +216,22 @@ def test_a_pipe_resumes_only_with_the_same_sentences(predict, tmp_path):
     assert len(parsed((tmp_path / "out.jsonl").read_text())) == len(TOY) + 1
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="it needs a limit on the size of files")
+def test_a_job_that_ran_out_of_room_resumes(predict, tmp_path, monkeypatch):
+    import resource
+
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)  # the limit would cut a .pyc short
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        failed = predict("toy.txt", "--out", "out.jsonl", status=1)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert "Make room" in failed.stderr and not (tmp_path / "out.jsonl").exists()
+    assert "Resuming after 2" in predict("toy.txt", "--out", "out.jsonl", "--resume").stderr
+    assert summary((tmp_path / "out.jsonl").read_text()) == summary(predict("toy.txt").stdout)
+
+
 def test_two_jobs_cannot_share_an_output(predict, tmp_path):
     (tmp_path / "out.jsonl.unfinished").mkdir()
     with FileLock(tmp_path / "out.jsonl.unfinished" / ".lock"):

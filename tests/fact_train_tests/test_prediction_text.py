@@ -100,6 +100,11 @@ def test_json_sentences_keep_their_ids_and_json_documents_are_split(read):
     assert records[1].extra == {"year": 2020, "document_start": 9, "document_end": 17}
 
 
+def test_blank_documents_and_files_are_named(read, caplog):
+    assert not read(json_lines({"id": "a", "text": " "}), "documents") + read("\n")
+    assert "document a is blank" in caplog.text and "news.txt holds no text" in caplog.text
+
+
 def test_a_record_with_gold_is_never_split(read):
     record = {"id": "a", "text": "Wu left. Rain fell. It shut. He came.", "attitudes": []}
     assert texts(read(json_lines(record))) == [record["text"]]

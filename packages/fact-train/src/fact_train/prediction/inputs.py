@@ -87,6 +87,8 @@ def read_input(
     head, rest = take_head(iter(file.lines))
     layout = layout_of(file, head, source.kind)
     lines: Lines = chain(head, rest)
+    if warn and not any(line.strip() for _, line in head):
+        logger.warning("%s holds no text.", file.name)
     if warn and source.kind == "auto" and layout is Layout.LINES:
         lines = _with_doubts(lines, source.path)
     if layout is Layout.LINES:
@@ -101,7 +103,7 @@ def read_input(
     if layout is Layout.DOCUMENTS:
         return chain.from_iterable(
             _document(whole, split_document(whole.text.split("\n"), spacy_model), quotations)
-            for whole in records
+            for whole in (_naming_blanks(records, file.name) if warn else records)
         )
     return _by_document(records) if layout is Layout.SENTENCES and quotations else records
 
@@ -125,6 +127,13 @@ def _with_doubts(lines: Lines, path: str) -> Iterator[tuple[int, str]]:
             )
         above = line
         yield number, line
+
+
+def _naming_blanks(documents: Iterable[Record], name: str) -> Iterator[Record]:
+    for document in documents:
+        if not document.text.strip():
+            logger.warning("%s: document %s is blank, and gets no record.", name, document.id)
+        yield document
 
 
 def _line_sentences(lines: Lines) -> Iterator[Sentence]:

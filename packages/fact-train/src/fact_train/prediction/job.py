@@ -3,6 +3,7 @@
 import logging
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
@@ -112,9 +113,7 @@ def check(job: Job) -> Checked:
         count, has_targets = _survey(records)
         first, end = -(-count * (shard - 1) // shards), -(-count * shard // shards)
         share, total = islice(_read(job, inputs, warn=False), first, end), end - first
-    if not count:
-        logger.warning("The input holds no sentence.")
-    elif job.gold_heads and not has_targets:
+    if count and job.gold_heads and not has_targets:
         raise FactError("--gold-heads: the input lists no target. Give records, jiant or CoNLL.")
     return Checked(share, total, has_targets)
 
@@ -202,7 +201,7 @@ def confident(record: Record, least: float) -> Record:
 
 
 def _warn(message: str) -> None:
-    with tqdm.external_write_mode(sys.stderr):
+    with tqdm.external_write_mode(sys.stderr) if sys.stderr.isatty() else nullcontext():
         logger.warning("%s", message)
 
 

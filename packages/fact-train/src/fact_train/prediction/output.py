@@ -1,5 +1,6 @@
 """Write a job's records to a stream, or to a file that `--resume` can finish."""
 
+import errno
 import json
 import logging
 import os
@@ -114,6 +115,12 @@ def _claimed(folder: Path) -> Iterator[Files]:
             raise FactError(f"another process is writing {folder.with_suffix('')}") from None
         try:
             yield work
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise
+            raise FactError(
+                f"cannot write {folder}: {error.strerror}. Make room, and add --resume."
+            ) from error
         finally:
             if not (work.records.exists() and work.records.stat().st_size):
                 for path in (work.records, work.rejected, work.settings, folder / ".lock"):
@@ -151,15 +158,10 @@ def _copy(finished: Files, work: Files) -> None:
 
 
 def _append(record: Record, file: BinaryIO) -> None:
-    try:
-        file.write(record_to_json(record).encode() + b"\n")
-        file.flush()
-        if REFUSAL in record.extra:
-            os.fsync(file.fileno())  # or a power cut could leave a hole among the finished
-    except OSError as error:
-        raise FactError(
-            f"cannot write {file.name}: {error.strerror}. Make room, and add --resume."
-        ) from error
+    file.write(record_to_json(record).encode() + b"\n")
+    file.flush()
+    if REFUSAL in record.extra:
+        os.fsync(file.fileno())  # or a power cut could leave a hole among the finished
 
 
 def _publish(work: Files, final: Files, keep_empty: bool) -> None:
