@@ -1,8 +1,10 @@
 """Every shipped experiment, through the `fact` command, on tiny models and the invented release."""
 
 import dataclasses
+import gc
 import json
 import re
+from importlib import import_module
 from importlib.util import find_spec
 
 import pytest
@@ -54,7 +56,12 @@ def fact_experiment(store, tiny_t5_model, tiny_encoder, tmp_path_factory):
         return CliRunner().invoke(cli, ["experiment", *tiny, *arguments], catch_exceptions=False)
 
     invoke.out = out
-    return invoke
+    # The runner collects garbage after each run, which takes longer than a tiny run does unless
+    # the libraries' objects are left out of it.
+    import_module("fact_train.harness.training")
+    gc.freeze()
+    yield invoke
+    gc.unfreeze()
 
 
 @pytest.mark.parametrize("name", SHIPPED)

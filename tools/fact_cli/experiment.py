@@ -2,10 +2,13 @@
 
 import json
 import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
 
 SHIPPED = Path(__file__).with_name("experiments")
 RECIPES = SHIPPED / "recipes.toml"
@@ -36,8 +39,8 @@ def _share(
     return int(number), int(count)
 
 
-def _repeatable(*names: str, metavar: str, help: str) -> Any:
-    return click.option(*names, multiple=True, metavar=metavar, help=f"{help} Repeatable.")
+def _repeatable(name: str, metavar: str, help: str) -> Callable[[Command], Command]:
+    return click.option(name, multiple=True, metavar=metavar, help=f"{help} Repeatable.")
 
 
 @click.command()

@@ -2,13 +2,15 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from importlib.metadata import entry_points
 
 from fact_eval import compare, score
+from fact_eval.problems import FactError
 from fact_eval.records import Record
 from fact_train.experiments.corpora import Data
-from fact_train.experiments.figures import RAW, comparable
+from fact_train.experiments.figures import comparable
 from fact_train.experiments.overlap import without_overlap
 from fact_train.experiments.plan import Plan, Row
 from fact_train.experiments.predictions import predictions_of, trainings_of
@@ -45,7 +47,7 @@ def collect(plan: Plan, failures: Failures | None = None) -> Report:
 
 def _sections(
     rows: Sequence[Row], test: Data, plan: Plan, failures: Failures | None
-) -> Iterator[Section]:
+) -> list[Section]:
     """Rows on one test set, apart where they cannot be ranked against each other."""
     log.info("scoring on %s", test.short_name)
     gold, overlap_notes = without_overlap(rows, test, plan)
@@ -54,15 +56,15 @@ def _sections(
     groups: defaultdict[tuple[bool, bool], list[Entry]] = defaultdict(list)
     for row, entry in entries:
         groups[entry.gold_heads if entry.predictions else usual, row.system.normalize].append(entry)
-    for number, ((gold_heads, normalized), group) in enumerate(groups.items(), 1):
+    sections = []
+    for (gold_heads, normalized), group in groups.items():
         marks = {"paper protocol": test.protocol == "paper", "gold heads": gold_heads}
         marks["not normalized"] = not normalized
         name = ", ".join([test.short_name, *(mark for mark, holds in marks.items() if holds)])
-        section = Section(name, gold, group, overlap_notes)
-        _compare(section, [name if normalized else RAW + name for name in plan.figures], plan)
-        if number == len(groups) and any(entry.predictions for _, entry in entries):
-            group += _majority(test, gold, gold_heads, plan)
-        yield section
+        sections += _compared(Section(name, gold, group, overlap_notes), normalized, plan)
+    if any(entry.predictions for _, entry in entries):
+        sections[-1].entries += _majority(test, gold, gold_heads, plan)
+    return sections
 
 
 def _entry(row: Row, test: Data, gold: Sequence[Record], plan: Plan, failures: Failures) -> Entry:
@@ -106,13 +108,21 @@ def _unfinished(row: Row, plan: Plan) -> list[Training]:
     return own + [each for made_of in row.inputs for each in _unfinished(made_of, plan)]
 
 
-def _compare(section: Section, figures: Sequence[str], plan: Plan) -> None:
+def _compared(section: Section, normalized: bool, plan: Plan) -> list[Section]:
+    """The section with its comparison, or one for each entry if they have no figure in common."""
     scored = [entry for entry in section.entries if entry.predictions]
     if not scored:
-        return
+        return [section]
     baseline = next((e for e in scored if e.name == plan.experiment.baseline), scored[0])
-    metrics = comparable(figures, [entry.scores for entry in scored])
-    section.compare(metrics, baseline.label)
+    metrics = comparable(plan.figures, [entry.scores for entry in scored])
+    try:
+        section.compare(metrics, baseline.label, normalized)
+    except FactError:
+        if len(scored) == 1:
+            raise
+        apart = (replace(section, entries=[entry]) for entry in section.entries)
+        return [each for alone in apart for each in _compared(alone, normalized, plan)]
+    return [section]
 
 
 def _majority(test: Data, gold: Sequence[Record], gold_heads: bool, plan: Plan) -> list[Entry]:

@@ -2,7 +2,8 @@
 
 import dataclasses
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -61,7 +62,12 @@ class System(Struct, frozen=True, kw_only=True):
 
     def config(self) -> TrainConfig:
         """The checked settings of a model."""
-        return make_config(config_type(self.family or ""), self.settings, f"system {self.name}")
+        place, family = f"system {self.name}", self.family or ""
+        _check_keys(self.settings, [*setting_names(family), *_SYSTEM_KEYS, "recipe"], place)
+        return make_config(config_type(family), self.settings, place)
+
+
+_SYSTEM_KEYS = [key for key in System.__struct_fields__ if key not in ("name", "settings")]
 
 
 class _File(Struct, frozen=True, kw_only=True):
@@ -82,7 +88,7 @@ class _File(Struct, frozen=True, kw_only=True):
 class Experiment:
     """Systems to compare, in the order of the table. A system needs only earlier ones."""
 
-    name: str
+    path: Path
     title: str
     systems: Mapping[str, System]
     seeds: tuple[int, ...]
@@ -106,7 +112,7 @@ def read_experiment(path: str | Path, library: str | Path | None = None) -> Expe
     except FactError as error:
         raise FactError(f"{path}: {error}") from None
     return Experiment(
-        name=path.stem,
+        path=path,
         title=own.title or path.stem,
         systems=systems,
         seeds=tuple(dict.fromkeys(own.seeds)),
@@ -125,16 +131,22 @@ def plain_keys(table: Mapping[str, Any]) -> Table:
     return {k: [v] if k in _LISTS and not isinstance(v, list) else v for k, v in plain.items()}
 
 
-def setting_names(family: str) -> list[str]:
+@cache
+def setting_names(family: str) -> tuple[str, ...]:
     """The settings that a family has."""
-    return [setting.name for setting in dataclasses.fields(config_type(family))]
+    return tuple(setting.name for setting in dataclasses.fields(config_type(family)))
 
 
 def _read_file(path: Path) -> _File:
     table = plain_keys(read_toml(path))
-    for key in table.keys() - set(_File.__struct_fields__):
-        raise FactError(f"{path}: {unknown_name('key', key, _File.__struct_fields__)}")
+    _check_keys(table, _File.__struct_fields__, str(path))
     return _checked(table, _File, str(path))
+
+
+def _check_keys(table: Table, known: Sequence[str], place: str) -> None:
+    for key in table:
+        if key not in known:
+            raise FactError(f"{place}: {unknown_name('key', key, known)}")
 
 
 def _checked(table: Table, kind: type[Checked], place: str) -> Checked:
@@ -175,8 +187,7 @@ def _filled(own: Table, defaults: Table, recipes: dict[str, Table]) -> Table:
     recipe = recipes.get(str(name), {})
     inherited = defaults | recipe if "recipe" in own else recipe | defaults
     if "combiner" in own or "greedy" in own:  # these train nothing of their own
-        inherited = {k: v for k, v in inherited.items() if k in System.__struct_fields__}
-        inherited.pop("family", None)
+        inherited = {k: v for k, v in inherited.items() if k in _SYSTEM_KEYS and k != "family"}
     notes = {key: [*own.get(key, []), *inherited.get(key, [])] for key in _NOTES}
     return {key: value for key, value in (inherited | own | notes).items() if key != "recipe"}
 
@@ -187,9 +198,8 @@ def _system(name: str, table: Table) -> System:
             f"system {name!r}: a name holds only letters, digits, `_`, `+` and `-`. "
             "Put the row's heading under `label`."
         )
-    keys = [key for key in System.__struct_fields__ if key not in ("name", "settings")]
-    settings = {key: value for key, value in table.items() if key not in keys}
-    described = {key: value for key, value in table.items() if key in keys}
+    settings = {key: value for key, value in table.items() if key not in _SYSTEM_KEYS}
+    described = {key: value for key, value in table.items() if key in _SYSTEM_KEYS}
     system = _checked({**described, "name": name, "settings": settings}, System, f"system {name}")
     if sum(map(bool, (system.family, system.combiner, system.greedy))) != 1:
         raise FactError(f"system {name}: give one of `family`, `combiner` and `greedy`")
@@ -200,9 +210,8 @@ def _check_links(system: System, earlier: dict[str, System], file: _File) -> Non
     place = f"system {system.name}"
     if bool(system.combiner) != bool(system.inputs):
         raise FactError(f"{place}: a `combiner` and its `inputs` go together")
-    if system.settings and not system.family:
-        key = next(iter(system.settings))
-        raise FactError(f"{place}: {unknown_name('key', key, System.__struct_fields__[1:])}")
+    if not system.family:
+        _check_keys(system.settings, _SYSTEM_KEYS, place)
     models = [name for name, other in earlier.items() if other.family]
     for name in system.needs:
         allowed = list(earlier) if system.combiner else models

@@ -7,7 +7,7 @@ from fact_eval import compare
 from fact_eval.labels import LABELS
 from fact_eval.records import Attitude, Record, mention_at
 
-RAW = "raw."
+_LAST_RESORTS = ("author.f1", "triplet.f1", "source_target.f1")
 
 
 def full_names(figures: Sequence[str]) -> list[str]:
@@ -32,6 +32,9 @@ def value_of(scores: dict[str, Any], figure: str) -> float | None:
 
 def comparable(figures: Sequence[str], results: Sequence[dict[str, Any]]) -> list[str]:
     """The figures that any result holds. The first, which is tested, is one that all hold."""
-    held = {name: [value_of(each, name) is not None for each in results] for name in figures}
-    shared = [name for name in figures if all(held[name])]
-    return [*shared, *(n for n in figures if any(held[n]) and n not in shared)] if shared else []
+    if not figures:
+        return []  # `compare` chooses
+    names = [*figures, *_LAST_RESORTS]
+    held = {name: [value_of(each, name) is not None for each in results] for name in names}
+    first = next((name for name in names if all(held[name])), None)
+    return list(dict.fromkeys([first, *(n for n in figures if any(held[n]))])) if first else []

@@ -2,11 +2,10 @@
 
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import msgspec
 from msgspec.structs import replace as with_fields
 
 from fact_eval.problems import FactError, unknown_name
@@ -46,7 +45,8 @@ def with_options(experiment: Experiment, options: Options) -> Experiment:
     systems = _chosen(experiment.systems, only)
     changes = [change for table in quick for change in _table_changes(table)]
     asked = [_parsed_change(text) for text in options.set]
-    _check_changes(asked, experiment.systems, systems)
+    _check_changes(changes, experiment.systems, systems, "[quick]")
+    _check_changes(asked, experiment.systems, systems, "--set")
     corpora = _replacements(experiment, options.corpus)
     changed: dict[str, System] = {}
     faithful: dict[str, bool] = {}
@@ -103,17 +103,20 @@ def _parsed_change(text: str) -> Change:
 
 
 def _check_changes(
-    changes: Iterable[Change], listed: Mapping[str, System], chosen: Mapping[str, System]
+    changes: Iterable[Change],
+    listed: Mapping[str, System],
+    chosen: Mapping[str, System],
+    place: str,
 ) -> None:
     families = [system.family for system in listed.values() if system.family]
     scopes = dict.fromkeys([*families, "generative", "span", *listed])
     for scope, key, _ in changes:
         if scope is not None and scope not in scopes:
-            raise FactError(f"--set: {unknown_name('family or system', scope, scopes)}")
+            raise FactError(f"{place}: {unknown_name('family or system', scope, scopes)}")
         reached = [system for system in chosen.values() if _in_scope(system, scope)]
         names = dict.fromkeys(n for system in reached for n in setting_names(system.family or ""))
         if reached and key not in names:
-            raise FactError(f"--set: {unknown_name('setting', key, names)}")
+            raise FactError(f"{place}: {unknown_name('setting', key, names)}")
 
 
 def _in_scope(system: System, scope: str | None) -> bool:
@@ -173,4 +176,4 @@ def _same_model(written: System, system: System) -> bool:
         return True
     before, after = written.config(), system.config()
     after = replace(after, **{name: getattr(before, name) for name in _INCIDENTAL})
-    return not differences(msgspec.to_builtins(before), after)
+    return not differences(asdict(before), after)

@@ -64,7 +64,9 @@ class Plan:
         options = self.options
         corpora = [Path(text.rpartition("=")[2]).name for text in options.corpus if "=" not in text]
         marks = ["quick"] * options.quick + ["dev"] * (options.split == "dev")
-        return Path(options.out, "experiments", "-".join([self.experiment.name, *corpora, *marks]))
+        return Path(
+            options.out, "experiments", "-".join([self.experiment.path.stem, *corpora, *marks])
+        )
 
     def users(self, training: Training) -> list[str]:
         """The names of the systems that share a training."""
@@ -78,7 +80,13 @@ class Plan:
 
 def make_plan(experiment: Experiment, options: Options | None = None) -> Plan:
     """Check an experiment against its data, and find the run folder of each training."""
-    options = options or Options()
+    try:
+        return _plan(experiment, options or Options())
+    except FactError as error:
+        raise FactError(f"{experiment.path.name}: {error}") from error
+
+
+def _plan(experiment: Experiment, options: Options) -> Plan:
     if options.split not in ("dev", "test"):
         raise unknown_name("split", options.split, ("dev", "test"))
     experiment, figures = with_options(experiment, options), full_names(experiment.figures)
@@ -127,7 +135,7 @@ def _model_row(system: System, plan: Plan) -> Row:
     _require_rows([parent] if parent else [])
     seeds = [config.seed] if "seed" in system.settings else plan.experiment.seeds
     configs = [replace(config, seed=seed) for seed in seeds]
-    trainings = [plan.shelf.training(each, parent and _paired(parent, each)) for each in configs]
+    trainings = [plan.shelf.training(each, _paired(parent, each)) for each in configs]
     data = trainings[0].data
     own = task_data(system, data) or data[0]
     usual = own._replace(projection="chains") if system.task == "all" else own
@@ -141,8 +149,10 @@ def _check_data(system: System, config: TrainConfig) -> None:
         raise FactError(f"system {system.name}: give one `weight` for each `data`, or none")
 
 
-def _paired(parent: Row, config: TrainConfig) -> Training:
+def _paired(parent: Row | None, config: TrainConfig) -> Training | None:
     """The parent's training with the same seed, or else its first."""
+    if parent is None:
+        return None
     same_seed = (each for each in parent.trainings if each.config.seed == config.seed)
     return next(same_seed, parent.trainings[0])
 

@@ -7,7 +7,8 @@ from typing import Any
 from fact_eval import compare
 from fact_eval.comparison import Comparison
 from fact_eval.records import Record
-from fact_train.experiments.figures import RAW
+
+_RAW = "raw."
 
 
 @dataclass
@@ -54,12 +55,15 @@ class Section:
         """The predictions, as `fact_eval.compare` takes them."""
         return {e.label: list(e.predictions.values()) for e in self.entries if e.predictions}
 
-    def compare(self, metrics: Sequence[str], baseline: str) -> None:
+    def compare(self, metrics: Sequence[str], baseline: str, normalized: bool) -> None:
         """Compare the entries, and give each its figures and its test against the baseline."""
+        if not normalized:
+            usual = metrics or compare(self.gold, self.systems, resamples=1)["metrics"]
+            metrics = [_RAW + name for name in usual]
         self.comparison = compare(self.gold, self.systems, metrics, baseline=baseline)
         entries = {entry.label: entry for entry in self.entries}
         for system in self.comparison["systems"]:
-            figures = {n.removeprefix(RAW): s for n, s in system["figures"].items() if s}
+            figures = {n.removeprefix(_RAW): s for n, s in system["figures"].items() if s}
             entries[system["name"]].figures = figures
         for test in self.comparison["tests"]:
             entries[test["system"]].test = test

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from html import escape
 from pathlib import Path
+from textwrap import TextWrapper
 
 from fact_eval.comparison import mean_and_sd, metric_title
 from fact_eval.comparison.table import method_note, paired_rows
@@ -14,27 +15,29 @@ from fact_eval.views import comparison_page
 from fact_eval.views.page import figures_table
 from fact_train.experiments.report import Entry, Report, Section
 
-#: Each style's table, what goes before a line of prose, and its file.
-_STYLES = {
-    "text": (text_table, "", "table.txt"),
-    "markdown": (markdown_table, "\n", "table.md"),
-    "latex": (latex_table, "% ", "table.tex"),
-}
+_FILES = {"text": "table.txt", "markdown": "table.md", "latex": "table.tex"}
+_LINE_WIDTH = 100
 
 
 def report_table(report: Report, style: str = "text") -> str:
     """The title, the table and its notes, as `text`, `markdown` or `latex`."""
-    if style not in _STYLES:
-        raise unknown_name("table style", style, _STYLES)
-    table, lead, _ = _STYLES[style]
-    layout = _Layout(report)
-    title, *notes = (lead + printable(line) for line in (report.title, *layout.notes))
-    return "\n".join([title.lstrip(), "", table(layout.rows, layout.left), "", *notes]).rstrip()
+    if style not in _FILES:
+        raise unknown_name("table style", style, _FILES)
+    layout, title = _Layout(report), printable(report.title)
+    rows, left, notes = layout.rows, layout.left, list(map(printable, layout.notes))
+    if style == "markdown":
+        below = markdown_table([["notes"], *([note] for note in notes)])
+        return "\n\n".join([escape(title, quote=False), markdown_table(rows, left), below])
+    if style == "latex":
+        return "\n".join([f"% {title}", latex_table(rows, left), *(f"% {n}" for n in notes)])
+    wrapper = TextWrapper(_LINE_WIDTH, subsequent_indent="    ", break_long_words=False)
+    wrapper.break_on_hyphens = False
+    return "\n".join([title, "", text_table(rows, left), "", *map(wrapper.fill, notes)])
 
 
 def write_report(report: Report, folder: str | Path) -> list[Path]:
     """Write the table in each style, the JSON, and a page for each section. Returns the files."""
-    texts = {name: report_table(report, style) for style, (*_, name) in _STYLES.items()}
+    texts = {name: report_table(report, style) for style, name in _FILES.items()}
     texts["results.json"] = json.dumps(report.as_json(), indent=2, ensure_ascii=False)
     texts |= _pages(report)
     for name, text in texts.items():

@@ -6,11 +6,10 @@ import json
 import re
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import msgspec
 from filelock import FileLock
 
 from fact_eval.problems import FactError
@@ -115,7 +114,7 @@ class Shelf:
                 saved = replace(Run.open(manifest.parent).config, **_PLACES)
             except FactError:
                 continue
-            if not differences(msgspec.to_builtins(saved), replace(config, **_PLACES)):
+            if not differences(asdict(saved), replace(config, **_PLACES)):
                 return manifest.parent
         return None
 
