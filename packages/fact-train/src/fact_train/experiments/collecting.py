@@ -134,7 +134,9 @@ def _majority(test: Data, gold: Sequence[Record], gold_heads: bool, plan: Plan) 
     predicted = load_plugin(_REFERENCES, "baseline", "majority")(train, gold)
     metrics = comparable(plan.figures, [score(gold, predicted)])
     alone = compare(gold, {"majority": predicted}, metrics, resamples=1)
-    entry = Entry("majority", "majority label", notes=[] if gold_heads else [_GIVEN_TARGETS])
+    entry = Entry("majority", "majority label")
+    if not gold_heads:
+        entry.label, entry.notes = "majority label on gold targets", [_GIVEN_TARGETS]
     entry.figures = {
         name: {"mean": summary["mean"], "sd": None}
         for name, summary in alone["systems"][0]["figures"].items()

@@ -60,6 +60,8 @@ def with_options(experiment: Experiment, options: Options) -> Experiment:
         changed[name] = with_fields(system, published=published if stands else {})
     seeds = options.seeds or experiment.seeds[: 1 if options.quick else None]
     notes = [f"{new} stands in for {old}." for old, new in corpora.items()]
+    if altered := ["--quick"] * options.quick + list(options.set):
+        notes.append(f"Changed from the experiment's file: {', '.join(altered)}.")
     return replace(
         experiment,
         systems=changed,
