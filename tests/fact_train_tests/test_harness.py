@@ -5,7 +5,7 @@ import logging
 import resource
 import shutil
 import signal
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import pytest
 import torch
@@ -62,6 +62,7 @@ def keep_ctrl_c():
 def test_a_run_holds_what_is_needed_to_repeat_and_use_it(memorized_run, toy_corpus, tmp_path):
     moved = Run.open(shutil.copytree(memorized_run, tmp_path / "moved"))
     assert moved.config.learning_rate == 6e-3
+    assert set(moved.manifest["config"]) == {field.name for field in fields(GenerativeConfig)}
     assert moved.manifest["versions"]["torch"] == torch.__version__
     assert set(moved.manifest["data_hashes"]["toy:chains"]) == {"train", "dev", "test"}
     assert "output allows is 1.0000" in (moved.path / "train.log").read_text()

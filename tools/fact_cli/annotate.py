@@ -67,13 +67,10 @@ def annotate(
 
 def _fullest_task(run: str) -> str | None:
     """A run that learnt the author's view and the sources' as two tasks shows both."""
-    from fact_eval.records import AUTHOR_PROJECTIONS
     from fact_train import Run
 
-    tasks = Run.open(run).tasks
-    learnt = {task.projection for task in tasks if task.corpus == tasks[0].corpus}
-    has_both = "source-target" in learnt and not learnt.isdisjoint(AUTHOR_PROJECTIONS)
-    return "all" if has_both and tasks[0].projection != "chains" else None
+    opened = Run.open(run)
+    return "all" if opened.joinable_tasks and opened.tasks[0].projection != "chains" else None
 
 
 def _show(

@@ -22,10 +22,9 @@ def shipped_experiments() -> dict[str, Path]:
 
 
 def _seeds(context: click.Context, parameter: click.Parameter, text: str | None) -> list[int]:
-    seeds = text.replace(",", " ").split() if text else []
-    if not all(seed.isdecimal() for seed in seeds):
-        raise click.BadParameter("give whole numbers joined by commas, such as 7,21,42")
-    return list(map(int, seeds))
+    from fact_train.commands import read_seeds
+
+    return read_seeds(context, parameter, text)
 
 
 def _share(

@@ -16,7 +16,7 @@ from fact_train.harness.fit import fit, fit_seeds
 from fact_train.harness.summary import summarize, summary_table
 from fact_train.prediction.command import predict_command
 
-__all__ = ["fit_command", "predict_command", "show_progress"]
+__all__ = ["fit_command", "predict_command", "read_seeds", "show_progress"]
 
 
 class _StandardError(logging.Handler):
@@ -32,6 +32,14 @@ def show_progress() -> None:
     logger = logging.getLogger("fact_train")
     logger.setLevel(logging.INFO)
     logger.addHandler(_HANDLER)
+
+
+def read_seeds(context: click.Context, parameter: click.Parameter, text: str | None) -> list[int]:
+    """The callback of a `--seeds` option."""
+    seeds = text.replace(",", " ").split() if text else []
+    if not all(seed.isdecimal() for seed in seeds):
+        raise click.BadParameter("give whole numbers joined by commas, such as 7,21,42")
+    return list(map(int, seeds))
 
 
 def _click_type(hint: Any) -> Any:
@@ -55,13 +63,6 @@ def _option(field: dataclasses.Field[Any], hint: Any) -> click.Option:
     )
 
 
-def _seeds(context: click.Context, parameter: click.Parameter, text: str | None) -> list[int]:
-    seeds = text.replace(",", " ").split() if text else []
-    if not all(seed.isdecimal() for seed in seeds):
-        raise click.BadParameter("give whole numbers joined by commas, such as 7,21,42")
-    return list(map(int, seeds))
-
-
 def fit_command(config_type: type[TrainConfig]) -> click.Command:
     """A `fit` command with one flag for each of a family's settings."""
     hints = typing.get_type_hints(config_type)
@@ -75,7 +76,7 @@ def fit_command(config_type: type[TrainConfig]) -> click.Command:
         type=click.Path(exists=True, dir_okay=False, path_type=Path),
         help="A TOML file of settings, named as the flags are. Flags override it.",
     )
-    @click.option("--seeds", callback=_seeds, help="Train OUT/seed-N for each, as in 7,21,42.")
+    @click.option("--seeds", callback=read_seeds, help="Train OUT/seed-N for each, as in 7,21,42.")
     @click.option("--resume", is_flag=True, help="Continue from the last finished epoch.")
     @click.option("--overwrite", is_flag=True, help="Replace the run in OUT.")
     @click.option("--json", "as_json", is_flag=True, help="Print the scores as JSON.")

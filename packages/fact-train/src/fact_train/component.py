@@ -15,7 +15,7 @@ from fact_eval.records import Attitude, Mention, Record
 from fact_train.harness.family import PredictOptions, Refused
 from fact_train.prediction.attribution import predict_in_context
 from fact_train.prediction.inputs import START, sentence_records
-from fact_train.prediction.job import confident, require_targets
+from fact_train.prediction.job import confident
 from fact_train.prediction.quotations import mark_quotations
 from fact_train.prediction.splitting import Sentence, sentences_at, split_document
 
@@ -50,7 +50,7 @@ class Factuality:
         from fact_train.predictor import Predictor
 
         self.predictor = Predictor.load(run, device=device, precision=precision)
-        require_targets(self.predictor, has_targets=False)
+        self.predictor.check_finds_targets()
         self.task, self.min_confidence = task, min_confidence
         add_extensions()
 

@@ -10,7 +10,7 @@ import torch
 from msgspec.structs import replace
 
 from fact_eval.problems import FactError, unknown_name
-from fact_eval.records import AUTHOR_PROJECTIONS, MAX_SENTENCE_CHARACTERS, Record
+from fact_eval.records import MAX_SENTENCE_CHARACTERS, Record
 from fact_train.harness.device import explaining_memory, keep_freed_memory, pick_device, pick_dtype
 from fact_train.harness.family import Family, PredictOptions, Refused, Task, family_type
 from fact_train.harness.int8 import quantize_layers
@@ -60,7 +60,9 @@ class Predictor:
         With `gold_heads` the model labels the targets that the records list. `task` names one
         of the run's tasks in place of its first; `all` joins those of the first corpus.
         """
-        inputs = [sentences] if isinstance(sentences, str) else sentences
+        inputs = [sentences] if isinstance(sentences, str) else list(sentences)
+        if inputs and not any(isinstance(s, Record) and s.attitudes for s in inputs):
+            self.check_finds_targets()
         records = (Record(str(n), s) if isinstance(s, str) else s for n, s in enumerate(inputs, 1))
         predicted = []
         for result in self.stream(records, PredictOptions(gold_heads, decoding, batch_size), task):
@@ -68,6 +70,14 @@ class Predictor:
                 raise result
             predicted.append(result)
         return predicted
+
+    def check_finds_targets(self) -> None:
+        """Refuse plain text for a model that finds no targets, and so would report nothing."""
+        if self.family.needs_gold_heads:
+            raise FactError(
+                f"{self.run.path} only labels given targets, and the input lists none. Give "
+                "records, jiant or CoNLL, or use a generative run, a tagger or a pair head."
+            )
 
     def stream(
         self, records: Iterable[Record], options: PredictOptions, task: str | None = None
@@ -99,19 +109,13 @@ class Predictor:
         if name is None:
             return tasks[:1]
         if name == "all":
-            return _author_and_sources([task for task in tasks if task.corpus == tasks[0].corpus])
+            if not self.run.joinable_tasks:
+                raise FactError("--task all needs a run of source-target and an author projection")
+            return self.run.joinable_tasks
         for task in tasks:
             if name in (task.name, task.corpus, task.projection):
                 return [task]
         raise unknown_name("task", name, [*(task.name for task in tasks), "all"])
-
-
-def _author_and_sources(tasks: Sequence[Task]) -> list[Task]:
-    authors = [task for task in tasks if task.projection in AUTHOR_PROJECTIONS]
-    sources = [task for task in tasks if task.projection == "source-target"]
-    if not (authors and sources):
-        raise FactError("--task all needs a run trained on source-target and an author projection")
-    return [authors[0], sources[0]]
 
 
 def _joined(results: Sequence[Record | Refused]) -> Record | Refused:

@@ -89,7 +89,8 @@ def make_config(
         if key not in names:
             raise FactError(f"{origin}: {unknown_name('setting', key, names)}")
     try:
-        return msgspec.convert(values, config_type)
+        # msgspec leaves defaults unset, and would then omit them from a run's saved settings.
+        return dataclasses.replace(msgspec.convert(values, config_type))
     except msgspec.ValidationError as error:
         raise FactError(f"{origin}: {error}. `fit --help` lists the valid values.") from error
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol, Self
@@ -86,6 +87,7 @@ class Family(Protocol):
         """One result for each record, in order. Called in eval and inference mode."""
 
 
+@cache
 def load_plugin(group: str, kind: str, name: str) -> Any:
     """The object that an installed package registers as `name` under an entry-point group."""
     found = entry_points(group=group)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from fact_eval.problems import FactError
+from fact_eval.records import AUTHOR_PROJECTIONS
 from fact_train.harness.config import TrainConfig, make_config
 from fact_train.harness.family import Task, config_type
 
@@ -57,6 +58,14 @@ class Run:
     @property
     def tasks(self) -> list[Task]:
         return [Task(**task) for task in self.manifest["tasks"]]
+
+    @property
+    def joinable_tasks(self) -> list[Task]:
+        """The first corpus's author task and source task, if the run learnt both."""
+        own = [task for task in self.tasks if task.corpus == self.tasks[0].corpus]
+        authors = [task for task in own if task.projection in AUTHOR_PROJECTIONS]
+        sources = [task for task in own if task.projection == "source-target"]
+        return [authors[0], sources[0]] if authors and sources else []
 
     @property
     def model(self) -> Path:

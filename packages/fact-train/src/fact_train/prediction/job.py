@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Never, get_args
+from typing import Literal, Never, get_args
 
 from msgspec.structs import replace
 from tqdm import tqdm
@@ -20,9 +20,6 @@ from fact_train.prediction.attribution import predict_in_context, with_attitudes
 from fact_train.prediction.inputs import Input, find_inputs, read_input
 from fact_train.prediction.kinds import Kind
 from fact_train.prediction.quotations import QUOTED
-
-if TYPE_CHECKING:
-    from fact_train.predictor import Predictor
 
 logger = logging.getLogger(__name__)
 
@@ -142,7 +139,8 @@ def results(job: Job, checked: Checked, tally: Tally) -> Iterator[Record]:
     from fact_train.predictor import Predictor
 
     predictor = Predictor.load(job.run, device=job.device, precision=job.precision)
-    require_targets(predictor, checked.has_targets)
+    if not checked.has_targets:
+        predictor.check_finds_targets()
     options = PredictOptions(job.gold_heads, job.decoding, job.batch_size)
     pairs = predict_in_context(predictor, chain([first], checked.records), options, job.task)
     with _progress(checked.total, tally.predicted + tally.refused) as bar:
@@ -151,15 +149,6 @@ def results(job: Job, checked: Checked, tally: Tally) -> Iterator[Record]:
             tally.count(outcome)
             bar.update()
             yield outcome
-
-
-def require_targets(predictor: "Predictor", has_targets: bool) -> None:
-    """Refuse plain text for a model that finds no targets, and so would report nothing."""
-    if predictor.family.needs_gold_heads and not has_targets:
-        raise FactError(
-            f"{predictor.run.path} only labels given targets, and the input lists none. Give "
-            "records, jiant or CoNLL, or use a generative run, a tagger or a pair head."
-        )
 
 
 def iter_predictions(job: Job, tally: Tally | None = None) -> Iterator[Record]:
