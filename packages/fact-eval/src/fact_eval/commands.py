@@ -1,5 +1,7 @@
 """The click group of every script in the toolkit: faults end as one line, not a traceback."""
 
+import io
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -12,6 +14,9 @@ from fact_eval.problems import FactError
 @contextmanager
 def reporting_faults() -> Iterator[None]:
     """Turn bad input and file-system faults into click's one-line error, with exit status 1."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Results are UTF-8 like the files that they become, whatever the locale.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         yield
     except FactError as error:

@@ -15,7 +15,7 @@ from fact_eval.inputs import Opened, Source, gold_records, open_input, predicted
 from fact_eval.options import FILE_KINDS, Options
 from fact_eval.problems import FactError, unknown_name
 from fact_eval.records import AUTHOR_PROJECTIONS, Record
-from fact_eval.scoring.pairs import Reading, needs_parsing, readings
+from fact_eval.scoring.pairs import needs_parsing, readings
 from fact_eval.scoring.result import pairs_of
 
 
@@ -61,11 +61,13 @@ def load(
     file = open_input(source) if isinstance(source, str | Path) else source
     if take not in (None, "gold", "predicted"):
         raise unknown_name("side", str(take), ("gold", "predicted"))
+    if isinstance(file, Opened) and file.kind == "empty":
+        raise FactError(f"{file.name}: the file is empty; give a file with sentences")
     if gold is not None:
         for pair in sorted(pairs_of(gold, file, settings), key=lambda pair: pair.number):
             record = pair.predicted or Record("", pair.gold.text, projection=pair.gold.projection)
             record = replace(record, id=pair.gold.id, document=pair.gold.document)
-            yield _as_read(record, pair.normalized)
+            yield _as_read(record, settings)
     elif take == "predicted" or (take is None and _holds_predictions(file, settings)):
         yield from _predictions(list(predicted_records(file, settings).records), settings)
     else:
@@ -81,21 +83,23 @@ def _holds_predictions(file: Source, options: Options) -> bool:
 
 
 def _predictions(records: list[Record], options: Options) -> Iterator[Record]:
-    if any(not record.text for record in records):
-        raise FactError("these predictions have no sentences; give the gold file with --gold")
+    if any(not r.text and (r.attitudes or r.output is not None) for r in records):
+        raise FactError(
+            "the input has no sentences; if it holds a system's outputs, add --gold FILE, and "
+            "else save it as records, jiant JSON Lines, CoNLL, or CSV with input_text,target_text"
+        )
     strings = [replace(r, format=options.format or r.format) for r in records if needs_parsing(r)]
     settled = iter(settle(strings, options.label_map, options.projection))
     for record in records:
         if needs_parsing(record):
-            record = next(settled)
-            record = _as_read(record, readings(record, options)[1])
+            record = _as_read(next(settled), options)
         yield record
 
 
-def _as_read(record: Record, reading: Reading) -> Record:
+def _as_read(record: Record, options: Options) -> Record:
     """A string stays with its record, marked so that scoring still finds its faults."""
     extra = record.extra | {"decoding": "free"} if needs_parsing(record) else record.extra
-    return replace(record, attitudes=reading.attitudes, extra=extra)
+    return replace(record, attitudes=readings(record, options)[1].attitudes, extra=extra)
 
 
 def _narrowed(record: Record, projection: str) -> Record:

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from fact_eval.answers import parse_output, settle
 from fact_eval.files import jiant
 from fact_eval.files.authors_csv import HEADER_WITHIN_LINES, Header, find_header, parse_csv
-from fact_eval.files.conll import parse_conll
+from fact_eval.files.conll import is_comment, parse_conll
 from fact_eval.files.jsonl import numbered_record, parse_objects, read_output
 from fact_eval.files.text import Lines, at_line, iter_lines, name_of
 from fact_eval.files.values import fold_keys, shown
@@ -23,9 +23,13 @@ from fact_eval.options import Options
 from fact_eval.problems import FactError
 from fact_eval.records import Record
 
-_CONLL_LINE = re.compile(r"\s*[01]([\t ,;]+)\S+\1(_|DEFAULT|\"?[-−+]?\d)", re.IGNORECASE)
+_CONLL_LINE = re.compile(r'"?[01][.\de+"]*([\t ,;]+)\S*\1"?(_|DEFAULT|[-−+]?\d)', re.IGNORECASE)
+_NAMES = re.compile(r'[\w ,;\t"]+')
 _RECORD_KEYS = frozenset({"id", "text", "attitudes", "output", "targets"})
-_RECORD_LINE = re.compile(r'\s*\[?\s*(\{.*)?"(id|attitudes|output|targets)"\s*:', re.IGNORECASE)
+#: Records that are damaged, indented or in one list: their reader says what is wrong.
+_BROKEN_RECORDS = re.compile(
+    r'\[?\s*\{?$|\{.*"(id|output|targets)"\s*:|\[\s*\{.*"(attitudes|output|targets)"\s*:'
+)
 
 
 @dataclass(frozen=True)
@@ -77,7 +81,7 @@ def open_input(path: str | Path) -> Opened:
     filled: list[tuple[int, str]] = []
     for number, line in rest:
         first.append((number, line))
-        filled += [(number, line)] * bool(line.strip() and not line.startswith("#"))
+        filled += [(number, line)] * bool(line.strip() and not is_comment(line))
         if len(filled) >= HEADER_WITHIN_LINES and not _lacks_targets(line):
             break
     opened = partial(Opened, name_of(path), lines=chain(first, rest))
@@ -88,14 +92,15 @@ def open_input(path: str | Path) -> Opened:
         return opened("records", fields=objects[0])
     if header := find_header(filled):
         return opened("csv", header=header)
-    if any(_CONLL_LINE.match(line) for _, line in filled):
+    lines = [line.strip()[:2000] for _, line in filled]
+    numbered = sum(line.lstrip('"')[:1].isdigit() for line in lines)
+    if not lines:
+        return opened("empty")
+    if 2 * numbered > len(lines) and any(map(_CONLL_LINE.match, lines)):
         return opened("conll")
-    damaged = bool(filled) and filled[0][1].strip() in "[{" and len(filled) > 1
-    return opened("records" if damaged or _RECORD_LINE.match(_start(filled)) else "strings")
-
-
-def _start(lines: Lines) -> str:
-    return next((line[:2000] for _, line in lines if line.lstrip().startswith("{")), "")
+    if _NAMES.fullmatch(lines[0]) and (header := find_header(filled[:1], least=1)):
+        return opened("csv", header=header)  # its reader says which column is missing
+    return opened("records" if _BROKEN_RECORDS.match(lines[0]) else "strings")
 
 
 def _lacks_targets(line: str) -> bool:
@@ -143,6 +148,8 @@ def _parsed_gold(name: str, rows: list[tuple[int, Record]]) -> Iterator[Record]:
     for (number, _), record in zip(rows, records, strict=True):
         projection = "author-triplets" if record.projection == "author" else record.projection
         parsed = parse_output(record.output or "", record.text, record.format or "", projection)
+        if parsed.attitudes and not record.text:
+            raise at_line(name, number, "the sentence is empty; give it, or drop the row")
         if parsed.malformed:
             problem = f"the gold {shown(parsed.malformed[0])} does not parse as {record.format}"
             raise at_line(name, number, f"{problem}; mend it")
@@ -163,9 +170,9 @@ def predicted_records(source: Source, options: Options) -> Predictions:
         return Predictions(records, keeps_empty=True)
     if file.header:
         rows = parse_csv(file.lines, file.name, file.header, predicted=True)
-        join = "id" if "id" in file.header.columns else "text"
+        join = file.header.join
         return Predictions((record for _, record in rows), join)
-    if file.kind == "strings":
+    if file.kind in ("strings", "empty"):
         return Predictions(_strings(file), "order")
     keys = file.fields or {"id": None}
     join = "id" if "id" in keys else "text" if "text" in keys else "order"

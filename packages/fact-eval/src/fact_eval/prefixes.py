@@ -23,6 +23,6 @@ def task_prefix(projection: str) -> str:
 def split_prefix(prompt: str) -> tuple[str | None, str]:
     """The projection that a prompt's prefix names, if it has one, and the sentence."""
     for projection, prefix in [*_PREFIXES.items(), ("chains", _BELEAF_PREFIX)]:
-        if prompt[: len(prefix)].lower() == prefix:
+        if (prompt + " ")[: len(prefix)].lower().replace("\xa0", " ") == prefix:
             return projection, prompt[len(prefix) :]
     return None, prompt

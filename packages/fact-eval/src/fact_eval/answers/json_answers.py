@@ -35,8 +35,8 @@ def parse_json(
     for item in (item for value in values for item in _items(value, reader)):
         if attitude := _attitude(item, text, projection == "opinion", reader):
             attitudes.append(attitude)
-        else:
-            malformed.append(json.dumps(item, ensure_ascii=False))
+        elif not broken:  # or it may be a piece of the broken item, which is counted
+            malformed.append(json.dumps(item, ensure_ascii=False).encode(errors="replace").decode())
     return attitudes, malformed
 
 

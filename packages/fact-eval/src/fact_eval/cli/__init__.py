@@ -141,10 +141,11 @@ def errors(
 ) -> None:
     """Sort a system's errors by kind, or show where two systems differ."""
     from fact_eval.error_analysis import differences, errors, report, write_error_sheet
+    from fact_eval.error_analysis.summary import is_blank_sheet
     from fact_eval.files import atomic_writer
 
-    if sheet and os.path.isfile(sheet):
-        raise FactError(f"{sheet} exists, and may hold your categories; name another, or delete it")
+    if sheet and os.path.isfile(sheet) and not is_blank_sheet(sheet):
+        raise FactError(f"{sheet} holds work that would be lost; name another file, or delete it")
     if predicted and other:
         result = differences(gold, predicted, other, **options)
         names = [predicted, other] if predicted != other else ["first", "second"]

@@ -1,19 +1,24 @@
 """`errors` and `differences`: what a system got wrong, and where two systems part."""
 
+import csv
 import random
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
 from fact_eval.error_analysis.findings import CORRECT, KINDS, Finding, Review, chain_name, reviews
+from fact_eval.files import iter_lines
 from fact_eval.formats.base import position
 from fact_eval.inputs import Source, gold_records
 from fact_eval.labels import LABELS
 from fact_eval.options import SEED, Options
+from fact_eval.problems import FactError
 from fact_eval.records import Attitude, Record
 from fact_eval.tables import write_sheet
 
 NONE = "none"
+_TO_FILL = ["category", "notes"]
 Item = dict[str, Any]
 
 
@@ -147,4 +152,13 @@ def write_error_sheet(
     chosen = sorted(random.Random(seed).sample(range(len(items)), size))
     columns = list(items[0]) if items else ["id", "text"]
     rows = ([*items[index].values(), "", ""] for index in chosen)
-    write_sheet([[*columns, "category", "notes"], *rows], stream)
+    write_sheet([[*columns, *_TO_FILL], *rows], stream)
+
+
+def is_blank_sheet(path: str | Path) -> bool:
+    """Whether a file is such a sheet that nobody has filled in, so that it may be replaced."""
+    try:
+        header, *rows = [*csv.reader(line for _, line in iter_lines(path))] or [_TO_FILL]
+    except (FactError, csv.Error):
+        return False
+    return header[-2:] == _TO_FILL and not any(cell for row in rows for cell in row[-2:])

@@ -43,15 +43,15 @@ def _need_no_care(attitudes: Sequence[Attitude], text: str) -> bool:
     """Whether the forgiving reader would accept these unchanged. Most of a file's time is here."""
     size = len(text)
     for attitude in attitudes:
-        score, confidence = attitude.score, attitude.confidence
+        source, score, confidence = attitude.source, attitude.score, attitude.confidence
         if (
             attitude.label not in _FIVE
             or (attitude.raw_label is not None if score is None else not -3 <= score <= 3)
             or (confidence is not None and not 0 <= confidence <= 1)
-            or len(attitude.source) > MAX_CHAIN_DEPTH
+            or (source and len(source) > MAX_CHAIN_DEPTH)
         ):
             return False
-        for mention in (attitude.target, *attitude.source):
+        for mention in (attitude.target, *source) if source else (attitude.target,):
             start, end, words = mention.start, mention.end, mention.text
             if start is None or end is None:
                 if start != end or words == AUTHOR or not words.strip():
@@ -87,6 +87,8 @@ def _labels(
     written, raw_label = fields.get("label"), fields.get("raw_label")
     if not isinstance(raw_label, str | None):
         raise FactError(f'"raw_label" is {shown(raw_label)}; give a string')
+    if written in LABELS:
+        return str(written), raw_label
     if written is None:
         known = raw_label and fields.get("score") is None and score_of_label(raw_label) is not None
         return (read_label(raw_label) if known else None), raw_label
@@ -95,7 +97,7 @@ def _labels(
     label, word = read_label(written, aliases), str(written).strip()
     if raw_label is None and word != label and score_of_label(word) is not None:
         # FactBank writes Uu; any other change of case or dash is a way of typing the label.
-        retyped = word[:2].upper() == label[:2] and (label == "UU" or word[2:] != "u")
+        retyped = word[:2].upper() == label[:2]
         raw_label = word if word == "Uu" or not retyped else None
     return label, raw_label
 

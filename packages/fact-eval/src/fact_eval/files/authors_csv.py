@@ -34,21 +34,35 @@ class Header(NamedTuple):
         return next((self.columns.index(name) for name in names if name in self.columns), None)
 
     @property
+    def join(self) -> str:
+        """What pairs a row with a gold sentence."""
+        if "id" in self.columns:
+            return "id"
+        return "order" if self.find(_SENTENCE_COLUMNS) is None else "text"
+
+    @property
     def has_prediction(self) -> bool:
         return self.find(_PREDICTED_COLUMNS) is not None
 
 
-def find_header(first_lines: Lines) -> Header | None:
-    """The header, if these lines start such a table."""
-    for number, line in first_lines:
-        for delimiter in ",;\t":
-            cells = (cell.strip().strip('"').strip() for cell in line.lower().split(delimiter))
-            columns = [cell.replace(" ", "_") for cell in cells]
-            header = Header(number, delimiter, columns)
-            keyed = header.find((*_SENTENCE_COLUMNS, "id")) is not None
-            if keyed and header.find(_GOLD_COLUMNS + _PREDICTED_COLUMNS) is not None:
-                return header
-    return None
+def find_header(first_lines: Lines, least: int = 2) -> Header | None:
+    """The line that names most of the known columns, if it names at least `least`."""
+    headers = [
+        Header(number, delimiter, [_column(cell) for cell in line.split(delimiter)])
+        for number, line in first_lines
+        for delimiter in ",;\t"
+    ]
+    best = max(headers, key=_known_columns, default=None)
+    return best if best and _known_columns(best) >= least else None
+
+
+def _column(cell: str) -> str:
+    return "_".join(cell.strip().strip('"').lower().split())
+
+
+def _known_columns(header: Header) -> int:
+    kinds = (("id",), _SENTENCE_COLUMNS, _GOLD_COLUMNS, _PREDICTED_COLUMNS)
+    return sum(header.find(names) is not None for names in kinds)
 
 
 def parse_csv(
@@ -58,7 +72,8 @@ def parse_csv(
     output = header.find(_PREDICTED_COLUMNS + _GOLD_COLUMNS if predicted else _GOLD_COLUMNS)
     sentence = header.find(_SENTENCE_COLUMNS)
     if output is None or (sentence is None and not predicted):
-        raise at_line(name, header.line, "no gold here; it needs the columns sentence and gold")
+        needed = "input_text and target_text, or sentence, gold and pred"
+        raise at_line(name, header.line, f"a column is missing; name the columns {needed}")
     for count, (number, row) in enumerate(_rows(lines, name, header)):
         cells = dict(zip(header.columns, row, strict=True))
         projection, text = split_prefix("" if sentence is None else row[sentence].strip())

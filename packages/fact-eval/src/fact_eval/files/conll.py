@@ -49,7 +49,7 @@ def _sentences(
     tokens: list[Token] = []
     first_index, characters = None, 0
     for number, line in lines:
-        if not line.strip() or line.startswith("#"):
+        if not line.strip() or is_comment(line):
             continue
         try:
             index, word, score = _columns(line)
@@ -67,6 +67,11 @@ def _sentences(
             raise at_line(name, number, error) from None
     if tokens:
         yield tokens
+
+
+def is_comment(line: str) -> bool:
+    """Whether a line is a comment, and not a row whose index a spreadsheet made `#REF!`."""
+    return line.startswith("#") and line.strip().count("\t") < 2
 
 
 def _columns(line: str) -> tuple[int, str, str]:

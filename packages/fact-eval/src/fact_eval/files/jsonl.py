@@ -1,5 +1,6 @@
 """Records as JSON Lines, one sentence a line."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TextIO
@@ -12,9 +13,10 @@ from fact_eval.files.values import fold_keys, read_id, read_sentence, shown
 from fact_eval.problems import FactError, unknown_name
 from fact_eval.records import PROJECTIONS, Record
 
-MAX_OUTPUT_CHARACTERS = 100_000
+MAX_OUTPUT_CHARACTERS = 50_000
 FIELDS = frozenset(Record.__struct_fields__) - {"extra"}
 _OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
+_NOT_A_NUMBER = re.compile(r"[:,\[] ?-?(NaN|Infinity)[,\]}]")
 _decode = msgspec.json.Decoder().decode
 
 
@@ -41,13 +43,19 @@ def parse_objects(
         except FactError as error:
             raise at_line(name, number, error) from None
         except (msgspec.DecodeError, RecursionError) as error:
-            cause = "it nests too deep" if isinstance(error, RecursionError) else error
-            raise at_line(name, number, f"{cause}; write one JSON object on each line") from None
+            raise at_line(name, number, _not_json(line, error)) from None
         first = first_lines.setdefault(record.id, number)
         if first != number:
             problem = f"the id {shown(record.id)} is also on line {first}; give each its own"
             raise at_line(name, number, problem)
         yield record
+
+
+def _not_json(line: str, error: Exception) -> str:
+    if constant := _NOT_A_NUMBER.search(line):
+        return f"{constant[1]} is not a JSON value; write a number or null"
+    cause = "it nests too deep" if isinstance(error, RecursionError) else error
+    return f"{cause}; write one JSON object on each line"
 
 
 def decode_object(line: str) -> dict[str, Any]:
@@ -78,7 +86,7 @@ def numbered_record(
         _projection(fields["projection"]) if "projection" in fields else "chains",
         _exhaustive(fields["exhaustive"]) if "exhaustive" in fields else True,
         read_output(fields["output"]) if "output" in fields else None,
-        str(fields["format"]) if fields.get("format") else None,
+        str(fields["format"]).strip().lower() if fields.get("format") else None,
         extra,
     )
 

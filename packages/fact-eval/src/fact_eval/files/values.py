@@ -72,6 +72,8 @@ def read_sentence(value: object) -> str:
 
 def fold_keys(fields: Mapping[str, object], known: frozenset[str]) -> dict[str, object]:
     """`fields` with each known key in lower case, however it was written."""
+    if fields.keys() <= known:
+        return dict(fields)
     return {
         folded if (folded := key.strip().lower()) in known and folded not in fields else key: value
         for key, value in fields.items()

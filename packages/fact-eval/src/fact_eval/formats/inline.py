@@ -24,6 +24,7 @@ from fact_eval.records import AUTHOR_PROJECTIONS, Attitude, Mention, Record, men
 from fact_eval.words import Span, word_spans
 
 OPEN, BAR, CLOSE = "[", " |", "]"
+_MOST_BRACKETS_IN_TARGET = 64
 _FIELD = r"([^\[\]|,]*)"
 _TAILS = {1: re.compile(rf" ?\|{_FIELD}\]"), 2: re.compile(rf" ?\|{_FIELD}[|,]{_FIELD}\]")}
 
@@ -94,7 +95,7 @@ def _target(stretch: str, text: str, cursor: int) -> tuple[Mention, int]:
     While the output copies the sentence faithfully, it gives the offsets too.
     """
     openings = [match.start() for match in re.finditer(re.escape(OPEN), stretch[:-1])][::-1]
-    for opening in openings:
+    for opening in openings[:_MOST_BRACKETS_IN_TARGET]:
         if text.startswith(stretch[:opening] + stretch[opening + 1 :], cursor):
             return mention_at(text, cursor + opening, cursor + len(stretch) - 1), opening
     if not openings:

@@ -32,8 +32,14 @@ def span_of(mention: Mention) -> Span | None:
 def place(attitudes: Iterable[Attitude], text: str) -> list[Attitude]:
     """Give offsets, by the rule, to each mention that has none and is a run of `text`'s words."""
     placed: list[Attitude] = []
+    # Only these and the last placed target bear on the next, however long a runaway output is.
+    alike: dict[tuple[str, ...], dict[Span, Attitude]] = {}
+    last: list[Attitude] = []
     for attitude in attitudes:
-        placed.append(place_next(attitude, placed, text))
+        taken = alike.setdefault((attitude.target.text, *[m.text for m in attitude.source]), {})
+        placed.append(place_next(attitude, [*taken.values(), *last], text))
+        if span := span_of(placed[-1].target):
+            taken[span], last = placed[-1], placed[-1:]
     return placed
 
 

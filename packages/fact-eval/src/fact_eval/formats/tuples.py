@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 
 from fact_eval.formats.base import (
     END,
@@ -35,9 +36,10 @@ from fact_eval.words import Span, word_spans
 
 OPEN, COMMA, CLOSE, SEPARATOR = " (", ",", ")", ";"
 _PAIR_PROJECTIONS = ("author", "legacy-2017")
-_BOUNDARY = re.compile(r"((?<=\))(?:\s*;\s*|\s*,?\s*(?=\())|;\s*(?=\())")
+_BOUNDARY = re.compile(r"((?<=\))(?:\s*;\s*|\s*+,?\s*+(?=\())|;\s*(?=\())")
 _NAMED = re.compile(r"(?:source\s*=(?P<source>.*?),\s*)?target\s*=(?P<target>.*)", re.I | re.S)
 _MOST_BOUNDARIES_IN_ITEM = 8
+_MOST_COMMAS_IN_SOURCE = 64
 
 
 @dataclass(frozen=True)
@@ -139,7 +141,8 @@ class TupleFormat(Format):
                     yield source, match["target"].strip()
             return
         if projection not in _PAIR_PROJECTIONS:
-            commas = [comma.start() for comma in re.finditer(COMMA, body)]
+            found = islice(re.finditer(COMMA, body), _MOST_COMMAS_IN_SOURCE + 1)
+            commas = [comma.start() for comma in found]
             # The writer puts a space after its comma, and a number such as 1,200 has none.
             for comma in sorted(commas, key=lambda comma: body[comma + 1 : comma + 2] != " "):
                 source, target = body[:comma].strip(), body[comma + 1 :].strip()

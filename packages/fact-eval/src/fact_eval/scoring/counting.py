@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from fact_eval.labels import LABELS, NOT_A_HEAD, polarity_of
-from fact_eval.records import Record
 from fact_eval.scoring.items import UNLABELLED, Flags, Floats, Integers, Items, matched, row_keys
 from fact_eval.words import WORD
 
@@ -19,12 +18,12 @@ Counts = dict[str, Floats]
 class Counter:
     """Counts predictions against the gold of some sentences."""
 
-    def __init__(self, records: Sequence[Record], gold: Items) -> None:
-        self.gold, self.size = gold, len(records)
-        self.opinion = np.array([record.projection == "opinion" for record in records])
-        self.words = _Words([record.text for record in records])
+    def __init__(self, texts: Sequence[str], opinions: Sequence[bool], gold: Items) -> None:
+        self.gold, self.size = gold, len(texts)
+        self.opinion = np.array(opinions)
+        self.words = _Words(texts)
 
-    def count(self, predicted: Items, malformed: Floats) -> tuple[Counts, tuple[Flags, Flags]]:
+    def count(self, predicted: Items) -> tuple[Counts, tuple[Flags, Flags]]:
         """The counts, and which predicted rows are right as whole chains and as triplets."""
         both = self.gold, predicted
         authors = [items.chain == 0 for items in both]
@@ -48,7 +47,7 @@ class Counter:
         counts: Counts = {}
         for name, (rows, hits) in figures.items():
             counts |= self._counted(name, predicted, rows, hits)
-            counts[f"{name}.predicted"] += malformed
+            counts[f"{name}.predicted"] += predicted.malformed
         counts |= self._by_label(predicted, authors, whole)
         counts |= self._not_heads(predicted, authors) | self._scores(predicted, authors)
         return counts | self._kinds_of_value(predicted), (whole, triplet)
@@ -109,6 +108,7 @@ class Counter:
     def _kinds_of_value(self, predicted: Items) -> Counts:
         gold = self.gold
         return {
+            "malformed": predicted.malformed,
             "unlabelled.gold": self._sum(gold.sentence[gold.label == UNLABELLED]),
             "unlabelled.predicted": self._sum(predicted.sentence[predicted.label == UNLABELLED]),
             "with_label": self._sum(predicted.sentence[predicted.has_label]),

@@ -64,9 +64,13 @@ class Items:
     confidence: Floats
     has_score: Flags
     has_label: Flags
+    #: Not a column: each sentence's number of fragments that are no attitude.
+    malformed: Floats
 
 
-def items_of(groups: Sequence[Sequence[Attitude]], vocabulary: Vocabulary) -> Items:
+def items_of(
+    groups: Sequence[Sequence[Attitude]], vocabulary: Vocabulary, malformed: Sequence[int]
+) -> Items:
     """The attitudes of several sentences, one group each."""
     attitudes = list(chain.from_iterable(groups))
     targets = [attitude.target for attitude in attitudes]
@@ -86,7 +90,18 @@ def items_of(groups: Sequence[Sequence[Attitude]], vocabulary: Vocabulary) -> It
         confidence=_floats([attitude.confidence for attitude in attitudes]),
         has_score=~np.isnan(score),
         has_label=has_label,
+        malformed=np.array(malformed, dtype=float),
     )
+
+
+def concatenated(parts: Sequence[Items]) -> Items:
+    """Items of one vocabulary as one, with their sentences numbered on."""
+    columns = {
+        name: np.concatenate([vars(part)[name] for part in parts]) for name in vars(parts[0])
+    }
+    firsts = np.cumsum([0, *(len(part.malformed) for part in parts[:-1])])
+    columns["sentence"] += np.repeat(firsts, [len(part.sentence) for part in parts])
+    return Items(**columns)
 
 
 def _chains(attitudes: Sequence[Attitude], vocabulary: Vocabulary) -> tuple[Integers, Integers]:

@@ -1,6 +1,6 @@
 """A gold sentence beside its prediction, both as written and normalized."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from fact_eval.answers import is_settled, parse_output, settle
 from fact_eval.files.values import shown
+from fact_eval.formats import Parsed
 from fact_eval.formats.placing import place
 from fact_eval.inputs import Predictions
 from fact_eval.normalize import (
@@ -30,6 +31,8 @@ class Reading(Struct, frozen=True, gc=False):
 
     attitudes: tuple[Attitude, ...] = ()
     malformed: tuple[str, ...] = ()
+    #: Known to need no normalization.
+    in_place: bool = False
 
 
 class Repairs(NamedTuple):
@@ -136,45 +139,54 @@ def readings(
     record: Record, options: Options, gold: Record | None = None
 ) -> tuple[Reading, Reading, Repairs]:
     """A prediction as written, the same normalized, and what that changed."""
-    text, labels = record.text, 0
-    raw = mended = Reading(record.attitudes)
-    if needs_parsing(record):
-        raw, mended, labels = _parsed(record, options)
-    by_heads = gold.attitudes if gold and options.match == "contains-head" else None
-    if by_heads:
-        raw, mended = (
-            replace(r, attitudes=reduced_to_heads(r.attitudes, by_heads)) for r in (raw, mended)
-        )
-    if all_in_place(mended.attitudes, text):
-        return raw, mended, Repairs(labels=labels) if labels else NO_REPAIRS
-    raw, mended = _placed(raw, text), _placed(mended, text)
-    repaired = sum(needs_repair(mention, text) for mention in mentions_of(mended.attitudes))
-    attitudes = normalize_attitudes(mended.attitudes, text) if repaired else mended.attitudes
-    if by_heads and repaired:
-        attitudes = reduced_to_heads(attitudes, by_heads)
-    misplaced = sum(has_wrong_offsets(mention, text) for mention in mentions_of(attitudes))
-    return raw, Reading(attitudes, mended.malformed), Repairs(repaired, labels, misplaced)
+    text = record.text
+    heads = gold.attitudes if gold and options.match == "contains-head" else ()
+    if not needs_parsing(record):
+        raw = _prepared(record.attitudes, (), text, heads)
+        return raw, *_normalized(raw, text, heads)
+    strict, mended = _parsed(record, options)
+    raw = _prepared(strict.attitudes, strict.malformed, text, heads)
+    read = raw
+    if mended is not strict:
+        read = _prepared(mended.attitudes, mended.malformed, text, heads)
+    normalized, repairs = _normalized(read, text, heads)
+    if record.attitudes:  # normalized by the system itself, and with its confidences
+        own = _prepared(record.attitudes, normalized.malformed, text, heads)
+        normalized = _normalized(own, text, heads)[0]
+    return raw, normalized, repairs._replace(labels=mended.repairs)
 
 
-def _parsed(record: Record, options: Options) -> tuple[Reading, Reading, int]:
-    """A generated string read strictly, then with labels repaired, and how many were."""
+def _parsed(record: Record, options: Options) -> tuple[Parsed, Parsed]:
+    """A generated string read strictly, and with its labels repaired."""
     # A list of the author's pairs may name the author, or stray to other sources.
     projection = "author-triplets" if record.projection == "author" else record.projection
     written = record.output or "", record.text, record.format or "", projection
-    strict = mended = parse_output(*written, aliases=options.label_map)
-    if strict.malformed:
-        mended = parse_output(*written, aliases=options.label_map, repair=True)
-    raw = Reading(strict.attitudes, strict.malformed)
-    attitudes = mended.attitudes
-    if len(record.attitudes) == len(attitudes) and any(a.confidence for a in record.attitudes):
-        attitudes = tuple(
-            replace(parsed, confidence=given.confidence)
-            for parsed, given in zip(attitudes, record.attitudes, strict=True)
-        )
-    return raw, Reading(attitudes, mended.malformed), mended.repairs
+    strict = parse_output(*written, aliases=options.label_map)
+    if not strict.malformed:
+        return strict, strict
+    return strict, parse_output(*written, aliases=options.label_map, repair=True)
 
 
-def _placed(reading: Reading, text: str) -> Reading:
-    kept = [attitude for attitude in reading.attitudes if not has_empty_mention(attitude)]
-    empty = ("an empty mention",) * (len(reading.attitudes) - len(kept))
-    return Reading(tuple(place(kept, text)), reading.malformed + empty)
+def _normalized(reading: Reading, text: str, heads: Sequence[Attitude]) -> tuple[Reading, Repairs]:
+    if reading.in_place:
+        return reading, NO_REPAIRS
+    attitudes = reading.attitudes
+    if repaired := sum(needs_repair(mention, text) for mention in mentions_of(attitudes)):
+        attitudes = normalize_attitudes(attitudes, text)
+        attitudes = reduced_to_heads(attitudes, heads) if heads else attitudes
+    misplaced = sum(has_wrong_offsets(mention, text) for mention in mentions_of(attitudes))
+    return Reading(attitudes, reading.malformed), Repairs(repaired, misplaced=misplaced)
+
+
+def _prepared(
+    attitudes: Sequence[Attitude], malformed: Sequence[str], text: str, heads: Sequence[Attitude]
+) -> Reading:
+    """A reading with offsets, with no empty mention, and with phrases cut down to `heads`."""
+    if heads:
+        attitudes = reduced_to_heads(attitudes, heads)
+    if all_in_place(attitudes, text):
+        return Reading(tuple(attitudes), tuple(malformed), in_place=True)
+    kept = [attitude for attitude in attitudes if not has_empty_mention(attitude)]
+    empty = ["an empty mention"] * (len(attitudes) - len(kept))
+    placed = tuple(place(kept, text))
+    return Reading(placed, (*malformed, *empty), all_in_place(placed, text))

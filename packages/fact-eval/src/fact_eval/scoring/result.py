@@ -51,7 +51,7 @@ def result_of(tally: Tally) -> dict[str, Any]:
             "sentences": len(tally.ids),
             "gold": int(tally.total("full.gold")),
             "predicted": int(tally.total("full.predicted") - tally.total("malformed")),
-            "missing": tally.missing,
+            "missing": len(tally.missing),
             "repaired_mentions": tally.repairs.mentions,
             "repaired_labels": tally.repairs.labels,
             "misplaced": tally.repairs.misplaced,

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,11 +15,13 @@ from fact_eval.records import AUTHOR_PROJECTIONS, Record
 from fact_eval.scoring.calibration import confidence_rows
 from fact_eval.scoring.counting import Counter, Counts
 from fact_eval.scoring.digest import digest
-from fact_eval.scoring.items import Floats, Integers, Vocabulary, items_of
+from fact_eval.scoring.items import Floats, Integers, Items, Vocabulary, concatenated, items_of
 from fact_eval.scoring.joining import listed
 from fact_eval.scoring.pairs import NO_REPAIRS, Pair, Repairs, needs_parsing
 
-_SENTENCES_AT_ONCE = 1000
+#: Records become numbers a few at a time, while they are in the processor's cache. Arrays are
+#: quick only when long, so many such batches are counted together.
+_SENTENCES_IN_BATCH, _BATCHES_AT_ONCE = 64, 32
 _COVERS = {
     "chains": {"author", "sources", "chains", "labels"},
     "source-target": {"sources", "labels"},
@@ -41,7 +44,8 @@ class Tally:
     projections: set[str] = field(default_factory=set)
     formats: set[str] = field(default_factory=set)
     repairs: Repairs = NO_REPAIRS
-    missing: int = 0
+    #: Gold sentences that needed a prediction and have none.
+    missing: list[Record] = field(default_factory=list)
     gold_digest: int = 0
     exhaustive: bool = True
     gold_heads: bool = False
@@ -65,16 +69,26 @@ class Tally:
         return covers
 
 
+class _Batch(NamedTuple):
+    texts: list[str]
+    opinions: list[bool]
+    gold: Items
+    normalized: Items
+    raw: Items
+
+
 def tally_pairs(pairs: Iterable[Pair], options: Options) -> Tally:
-    """Count a stream of pairs, a thousand at a time."""
+    """Count a stream of pairs, keeping none of them."""
     tally = Tally(options, gold_heads=options.gold_heads)
-    absent: list[Record] = []
     chunks: list[tuple[Counts, Counts]] = []
     stream = iter(pairs)
-    while chunk := list(islice(stream, _SENTENCES_AT_ONCE)):
-        _describe(tally, chunk)
-        absent += [pair.gold for pair in chunk if pair.predicted is None]
-        chunks.append(_count(tally, chunk))
+    groups = iter(lambda: list(islice(stream, _SENTENCES_IN_BATCH)), [])
+    while True:
+        vocabulary = Vocabulary(options.match)
+        batches = [_batch(tally, group, vocabulary) for group in islice(groups, _BATCHES_AT_ONCE)]
+        if not batches:
+            break
+        chunks.append(_count(tally, batches))
     if not chunks:
         raise FactError("the gold data has no sentences; give a file with some")
     order = np.array(sorted(range(len(tally.ids)), key=tally.ids.__getitem__))
@@ -82,8 +96,8 @@ def tally_pairs(pairs: Iterable[Pair], options: Options) -> Tally:
     tally.counts = tally.raw_counts = _joined([counts for counts, _ in chunks], order)
     if any(raw is not counts for counts, raw in chunks):
         tally.raw_counts = _joined([raw for _, raw in chunks], order)
-    tally.gold_heads = tally.gold_heads or _seems_given_heads(tally, bool(absent))
-    _account_for(absent, tally)
+    tally.gold_heads = tally.gold_heads or _seems_given_heads(tally)
+    _check_missing(tally)
     _check_comparable(tally)
     return tally
 
@@ -92,6 +106,7 @@ def _describe(tally: Tally, pairs: Sequence[Pair]) -> None:
     gold = [pair.gold for pair in pairs]
     answered = [(pair.gold, pair.predicted) for pair in pairs if pair.predicted is not None]
     flagged = [record.extra for _, record in answered if record.extra]
+    tally.missing += [pair.gold for pair in pairs if pair.predicted is None]
     tally.ids += [record.id for record in gold]
     tally.documents += [record.document for record in gold]
     tally.exhaustive &= all(record.exhaustive for record in gold)
@@ -107,29 +122,40 @@ def _describe(tally: Tally, pairs: Sequence[Pair]) -> None:
         raise FactError(f"unknown projection {shown(projection)}; use {', '.join(_COVERS)}")
 
 
-def _count(tally: Tally, pairs: Sequence[Pair]) -> tuple[Counts, Counts]:
-    """The counts after normalization, and before it."""
-    vocabulary, records = Vocabulary(tally.options.match), [pair.gold for pair in pairs]
-    gold = items_of([record.attitudes for record in records], vocabulary)
-    counter = Counter(records, gold)
+def _batch(tally: Tally, pairs: Sequence[Pair], vocabulary: Vocabulary) -> _Batch:
+    _describe(tally, pairs)
+    records = [pair.gold for pair in pairs]
     tally.gold_digest += digest(records)
-    results = []
     readings = [[pair.normalized for pair in pairs], [pair.raw for pair in pairs]]
-    for reading in readings[: 1 if readings[0] == readings[1] else 2]:
-        items = items_of([each.attitudes for each in reading], vocabulary)
-        malformed = np.array([len(each.malformed) for each in reading], dtype=float)
-        counts, hits = counter.count(items, malformed)
-        results.append(counts | {"malformed": malformed})
-        if len(results) == 1:
-            tally.confidences.append(confidence_rows(items, hits))
-    return results[0], results[-1]
+    predicted = [
+        items_of([r.attitudes for r in each], vocabulary, [len(r.malformed) for r in each])
+        for each in readings[: 1 if readings[0] == readings[1] else 2]
+    ]
+    return _Batch(
+        [record.text for record in records],
+        [record.projection == "opinion" for record in records],
+        items_of([record.attitudes for record in records], vocabulary, [0] * len(records)),
+        predicted[0],
+        predicted[-1],
+    )
+
+
+def _count(tally: Tally, batches: Sequence[_Batch]) -> tuple[Counts, Counts]:
+    """The counts after normalization, and before it."""
+    texts, opinions, gold, normalized, raw = zip(*batches, strict=True)
+    counter = Counter(list(chain(*texts)), list(chain(*opinions)), concatenated(gold))
+    items = concatenated(normalized)
+    counts, hits = counter.count(items)
+    tally.confidences.append(confidence_rows(items, hits))
+    unchanged = all(batch.raw is batch.normalized for batch in batches)
+    return counts, counts if unchanged else counter.count(concatenated(raw))[0]
 
 
 def _joined(chunks: list[Counts], order: Integers) -> Counts:
     return {name: np.concatenate([c[name] for c in chunks])[order] for name in chunks[0]}
 
 
-def _seems_given_heads(tally: Tally, skips_sentences: bool) -> bool:
+def _seems_given_heads(tally: Tally) -> bool:
     """Whether a system that does not say so was handed the targets.
 
     It has exactly gold's, and is a regression, or was never shown a sentence without targets, or
@@ -141,19 +167,22 @@ def _seems_given_heads(tally: Tally, skips_sentences: bool) -> bool:
     if not tally.total("score.n") == tally.total("author.predicted") == targets:
         return False
     scored = tally.total("with_score") == tally.total("full.predicted")
-    return not tally.exhaustive or (scored and (skips_sentences or not tally.total("with_label")))
+    return not tally.exhaustive or (
+        scored and (bool(tally.missing) or not tally.total("with_label"))
+    )
 
 
-def _account_for(absent: list[Record], tally: Tally) -> None:
+def _check_missing(tally: Tally) -> None:
     if tally.gold_heads:
         sources = "sources" in tally.covers
-        absent = [r for r in absent if any(sources or not a.source for a in r.attitudes)]
-    if absent and tally.options.missing == "error":
+        tally.missing = [
+            r for r in tally.missing if any(sources or not a.source for a in r.attitudes)
+        ]
+    if tally.missing and tally.options.missing == "error":
         raise FactError(
-            f"no prediction for the gold sentence {listed(absent)}; "
+            f"no prediction for the gold sentence {listed(tally.missing)}; "
             "add it, or score it as no output with --missing empty"
         )
-    tally.missing = len(absent)
 
 
 def _check_comparable(tally: Tally) -> None:
