@@ -172,3 +172,8 @@ def test_tokenized_text_reads_as_it_was_written():
     assert (
         model_text("`` Wu 's yard ( $ 5 ) did n't sell . ''") == "\" Wu's yard ($5) didn't sell. \""
     )
+
+
+def test_a_listed_fragment_is_a_false_positive_without_its_output():
+    predicted = Record("1", TOY[0].text, TOY[0].attitudes, extra={"malformed": ["(sold, tr"]})
+    assert score(TOY[:1], [predicted])["full"]["precision"] == 0.5

@@ -26,7 +26,8 @@ def append(release, table, row):
 
 
 def label_row(sentence=2, event="e900", ids="s0", text="looms", sources="AUTHOR", label="CT+"):
-    return f"{DOC}|||{sentence}|||'f9'|||'{event}'|||'ei9'|||'{ids}'|||'{text}'|||'{sources}'|||'{label}'"  # noqa: E501
+    fields = ("f9", event, "ei9", ids, text, sources, label)
+    return "|||".join([DOC, str(sentence), *(f"'{field}'" for field in fields)])
 
 
 def as_exported(attitude):

@@ -1,15 +1,8 @@
 """`fact annotate`: who believes what in a text, for a person to read."""
 
-from __future__ import annotations
-
-import os
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
-
-if TYPE_CHECKING:
-    from fact_eval.records import Record
 
 
 @click.command()
@@ -49,7 +42,7 @@ def annotate(
     The view goes to the terminal unless a FILE is named; a FILE of - is standard output.
     Pronoun sources are not resolved: `she` is shown as written.
     """
-    from fact_eval.views import PRONOUN_NOTE
+    from fact_eval.views import PRONOUN_NOTE, write_views
     from fact_train.commands import show_progress
     from fact_train.prediction import Job, Tally, iter_predictions
     from fact_train.prediction.output import check_free
@@ -59,7 +52,7 @@ def annotate(
     show_progress()
     job, tally = Job(run, inputs, task=task or _fullest_task(run), **settings), Tally()
     check_free([html, sheet, lines], job, overwrite)
-    _show(iter_predictions(job, tally), html, sheet, lines)
+    write_views(iter_predictions(job, tally), html, sheet, lines)
     click.echo(f"{tally} {PRONOUN_NOTE}", err=True)
     if tally.refused:
         raise click.ClickException("the refused sentences, named above, are missing from the view")
@@ -71,24 +64,3 @@ def _fullest_task(run: str) -> str | None:
 
     opened = Run.open(run)
     return "all" if opened.joinable_tasks and opened.tasks[0].projection != "chains" else None
-
-
-def _show(
-    records: Iterable[Record], html: str | None, sheet: str | None, lines: str | None
-) -> None:
-    from fact_eval import views
-    from fact_eval.files import atomic_writer, write_records
-
-    if not (html or sheet or lines):
-        for record in records:
-            click.echo(views.terminal_view(record, color=not os.environ.get("NO_COLOR")) + "\n")
-    if sum(map(bool, (html, sheet, lines))) > 1:
-        records = list(records)
-    if lines:
-        write_records(records, lines)
-    if sheet:
-        with atomic_writer(sheet) as stream:
-            views.write_annotation_csv(records, stream)
-    if html:
-        with atomic_writer(html) as stream:
-            stream.write(views.annotation_page(records))

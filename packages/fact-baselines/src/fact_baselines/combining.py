@@ -38,8 +38,7 @@ def combine(
 
 
 def _read(path: str | Path) -> list[Record]:
-    records, _ = predicted_records(path, Options())
-    return list(records)
+    return list(predicted_records(path, Options()).records)
 
 
 def _saved(run: Run, split: str) -> list[Record]:

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Literal
 
 import torch
-from msgspec.structs import replace
 
 from fact_eval.problems import FactError, unknown_name
 from fact_eval.records import MAX_SENTENCE_CHARACTERS, Record
 from fact_train.harness.device import explaining_memory, keep_freed_memory, pick_device, pick_dtype
 from fact_train.harness.family import Family, PredictOptions, Refused, Task, family_type
 from fact_train.harness.int8 import quantize_layers
+from fact_train.harness.predictions import as_prediction
 from fact_train.harness.run import Run
 
 # Sentences are sorted by length within a window, which also bounds the memory in use.
@@ -123,8 +123,11 @@ def _joined(results: Sequence[Record | Refused]) -> Record | Refused:
     records = [result for result in results if isinstance(result, Record)]
     if len(results) == 1 or len(records) < len(results):
         return next((result for result in results if isinstance(result, Refused)), results[0])
-    attitudes = tuple(attitude for record in records for attitude in record.attitudes)
-    extra = {key: value for key, value in records[0].extra.items() if key != "decoding"}
-    return replace(
-        records[0], attitudes=attitudes, projection="chains", output=None, format=None, extra=extra
+    return as_prediction(
+        records[0],
+        [attitude for record in records for attitude in record.attitudes],
+        "chains",
+        gold_heads=records[0].extra.get("gold_heads"),
+        truncated=any(record.extra.get("truncated") for record in records),
+        malformed=[part for record in records for part in record.extra.get("malformed", ())],
     )

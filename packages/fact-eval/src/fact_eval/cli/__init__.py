@@ -200,21 +200,12 @@ def view(records: str, html: str | None, sheet: str | None, **options: Any) -> N
     """Show who believes what in gold or predictions."""
     from fact_eval import views
     from fact_eval.conversion import load
-    from fact_eval.files import atomic_writer
 
     for output in (html, sheet):
         check_not_input(output, [records, options["gold"]])
+    views.write_views(load(records, **options), html, sheet)
     if not (html or sheet):
-        for record in load(records, **options):
-            click.echo(views.terminal_view(record, color=not os.environ.get("NO_COLOR")) + "\n")
         click.echo(views.PRONOUN_NOTE, err=True)
-        return
-    sentences = list(load(records, **options))
-    if html:
-        _write_page(views.annotation_page(sentences), html)
-    if sheet:
-        with atomic_writer(sheet) as stream:
-            views.write_annotation_csv(sentences, stream)
 
 
 def _write_page(page: str, path: str) -> None:

@@ -1,5 +1,7 @@
 """Output formats: attitudes as the strings that a generative model writes."""
 
+from typing import Literal, get_args
+
 from fact_eval.formats.base import Format, Parsed, Piece, Shape, Step
 from fact_eval.formats.chain import ChainFormat
 from fact_eval.formats.inline import InlineFormat
@@ -7,16 +9,17 @@ from fact_eval.formats.spelling import CHAIN_WORDS, PAPER_WORDS, POLARITY_WORDS,
 from fact_eval.formats.tuples import TupleFormat
 from fact_eval.problems import unknown_name
 
-__all__ = ["FORMATS", "Format", "Parsed", "Piece", "Shape", "Step", "get_format"]
+__all__ = ["FORMATS", "Format", "FormatName", "Parsed", "Piece", "Shape", "Step", "get_format"]
 
-FORMATS = (
+FormatName = Literal[
     "chain",
     "tuple",
     "attribute-value",
     "attribute-value-polarity",
     "inline",
     "inline-polarity",
-)
+]
+FORMATS: tuple[str, ...] = get_args(FormatName)
 
 
 def get_format(name: str, raw_labels: bool = False) -> Format:

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from fact_eval.formats.spelling import LabelReader, Spelling
 from fact_eval.labels import label_of_score
 from fact_eval.problems import FactError
@@ -28,7 +30,7 @@ class Piece(NamedTuple):
     is_label: bool = False
 
 
-class Step(NamedTuple):
+class Step(Struct, frozen=True, gc=False):
     """One choice in a grammar: write `piece`, then choose from `then()`, or stop if it is None.
 
     A step may settle which `mention` was meant, or complete an `attitude`. Its piece may be empty.

@@ -47,9 +47,11 @@ class ChainGrammar:
         return 1 if self.projection == "source-target" else MAX_CHAIN_DEPTH
 
     @cached_property
-    def spelled_words(self) -> list[tuple[list[str], list[Span]]]:
+    def spelled_words(self) -> list[tuple[str, Sequence[str], list[Span]]]:
+        """Each distinct word's first piece, its other pieces, and its places."""
         text, groups = self.sentence.text, self.sentence.word_groups.values()
-        return [(spell(text[slice(*spans[0])]), spans) for spans in groups]
+        spelled = [(spell(text[slice(*spans[0])]), spans) for spans in groups]
+        return [(pieces[0], pieces[1:], spans) for pieces, spans in spelled]
 
     def next_target(self, previous: Span, number: int) -> Sequence[Step]:
         """The ways to name a target that lies after `previous`."""
@@ -80,8 +82,11 @@ class ChainGrammar:
     def mentions(self, after: Span, named: Named) -> list[Step]:
         """The first pieces of every mention that has a place after `after`."""
         steps = [
-            Step(pieces[0], partial(forced, pieces[1:], partial(named, spans)))
-            for pieces, spans in self.spelled_words
+            Step(
+                first,
+                partial(forced, rest, partial(named, spans)) if rest else partial(named, spans),
+            )
+            for first, rest, spans in self.spelled_words
             if spans[-1] > after
         ]
         if self.shape.phrases and self.has_phrase(after):

@@ -14,7 +14,6 @@ NUMBER = re.compile(r"[0-9]+")
 _RESERVED = {COMMA, UP, QUOTE, AT, *UNPLACED_SOURCES}
 
 
-@lru_cache(maxsize=1 << 16)
 def is_bare(mention: str) -> bool:
     """Whether a mention is one word that cannot be taken for a label, number or delimiter."""
     return bool(
@@ -30,11 +29,12 @@ def escape(text: str) -> str:
     return text.replace(QUOTE, QUOTE * 2)
 
 
-def spell(mention: str) -> list[str]:
+@lru_cache(maxsize=1 << 16)
+def spell(mention: str) -> tuple[str, ...]:
     """The pieces of a mention's words."""
     if is_bare(mention):
-        return [f" {mention}"]
-    return [f" {QUOTE}", *map(escape, split_words(mention)), QUOTE]
+        return (f" {mention}",)
+    return f" {QUOTE}", *map(escape, split_words(mention)), QUOTE
 
 
 class Sentence:
@@ -66,11 +66,11 @@ class Sentence:
         return [span for span in spans if self._signature(self.text[slice(*span)]) == signature]
 
 
-def name(mention: Mention, order: Sequence[Span]) -> list[str]:
+def name(mention: Mention, order: Sequence[Span]) -> Sequence[str]:
     """A mention's pieces, with what it takes to tell it from the others in `order`."""
     if mention.start is None:
         return [f" {mention.text}"] if mention.text in UNPLACED_SOURCES else spell(mention.text)
     if (mention.start, mention.end) not in order:  # it starts or ends inside a word
         return [*spell(mention.text), f" {AT}{mention.start}"]
     rank = order.index((mention.start, mention.end)) + 1
-    return spell(mention.text) + ([f" {rank}"] if rank > 1 else [])
+    return [*spell(mention.text), f" {rank}"] if rank > 1 else spell(mention.text)

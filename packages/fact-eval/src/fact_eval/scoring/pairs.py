@@ -142,7 +142,7 @@ def readings(
     text = record.text
     heads = gold.attitudes if gold and options.match == "contains-head" else ()
     if not needs_parsing(record):
-        raw = _prepared(record.attitudes, (), text, heads)
+        raw = _prepared(record.attitudes, _listed_fragments(record), text, heads)
         return raw, *_normalized(raw, text, heads)
     strict, mended = _parsed(record, options)
     raw = _prepared(strict.attitudes, strict.malformed, text, heads)
@@ -154,6 +154,12 @@ def readings(
         own = _prepared(record.attitudes, normalized.malformed, text, heads)
         normalized = _normalized(own, text, heads)[0]
     return raw, normalized, repairs._replace(labels=mended.repairs)
+
+
+def _listed_fragments(record: Record) -> Sequence[str]:
+    """What a system that parsed its own output could not read."""
+    listed = record.extra.get("malformed")
+    return list(map(str, listed)) if isinstance(listed, list) else ()
 
 
 def _parsed(record: Record, options: Options) -> tuple[Parsed, Parsed]:

@@ -5,6 +5,7 @@ from fact_eval.views.comparisons import comparison_page
 from fact_eval.views.page import Page
 from fact_eval.views.segments import PRONOUN_NOTE
 from fact_eval.views.terminal import terminal_view, write_annotation_csv
+from fact_eval.views.writing import write_views
 
 __all__ = [
     "PRONOUN_NOTE",
@@ -13,4 +14,5 @@ __all__ = [
     "comparison_page",
     "terminal_view",
     "write_annotation_csv",
+    "write_views",
 ]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from fact_eval.formats import FormatName
 from fact_train.harness.config import Positive, Share, TrainConfig, setting
 
 
@@ -15,15 +16,9 @@ class GenerativeConfig(TrainConfig):
     model: str = setting("google/flan-t5-base", "A T5, Flan-T5 or mT5 model, by name or folder.")
     learning_rate: Positive = setting(1e-3, "The peak rate of AdamW; it decays linearly to 0.")
     warmup: Share = setting(0.05, "The share of the updates over which the rate rises.")
-    format: Literal[
-        "auto",
-        "chain",
-        "tuple",
-        "attribute-value",
-        "attribute-value-polarity",
-        "inline",
-        "inline-polarity",
-    ] = setting("auto", "The output format. `auto` is chain, or the paper's under its protocol.")
+    format: Literal["auto", FormatName] = setting(
+        "auto", "The output format. `auto` is chain, or the paper's under its protocol."
+    )
     labels: Literal["words", "raw"] = setting("words", "Write `true`, or the label itself: CT+.")
     decoding: Literal["auto", "grounded", "free"] = setting(
         "auto", "`auto` is grounded, or free with normalization under the paper's protocol."

@@ -108,7 +108,8 @@ class GenerativeFamily:
         whole = record.exhaustive or self.config.protocol == "paper" or task.projection == "opinion"
         if not (whole or record.attitudes):
             return None
-        outputs, labels = [], []
+        outputs: list[int] = []
+        labels: list[int] = []
         for piece in prompt.writer.pieces(record, self.vocabulary.piece):
             ids = self.vocabulary.piece(piece.text)
             outputs += ids
@@ -174,7 +175,12 @@ class GenerativeFamily:
         attitudes = normalize_attitudes(parsed.attitudes, record.text)
         cut = ids[-1] != self.vocabulary.end
         predicted = as_prediction(
-            record, attitudes, task.projection, decoding="free", truncated=cut
+            record,
+            attitudes,
+            task.projection,
+            decoding="free",
+            truncated=cut,
+            malformed=list(parsed.malformed),
         )
         return replace(predicted, output=output, format=writer.name)
 

@@ -31,5 +31,5 @@ class _CrossEntropy(torch.autograd.Function):
 
 def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
     """The mean loss of [tokens, vocabulary] logits, over the labels that are not `IGNORED`."""
-    loss: Tensor = _CrossEntropy.apply(logits, labels)
+    loss: Tensor = _CrossEntropy.apply(logits, labels)  # type: ignore[no-untyped-call]
     return loss

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import count
 from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
@@ -83,7 +84,7 @@ def grounded_search(
                 scores[fed] = yield from _expected_score(labels, allowed, logits, fed)
         best = max(logits)
         written.append(allowed[logits.index(best)])
-        log_probabilities.append(-math.log(sum(math.exp(logit - best) for logit in logits)))
+        log_probabilities.append(-math.log(sum([math.exp(logit - best) for logit in logits])))
         if written[-1] == vocabulary.end:
             return Grounded(
                 _attitudes(options[vocabulary.end][0][3], log_probabilities, scores), True
@@ -140,12 +141,11 @@ def _expected_score(
     weights = [math.exp(logit - max(branch_logits)) for logit in branch_logits]
     total = 0.0
     for weight, branch in zip(weights, branches.values(), strict=True):
-        columns = enumerate(zip(*(ids for _, ids, _, _ in branch), strict=False))
-        fork = next((index for index, column in columns if len(set(column)) > 1), None)
-        if fork is None:
+        if len(branch) == 1:
             attitude = branch[0][0].attitude
             value = (attitude and score_of_label(attitude.label or "")) or 0.0
         else:  # as `possibly true` and `possibly false` do, they part only later
+            fork = next(at for at in count(depth) if len({ids[at] for _, ids, _, _ in branch}) > 1)
             tokens = list(dict.fromkeys(ids[fork] for _, ids, _, _ in branch))
             later = yield Query(position, branch[0][1][:fork], tokens)
             value = yield from _expected_score(branch, tokens, later, position, fork)

@@ -50,7 +50,7 @@ class T5:
 
     def heads(self, states: Tensor) -> Tensor:
         """[rows, tokens, heads * size] as [rows, heads, tokens, size]."""
-        return states.unflatten(-1, (self.model.config.num_heads, -1)).transpose(1, 2)
+        return torch.unflatten(states, -1, (self.model.config.num_heads, -1)).transpose(1, 2)
 
     def attention(
         self, module: Any, states: Tensor, bias: Tensor, memory: Tensor | None = None
@@ -63,8 +63,10 @@ class T5:
     def feed_forward(self, layer: Any, states: Tensor) -> Tensor:
         dense, normed = layer.DenseReluDense, self.norm(layer.layer_norm, states)
         activate = dense.act
-        if self.model.config.dense_act_fn == "gelu_new":  # the same function, in one kernel
-            activate = partial(functional.gelu, approximate="tanh")
+        if self.model.config.dense_act_fn == "gelu_new":
+            # The exact GELU is far faster on a CPU, and within bf16's rounding of T5's tanh form.
+            exact = normed.is_cpu and normed.dtype == torch.bfloat16
+            activate = partial(functional.gelu, approximate="none" if exact else "tanh")
         if self.model.config.is_gated_act:
             hidden = activate(dense.wi_0(normed)) * dense.wi_1(normed)
         else:

@@ -3,12 +3,14 @@
 import torch
 from torch import Tensor, nn
 
+# One short of int8's range, so that a product that bf16 rounds up still fits.
+_LARGEST = 126
+
 
 def _quantize(rows: Tensor) -> tuple[Tensor, Tensor]:
-    """Each row in int8, and the step that brings it back."""
-    rows = rows.float()
-    steps = rows.abs().amax(-1, keepdim=True).clamp_(min=1e-12).div_(127)
-    return (rows / steps).round_().to(torch.int8), steps
+    """Each row in int8, and the factor that it was scaled up by."""
+    factors = _LARGEST / rows.abs().amax(-1, keepdim=True).clamp_(min=1e-12)
+    return (rows * factors).round_().to(torch.int8), factors
 
 
 class Int8Linear(nn.Module):
@@ -19,17 +21,19 @@ class Int8Linear(nn.Module):
 
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()
-        weight, steps = _quantize(linear.weight.detach())
-        self.register_buffer("weight", weight.t())
-        self.register_buffer("steps", steps.t())
+        weight, factors = _quantize(linear.weight.detach())
+        self.register_buffer("weight", weight.T)
+        self.register_buffer("steps", 1 / factors.T)
         self.bias = linear.bias
 
     def forward(self, states: Tensor) -> Tensor:
-        tokens, steps = _quantize(states.flatten(0, -2))
-        product = torch._int_mm(tokens, self.weight).to(states.dtype)
-        product = product.mul_(self.steps).mul_(steps.to(states.dtype))
+        # Queries, keys and values share one input, so its int8 form is kept on it.
+        if "int8" not in vars(states):
+            vars(states)["int8"] = _quantize(states.flatten(0, -2))
+        tokens, factors = vars(states)["int8"]
+        product = torch._int_mm(tokens, self.weight).to(states.dtype).mul_(self.steps).div_(factors)
         product = product if self.bias is None else product.add_(self.bias)
-        return product.unflatten(0, states.shape[:-1])
+        return product.view(*states.shape[:-1], -1)
 
 
 def quantize_layers(module: nn.Module, in_stack: bool = False) -> None:

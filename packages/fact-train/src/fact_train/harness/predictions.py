@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from fact_eval.records import Attitude, Record
 
 # What an earlier prediction says of itself is untrue of a new one.
-_NOTES = ("decoding", "gold_heads", "polarity_only", "truncated")
+_NOTES = ("decoding", "gold_heads", "malformed", "polarity_only", "truncated")
 
 
 def as_prediction(
-    record: Record, attitudes: Iterable[Attitude], projection: str, **notes: bool | str
+    record: Record, attitudes: Iterable[Attitude], projection: str, **notes: object
 ) -> Record:
     """`record` with predicted attitudes, and the notes that hold. Its other fields pass through."""
     extra = {key: value for key, value in record.extra.items() if key not in _NOTES}

@@ -31,7 +31,7 @@ def epoch_order(stage: Stage, seed: int, epoch: int) -> list[Any]:
     drawn = []
     for examples, weight in zip(stage.examples, stage.weights, strict=True):
         picks = np.resize(generator.permutation(len(examples)), round(weight * len(examples)))
-        drawn += [examples[index] for index in picks]
+        drawn += [examples[index] for index in picks.tolist()]
     return [drawn[index] for index in generator.permutation(len(drawn))]
 
 

@@ -17,8 +17,8 @@ from typing import Any
 import msgspec
 import pytorch_lightning as pl
 import torch
+from lightning_fabric.plugins.environments import LightningEnvironment
 from pytorch_lightning.loggers import CSVLogger, Logger, TensorBoardLogger
-from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.utilities import rank_zero_only
 from safetensors import SafetensorError
 
@@ -57,7 +57,7 @@ _LESS_MEMORY = "Lower --batch-size and raise --accumulate, or add --checkpointin
 def train(config: TrainConfig, out: Path, resume: bool, overwrite: bool) -> None:
     """Train into `out`. Under DDP every process runs this, and only the first writes."""
     workspace = Workspace(out)
-    writes = not config.distributed or rank_zero_only.rank == 0
+    writes = not config.distributed or getattr(rank_zero_only, "rank", 0) == 0
     with ExitStack() as stack:
         if writes:
             stack.enter_context(workspace.claimed(resume, overwrite))
