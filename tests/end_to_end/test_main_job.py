@@ -31,8 +31,9 @@ def test_factbank_goes_from_its_release_to_scores(tiny_t5_model, tmp_path, monke
     )
 
 
-def test_the_demo_trains_once_and_then_reuses_its_run(tiny_t5_model, tmp_path):
-    arguments = "demo", "--model", tiny_t5_model, "--max-train", 16, "--out", tmp_path / "demo"
+def test_the_demo_trains_once_and_then_reuses_its_run(memorized_run, tmp_path):
+    model = memorized_run / "model"  # unlike random weights, it ends its outputs
+    arguments = "demo", "--model", model, "--max-train", 16, "--out", tmp_path / "demo"
     first, second = fact(*arguments), fact(*arguments)
     assert "minutes" in first.stderr and "epoch 1" in first.stderr
     assert "Reusing" in second.stderr and "epoch" not in second.stderr

@@ -141,6 +141,23 @@ def test_a_run_is_replaced_only_when_asked_and_only_by_a_whole_one(quick, tmp_pa
     assert (tmp_path / "notes.txt").read_text() == "mine"
 
 
+def test_files_that_are_not_a_runs_are_never_replaced(quick, tmp_path):
+    (tmp_path / "logs").mkdir()
+    with pytest.raises(FactError, match="is no run, but holds logs"):
+        fit(quick, tmp_path, overwrite=True)
+    assert [path.name for path in tmp_path.iterdir()] == ["logs"]
+
+
+def test_too_little_gpu_memory_says_what_to_change(quick, tmp_path, monkeypatch):
+    def exhausted(*arguments):
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    monkeypatch.setattr(GenerativeFamily, "loss", exhausted)
+    with pytest.raises(FactError, match="Lower --batch-size and raise --accumulate"):
+        fit(quick, tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
 def test_two_runs_cannot_share_a_folder(quick, tmp_path):
     with (
         Workspace(tmp_path).claimed(False, False),

@@ -33,6 +33,6 @@ def _card(record: Record) -> Card:
 
 
 def _view(attitude: Attitude) -> str:
-    score = "" if attitude.score is None else f" <i>{attitude.score:+.1f}</i>"
+    score = "" if attitude.score is None else f" <i>{attitude.score:+z.1f}</i>"
     sure = "" if attitude.confidence is None else f" <i>{attitude.confidence:.0%}</i>"
     return f"<span>{escape(attitude.target.text)} {chip(label_of(attitude))}{score}{sure}</span> "

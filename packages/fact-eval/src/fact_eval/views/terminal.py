@@ -43,7 +43,7 @@ def terminal_view(record: Record, color: bool = True) -> str:
 def _verdict(attitude: Attitude) -> str:
     label = label_of(attitude)
     details = [
-        *([f"score {attitude.score:+.1f}"] if attitude.score is not None else []),
+        *([f"score {attitude.score:+z.1f}"] if attitude.score is not None else []),
         *([f"{attitude.confidence:.0%} confident"] if attitude.confidence is not None else []),
     ]
     verdict = click.style(f"{label:<3} {MEANINGS[label]}", _COLOURS[label]) if label else ""

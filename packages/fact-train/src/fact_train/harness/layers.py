@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 
 def dropout(values: Tensor, rate: float, training: bool) -> Tensor:
@@ -19,7 +20,7 @@ def dropout(values: Tensor, rate: float, training: bool) -> Tensor:
 
 
 def mask_bias(allowed: Tensor, dtype: torch.dtype) -> Tensor:
-    """A boolean attention mask as a bias. It is finite, so that a row of padding gives no NaN."""
+    """A boolean attention mask as a bias."""
     bias = torch.zeros(allowed.shape, dtype=dtype, device=allowed.device)
     return bias.masked_fill_(~allowed, -1e9)
 
@@ -29,9 +30,11 @@ def attend(
 ) -> Tensor:
     """Attention over [rows, heads, tokens, size], with dropout at `rate` on its weights."""
     if query.device.type != "cpu":
-        return functional.scaled_dot_product_attention(
-            query, key, value, bias.to(query.dtype), dropout_p=rate, scale=scale
-        )
+        # cuDNN's kernel plans anew for every shape, which costs more than it saves.
+        with sdpa_kernel([SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):
+            return functional.scaled_dot_product_attention(
+                query, key, value, bias.to(query.dtype), dropout_p=rate, scale=scale
+            )
     # torch's CPU kernel has no dropout and no gradient for a bias, and is slow on short rows.
     scores = torch.add(bias.to(query.dtype), query @ key.transpose(-1, -2), alpha=scale)
     return dropout(scores.softmax(-1), rate, training=True) @ value

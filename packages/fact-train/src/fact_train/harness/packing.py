@@ -81,8 +81,12 @@ def _pack_into(
 
 
 def same_segment(queries: Tensor, keys: Tensor) -> Tensor:
-    """The attention mask [rows, 1, queries, keys] that keeps packed sequences apart."""
-    return (queries[:, :, None] == keys[:, None, :])[:, None]
+    """The attention mask [rows, 1, queries, keys] that keeps packed sequences apart.
+
+    Padding may look anywhere, since fused kernels can give NaN for a query that sees nothing.
+    """
+    queries = queries[:, None, :, None]
+    return (queries == keys[:, None, None, :]) | (queries == 0)
 
 
 def batches_by_length(lengths: Sequence[int], max_items: int, max_tokens: int) -> list[list[int]]:

@@ -42,21 +42,19 @@ class Workspace:
         return (self.folder / STATE).is_file()
 
     def check_free(self, resume: bool, overwrite: bool) -> None:
-        """Refuse to replace, unasked, a run or any file of the same name as a run's."""
-        if overwrite or (resume and self.resumable):
-            return
+        """Refuse to replace a run unasked, or ever to replace files that are not a run's."""
         if self.resumable:
-            raise FactError(
-                f"{self.out} holds an unfinished run. Add --resume to continue it, "
-                "or --overwrite to start again."
-            )
-        for name in (run.MANIFEST, *_PARTS):
-            if (self.out / name).exists():
-                held = "a run" if name == run.MANIFEST else name
+            held, fix = "an unfinished run", "Add --resume to continue it, or --overwrite"
+        elif run.is_finished(self.out):
+            held, fix = "a run", "Choose another --out, or add --overwrite"
+        else:
+            if taken := [name for name in _PARTS if (self.out / name).exists()]:
                 raise FactError(
-                    f"{self.out} already holds {held}. Choose another --out, "
-                    "or add --overwrite to replace it."
+                    f"{self.out} is no run, but holds {taken[0]}. Choose another --out."
                 )
+            return
+        if not (overwrite or (resume and self.resumable)):
+            raise FactError(f"{self.out} already holds {held}. {fix} to replace it.")
 
     @contextmanager
     def claimed(self, resume: bool, overwrite: bool) -> Iterator[None]:
