@@ -41,6 +41,10 @@ class Header(NamedTuple):
         return "order" if self.find(_SENTENCE_COLUMNS) is None else "text"
 
     @property
+    def has_output(self) -> bool:
+        return self.find((*_GOLD_COLUMNS, *_PREDICTED_COLUMNS)) is not None
+
+    @property
     def has_prediction(self) -> bool:
         return self.find(_PREDICTED_COLUMNS) is not None
 

@@ -50,7 +50,7 @@ class Workspace:
         else:
             if taken := [name for name in _PARTS if (self.out / name).exists()]:
                 raise FactError(
-                    f"{self.out} is no run, but holds {taken[0]}. Choose another --out."
+                    f"{self.out} is no run, but holds {taken[0]}. Change --out."
                 )
             return
         if not (overwrite or (resume and self.resumable)):

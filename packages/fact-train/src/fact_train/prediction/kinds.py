@@ -9,7 +9,6 @@ from typing import Any, Literal
 
 import msgspec
 
-from fact_eval.files.authors_csv import find_header
 from fact_eval.files.jsonl import FIELDS, decode_object
 from fact_eval.files.values import fold_keys
 from fact_eval.inputs import Opened
@@ -71,9 +70,7 @@ def layout_of(file: Opened, head: Sequence[NumberedLine], kind: Kind) -> Layout:
 def _is_corpus(file: Opened, first: Sequence[str]) -> bool:
     if file.kind == "conll":  # but so is a line that begins "1 in 3 voters"
         return sum(line.lstrip()[0].isdigit() for line in first) > max(1, len(first) // 2)
-    return file.kind == "jiant" or (
-        file.kind == "csv" and bool(find_header(list(enumerate(first))))
-    )
+    return file.kind == "jiant" or (file.header is not None and file.header.has_output)
 
 
 def doubts(above: str, line: str) -> str | None:
