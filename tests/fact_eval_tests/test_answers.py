@@ -1,6 +1,7 @@
 """Generated strings: telling their format, normalizing them, and what prompted models write."""
 
 import random
+import unicodedata
 
 import pytest
 from msgspec.structs import replace
@@ -183,3 +184,33 @@ def test_damaged_answers_are_scored_and_never_crash(format):
     answers += [output(piece * 3000, f"run of {piece}") for piece in pieces]
     result = score([wu(id=a.id) for a in answers], answers, format=format, projection="chains")
     assert result["malformed"] > 0 and 0 <= result["author"]["recall"] < 1
+
+
+@pytest.mark.parametrize("label", ["not true", "possibly true"])
+def test_a_word_before_a_chain_label_is_not_repaired_into_a_source(label):
+    result = score([wu()], [output(f"sold true, double {label}")])
+    assert (result["target"]["recall"], result["malformed"]) == (0, 1)
+
+
+@pytest.mark.parametrize("projection", ["chains", "legacy-2017"])
+def test_the_author_may_be_named_in_any_letter_case(projection):
+    gold = record(WU, ("sold", "CT+"), ("said", "CT+"), projection=projection)
+    result = score([gold], [output("(Author, sold, true); (AUTHOR, said, true)")])
+    assert result["raw"]["author"]["f1"] == 1
+
+
+@pytest.mark.parametrize("forms", [("NFC", "NFD"), ("NFD", "NFC")])
+def test_accents_may_be_stored_in_either_unicode_form(forms):
+    gold, predicted = (
+        record(f"{name} said Muniz left", (name, "left", "CT+"))
+        for name in (unicodedata.normalize(form, "Muñoz") for form in forms)
+    )
+    for join in ("id", "text"):
+        assert score([gold], [predicted], match="span", join=join)["raw"]["full"]["f1"] == 1
+    written = output(f"({predicted.attitudes[0].source[0].text}, left, true)")
+    assert score([gold], [written])["triplet"]["f1"] == 1
+
+
+def test_a_runaway_output_on_a_sentence_of_one_repeated_word_is_placed_in_order():
+    parsed = parse_output("(a, a, true); " * 3000, "a " * 9999, "tuple")
+    assert [a.target.start for a in parsed.attitudes] == list(range(0, 6000, 2))

@@ -10,6 +10,7 @@ from pytest import approx
 
 from fact_eval import FactError, Mention, convert, files, read_records, score
 from fact_eval.conversion import load
+from fact_eval.inputs import open_input
 from fact_eval.prefixes import task_prefix
 from tests.fact_eval_tests.samples import WU, random_gold, record, saved, wu
 
@@ -276,3 +277,41 @@ def test_converted_strings_score_as_they_did(tmp_path):
     convert(strings, tmp_path / "records", gold=[wu()])
     assert read_records(tmp_path / "records")[0].attitudes == wu().attitudes[3:]
     assert score([wu()], tmp_path / "records") == score([wu()], strings)
+
+
+@pytest.mark.parametrize(
+    "text,kind",
+    [
+        ("1 in 3 voters left.\n", "strings"),
+        ("1 in 3 left.\n2 in 5 stayed.\n", "strings"),
+        ("0 Ana _\n1 left 3\n", "conll"),
+        ("0\tGo\t3\n", "conll"),
+    ],
+)
+def test_prose_that_starts_with_a_number_is_not_conll(tmp_path, text, kind):
+    assert open_input(saved(tmp_path / "file", text)).kind == kind
+
+
+def test_a_csv_row_of_units_is_no_sentence(tmp_path):
+    text = 'id,sentence,gold\n-,,\n7,Li left,"(left, true)"\n'
+    assert [r.id for r in read(tmp_path, text)] == ["7"]
+
+
+@pytest.mark.parametrize(
+    "text,message",
+    [
+        ("input_text,target_text,Generated\nLi left,left true,none\n", "name their column pred"),
+        (JIANT.replace('"label"', '"preds": 0, "label"'), "'preds' beside"),
+    ],
+)
+def test_gold_is_not_scored_in_place_of_misnamed_predictions(tmp_path, text, message):
+    path = saved(tmp_path / "file", text)
+    with pytest.raises(FactError, match=f"line 1: .*{message}"):
+        score(path, path)
+
+
+def test_gen_may_have_the_offsets_of_the_papers_database():
+    fields = with_attitude(
+        source=[{"text": name, "start": -1, "end": -1} for name in ("AUTHOR", "GEN")]
+    )
+    assert files.record_from_dict(fields).attitudes[0].source == (Mention("GEN"),)

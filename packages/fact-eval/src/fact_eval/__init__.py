@@ -32,21 +32,20 @@ __all__ = [
 ]
 
 # Imported on first use: numpy alone would take most of the time that `--help` has.
-_MODULES = (
-    "problems",
-    "records",
-    "options",
-    "files",
-    "scoring.result",
-    "comparison",
-    "conversion",
-    "error_analysis",
-)
+_HOMES = {
+    "comparison": ("compare", "comparison_table"),
+    "conversion": ("convert",),
+    "error_analysis": ("differences", "errors"),
+    "files": ("iter_records", "read_records", "write_records"),
+    "options": ("Options",),
+    "problems": ("FactError",),
+    "records": ("Attitude", "Mention", "Record"),
+    "scoring.result": ("score",),
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name in __all__:
-        for module in (import_module(f"{__name__}.{each}") for each in _MODULES):
-            if hasattr(module, name):
-                return getattr(module, name)
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

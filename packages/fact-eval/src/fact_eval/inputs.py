@@ -23,7 +23,9 @@ from fact_eval.options import Options
 from fact_eval.problems import FactError
 from fact_eval.records import Record
 
+#: An index, a word and a score. The reader explains a row that a spreadsheet has changed.
 _CONLL_LINE = re.compile(r'"?[01][.\de+"]*([\t ,;]+)\S*\1"?(_|DEFAULT|[-−+]?\d)', re.IGNORECASE)
+_CONLL_MARK = re.compile(r"\t|\b_\b")
 _NAMES = re.compile(r'[\w ,;\t"]+')
 _RECORD_KEYS = frozenset({"id", "text", "attitudes", "output", "targets"})
 #: Records that are damaged, indented or in one list: their reader says what is wrong.
@@ -93,14 +95,20 @@ def open_input(path: str | Path) -> Opened:
     if header := find_header(filled):
         return opened("csv", header=header)
     lines = [line.strip()[:2000] for _, line in filled]
-    numbered = sum(line.lstrip('"')[:1].isdigit() for line in lines)
     if not lines:
         return opened("empty")
-    if 2 * numbered > len(lines) and any(map(_CONLL_LINE.match, lines)):
+    if _is_conll(lines):
         return opened("conll")
     if _NAMES.fullmatch(lines[0]) and (header := find_header(filled[:1], least=1)):
         return opened("csv", header=header)  # its reader says which column is missing
     return opened("records" if _BROKEN_RECORDS.match(lines[0]) else "strings")
+
+
+def _is_conll(lines: list[str]) -> bool:
+    """Prose such as "1 in 3 voters" starts like a token too, but has no tab and no lone `_`."""
+    numbered = [line for line in lines if line.lstrip('"')[:1].isdigit()]
+    marked = any(map(_CONLL_MARK.search, numbered))
+    return 2 * len(numbered) > len(lines) and marked and any(map(_CONLL_LINE.match, numbered))
 
 
 def _lacks_targets(line: str) -> bool:

@@ -1,8 +1,9 @@
 """Normalization: a predicted mention that is not in the sentence becomes its nearest word."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import editdistance
 from msgspec.structs import replace
@@ -74,6 +75,8 @@ def _normalized(mention: Mention, text: str) -> Mention:
     if not needs_repair(mention, text):
         return mention
     words = nearest_words(mention.text.strip(), text)
+    if mention.start is None:
+        return Mention(words)
     kept = [span for span in occurrences(words, text) if span[0] == mention.start]
     return Mention(words, *kept[0]) if kept else Mention(words)
 
@@ -81,12 +84,17 @@ def _normalized(mention: Mention, text: str) -> Mention:
 @lru_cache(maxsize=256)
 def nearest_words(written: str, text: str) -> str:
     """The words of `text` that match but for case, or else the earliest of its nearest words."""
-    if occurrences(written, text):
-        return written
+    for form in (written, *(unicodedata.normalize(name, written) for name in ("NFC", "NFD"))):
+        if occurrences(form, text):
+            return form
     if written.lower() in text.lower():
         for match in re.finditer(re.escape(written), text, re.IGNORECASE):
             if match.span() in occurrences(match[0], text):
                 return match[0]
-    words = dict.fromkeys(WORD.findall(text))
-    start = written[:_COMPARED_CHARACTERS]
-    return min(words, key=lambda word: editdistance.eval(start, word), default=written)
+    distance = partial(editdistance.eval, written[:_COMPARED_CHARACTERS])
+    return min(_distinct_words(text), key=distance, default=written)
+
+
+@lru_cache(maxsize=1)
+def _distinct_words(text: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(WORD.findall(text)))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from fact_eval.formats import FORMATS
+from fact_eval.formats import ANSWER_FORMATS
 from fact_eval.labels import NOT_A_HEAD
 from fact_eval.problems import unknown_name
 from fact_eval.records import PROJECTIONS
@@ -12,7 +12,7 @@ CHOICES = {
     "match": ("words", "span", "contains-head"),
     "missing": ("error", "empty"),
     "join": ("id", "text", "order"),
-    "format": (*FORMATS, "tree", "json"),
+    "format": ANSWER_FORMATS,
     "projection": PROJECTIONS,
 }
 RESAMPLES, MAX_RESAMPLES, SEED = 10_000, 1_000_000, 7

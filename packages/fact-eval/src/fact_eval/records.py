@@ -58,3 +58,8 @@ class Record(Struct, frozen=True, gc=False):
 def mention_at(text: str, start: int, end: int) -> Mention:
     """The mention that covers `text[start:end]`."""
     return Mention(text[start:end], start, end)
+
+
+def names_author(source: str, text: str) -> bool:
+    """Whether a written source is AUTHOR, or `Author` where the sentence has no such word."""
+    return source == AUTHOR or (source.upper() == AUTHOR and source not in text)

@@ -15,7 +15,7 @@ _LATEX = str.maketrans(
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$"}
     | {"[": "{[}", "]": "{]}", "*": "{*}", "–": "--", "Δ": r"$\Delta$"}
 )
-_FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
+FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 
 def printable(text: str) -> str:
@@ -61,7 +61,7 @@ def write_sheet(rows: Iterable[Sequence[object]], stream: TextIO) -> None:
 
 
 def _inert(cell: str) -> str:
-    risky = cell.lstrip().startswith(_FORMULA_STARTS) or cell.startswith(("\t", "\r"))
+    risky = cell.lstrip().startswith(FORMULA_STARTS) or cell.startswith(("\t", "\r"))
     return "'" + cell if risky else cell
 
 

@@ -1,6 +1,7 @@
 """Words, defined once for the whole toolkit. A mention is a run of them."""
 
 import re
+from functools import lru_cache
 
 WORD = re.compile(r"\w+|[^\w\s]")
 _INSIDE_WORD = re.compile(r"(?<=\w)\w")
@@ -13,10 +14,11 @@ def word_spans(text: str) -> list[Span]:
     return [match.span() for match in WORD.finditer(text)]
 
 
-def occurrences(mention: str, text: str) -> list[Span]:
+@lru_cache(maxsize=1024)  # a sentence's attitudes name the same words again and again
+def occurrences(mention: str, text: str) -> tuple[Span, ...]:
     """Every place where `mention` is a run of whole words of `text`, left to right."""
     if not mention or mention != mention.strip():
-        return []
+        return ()
     found = []
     start = text.find(mention)
     while start >= 0:
@@ -24,4 +26,4 @@ def occurrences(mention: str, text: str) -> list[Span]:
         if not _INSIDE_WORD.match(text, start) and not _INSIDE_WORD.match(text, end):
             found.append((start, end))
         start = text.find(mention, start + 1)
-    return found
+    return tuple(found)

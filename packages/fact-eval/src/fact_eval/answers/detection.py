@@ -75,7 +75,7 @@ def _projection(records: Sequence[Record], aliases: Mapping[str, str]) -> str:
         parsed = parse_output(output, record.text, format, repair=True, aliases=aliases)
         reported = sum(1 for attitude in parsed.attitudes if attitude.source)
         authors, others = authors + len(parsed.attitudes) - reported, others + reported
-        author_named = author_named or AUTHOR in output or format == "json"
+        author_named = author_named or AUTHOR in output.upper() or format == "json"
         if authors and others and author_named:
             return "chains"
     if not others:

@@ -11,7 +11,7 @@ from fact_eval.files.attitudes import read_attitude
 from fact_eval.formats.spelling import LabelReader
 from fact_eval.normalize import has_empty_mention
 from fact_eval.problems import FactError
-from fact_eval.records import AUTHOR, Attitude
+from fact_eval.records import Attitude, names_author
 
 _SYNONYMS = {
     "event": "target",
@@ -94,5 +94,4 @@ def _attitude(item: Any, text: str, opinion: bool, reader: LabelReader) -> Attit
 def _without_author(source: Any, text: str) -> list[Any]:
     chain = source if isinstance(source, list) else [source] if source else []
     first = chain[0] if chain else None
-    is_author = isinstance(first, str) and first.upper() == AUTHOR and first not in text
-    return chain[1:] if is_author else chain
+    return chain[1:] if isinstance(first, str) and names_author(first, text) else chain

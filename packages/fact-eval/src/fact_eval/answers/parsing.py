@@ -6,13 +6,12 @@ from functools import cache
 
 from fact_eval.answers.json_answers import parse_json
 from fact_eval.answers.trees import parse_trees
-from fact_eval.formats import FORMATS, Parsed, get_format
+from fact_eval.formats import ANSWER_FORMATS, FORMATS, Parsed, get_format
 from fact_eval.formats.base import NOTHING
 from fact_eval.formats.placing import place
 from fact_eval.formats.spelling import LabelReader
 from fact_eval.problems import unknown_name
 
-ANSWER_FORMATS = (*FORMATS, "tree", "json")
 _FENCE = "```"
 _LANGUAGE = re.compile(r"\A(?:[\w-]*[ \t]*\r?\n|json\b)")
 _LIST_MARKER = re.compile(r"^[ \t]*(?:[-*•]|\d{1,3}[.)])[ \t]+(?=\()", re.MULTILINE)

@@ -105,9 +105,11 @@ def compare(
         runs = {name: list(map(rereadable, paths)) for name, paths in files.items()}
     comparison = compare(sentences, runs, **options)
     if html:
+        from fact_eval.files import atomic_writer
         from fact_eval.views import comparison_page
 
-        _write_page(comparison_page(sentences, runs, comparison, **options), html)
+        with atomic_writer(html) as stream:
+            stream.write(comparison_page(sentences, runs, comparison, **options))
     click.echo(comparison_table(comparison, "json" if as_json else table))
 
 
@@ -206,10 +208,3 @@ def view(records: str, html: str | None, sheet: str | None, **options: Any) -> N
     views.write_views(load(records, **options), html, sheet)
     if not (html or sheet):
         click.echo(views.PRONOUN_NOTE, err=True)
-
-
-def _write_page(page: str, path: str) -> None:
-    from fact_eval.files import atomic_writer
-
-    with atomic_writer(path) as stream:
-        stream.write(page)

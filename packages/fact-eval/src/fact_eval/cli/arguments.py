@@ -19,7 +19,7 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 def _label_map(_: click.Context, __: click.Parameter, values: Sequence[str]) -> dict[str, str]:
     mapping: dict[str, str] = {}
     for value in values:
-        if "=" not in value or value.lstrip().startswith("{"):
+        if os.path.exists(value) or value.endswith(".json") or value.lstrip().startswith("{"):
             mapping |= _json_map(value)
             continue
         for pair in filter(str.strip, value.split(",")):

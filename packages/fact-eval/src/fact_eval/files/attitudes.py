@@ -105,7 +105,9 @@ def _labels(
 def _score(value: object, label: str | None, raw: str | None, predicted: bool) -> float | None:
     if value is not None:
         return read_score(value, predicted)
-    finer = score_of_label(raw) if raw else None
+    if not raw:
+        return None
+    finer = score_of_label(raw)
     return None if label and finer == score_of_label(label) else finer
 
 
@@ -136,6 +138,8 @@ def _mention(value: object, text: str) -> Mention:
     except msgspec.ValidationError as error:
         raise FactError(f"the mention {shown(value)} is not valid: {error}") from None
     start, end = mention.start, mention.end
+    if start == end == -1 and mention.text in UNPLACED_SOURCES:  # as the papers' database has them
+        start = end = None
     if (start, end) != (None, None) and (start is None or end is None or min(start, end) < 0):
         raise FactError(f'the mention {shown(value)} needs both "start" and "end", from 0')
     if "text" not in fields and (start is None or not text[start:end]):

@@ -13,13 +13,15 @@ from fact_eval.formats import get_format
 from fact_eval.prefixes import split_prefix, task_prefix
 from fact_eval.problems import FactError
 from fact_eval.records import Record
+from fact_eval.tables import FORMULA_STARTS
 
 #: A title, blank rows or Excel's `sep=;` may come before the header.
 HEADER_WITHIN_LINES = 10
 _SENTENCE_COLUMNS = ("input_text", "sentence", "text")
 _GOLD_COLUMNS = ("target_text", "gold")
 _PREDICTED_COLUMNS = ("pred", "prediction", "predicted", "output")
-_FORMULA_STARTS = ("=", "+", "-", "@")
+_TEXT_COLUMNS = (*_SENTENCE_COLUMNS, *_GOLD_COLUMNS, *_PREDICTED_COLUMNS)
+_OTHER_COLUMNS = ("id", "document", "", "index", "unnamed:_0")  # the last three are pandas'
 
 
 class Header(NamedTuple):
@@ -47,6 +49,11 @@ class Header(NamedTuple):
     @property
     def has_prediction(self) -> bool:
         return self.find(_PREDICTED_COLUMNS) is not None
+
+    def is_filler(self, row: list[str]) -> bool:
+        """Whether a row, such as one of units or totals, has no sentence and no string."""
+        cells = (c for name, c in zip(self.columns, row, strict=True) if name in _TEXT_COLUMNS)
+        return not any(map(str.strip, cells)) and self.find(_SENTENCE_COLUMNS) is not None
 
 
 def find_header(first_lines: Lines, least: int = 2) -> Header | None:
@@ -78,7 +85,14 @@ def parse_csv(
     if output is None or (sentence is None and not predicted):
         needed = "input_text and target_text, or sentence, gold and pred"
         raise at_line(name, header.line, f"a column is missing; name the columns {needed}")
-    for count, (number, row) in enumerate(_rows(lines, name, header)):
+    unknown = [column for column in header.columns if column not in _TEXT_COLUMNS + _OTHER_COLUMNS]
+    if predicted and unknown and not header.has_prediction:  # or gold might be scored as its own
+        problem = f"the predictions could be in {header.columns[output]!r} or {unknown[0]!r}"
+        raise at_line(name, header.line, f"{problem}; name their column pred")
+    rows = (
+        numbered for numbered in _rows(lines, name, header) if not header.is_filler(numbered[1])
+    )
+    for count, (number, row) in enumerate(rows):
         cells = dict(zip(header.columns, row, strict=True))
         projection, text = split_prefix("" if sentence is None else row[sentence].strip())
         try:
@@ -127,6 +141,6 @@ def write_csv(
     writer.writerow(["input_text", "target_text"])
     for record in records:
         output = get_format(format or default_format(record.projection), raw_labels).write(record)
-        if output.startswith(_FORMULA_STARTS):
+        if output.startswith(FORMULA_STARTS):
             output = " " + output  # a spreadsheet then sees text, and parsers ignore the space
         writer.writerow([task_prefix(record.projection) + record.text, output])

@@ -1,6 +1,7 @@
 """jiant's JSON Lines: `{"text": "Ana left .", "targets": [{"span1": [1, 2], "label": 3.0}]}`."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TextIO
@@ -32,6 +33,7 @@ _CLASSES = {
 }
 _KEYS = FIELDS | {"targets", "file_idx", "idx", "prediction"}
 _TARGET_KEYS = frozenset({"span1", "span_text", "label", "prediction"})
+_MISNAMED_PREDICTION = re.compile(r"pred(?!icate)|logit|output", re.IGNORECASE)
 
 
 def read_jiant(path: str | Path) -> list[Record]:
@@ -51,6 +53,11 @@ def jiant_scores(fields: dict[str, Any], number: int) -> Record:
     record, targets = _sentence(fields, number)
     if has_prediction(fields):
         raise FactError('has a "prediction", but the first sentence has none; give each target one')
+    keys = (*fields, *(key for _, target in targets for key in target))
+    if key := next(filter(_MISNAMED_PREDICTION.search, keys), None):  # then "label" is the gold
+        raise FactError(
+            f'has {shown(key)} beside "label"; put the system\'s scores in "prediction"'
+        )
     attitudes = tuple(_attitude(mention, t.get("label"), True) for mention, t in targets)
     return msgspec.structs.replace(record, attitudes=attitudes)
 

@@ -9,7 +9,17 @@ from fact_eval.formats.spelling import CHAIN_WORDS, PAPER_WORDS, POLARITY_WORDS,
 from fact_eval.formats.tuples import TupleFormat
 from fact_eval.problems import unknown_name
 
-__all__ = ["FORMATS", "Format", "FormatName", "Parsed", "Piece", "Shape", "Step", "get_format"]
+__all__ = [
+    "ANSWER_FORMATS",
+    "FORMATS",
+    "Format",
+    "FormatName",
+    "Parsed",
+    "Piece",
+    "Shape",
+    "Step",
+    "get_format",
+]
 
 FormatName = Literal[
     "chain",
@@ -20,6 +30,8 @@ FormatName = Literal[
     "inline-polarity",
 ]
 FORMATS: tuple[str, ...] = get_args(FormatName)
+#: Also those that are only read.
+ANSWER_FORMATS = (*FORMATS, "tree", "json")
 
 
 def get_format(name: str, raw_labels: bool = False) -> Format:

@@ -35,6 +35,8 @@ from fact_eval.words import Span, occurrences
 
 _TOKEN = re.compile(r'"(?:[^"]|"")+"(?!")|[,|]|[^\s,|]+')
 _MARK = re.compile(rf"{AT}?{NUMBER.pattern}")
+#: Read as a source and then normalized, these would turn `not true` into someone's `true`.
+_MODIFIERS = ("not", "possibly", "probably")
 
 
 @dataclass(frozen=True)
@@ -115,7 +117,8 @@ def _read_entry(
 ) -> tuple[list[Attitude], list[str]]:
     """One target's attitudes, and the tokens from the first fault onwards."""
     attitudes: list[Attitude] = []
-    target, index = _read_mention(tokens, 0, text, partial(target_order, previous=previous), reader)
+    order = partial(target_order, previous=previous)
+    target, index = _read_mention(tokens, 0, text, order, reader)
     path: list[Mention] = []
     understood, labelled = 0, False
     while target and index < len(tokens):
@@ -127,6 +130,8 @@ def _read_entry(
             attitudes.append(Attitude(tuple(path), target, label))
             understood = index = index + 1
             labelled = True
+        elif token.lower() in _MODIFIERS and not occurrences(token, text):
+            break
         else:
             order = partial(source_order, target=target)
             source, index = _read_mention(tokens, index, text, order, reader)
@@ -146,7 +151,7 @@ def _read_mention(
     tokens: list[str],
     index: int,
     text: str,
-    order: Callable[[list[Span]], list[Span]],
+    order: Callable[..., list[Span]],
     reader: LabelReader,
 ) -> tuple[Mention | None, int]:
     """The mention at `index`, if there is one, and the index after it and its mark."""
@@ -157,13 +162,15 @@ def _read_mention(
         token = token[1:-1].replace(QUOTE * 2, QUOTE)
     elif token == UP or QUOTE in token or reader.exact(token):
         return None, index
+    if not token.strip():
+        return None, index
     marked = index + 1 < len(tokens) and _MARK.fullmatch(tokens[index + 1][:9])
     mark, after = (marked[0], index + 2) if marked else ("1", index + 1)
+    spans: Sequence[Span]
     if mark.startswith(AT):
         start = int(mark[1:])
         spans, rank = [(start, start + len(token))] * text.startswith(token, start), 1
     else:
-        spans, rank = order(occurrences(token, text)), int(mark)
-    if not token.strip():
-        return None, index
+        spans, rank = occurrences(token, text), int(mark)
+        spans = order(spans, most=rank) if len(spans) > 1 else spans
     return (Mention(token, *spans[rank - 1]) if 0 < rank <= len(spans) else Mention(token)), after

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import editdistance
 
@@ -34,6 +35,12 @@ LABEL_WORDS = {
 _SIGNS = {"positive": "+", "negative": "-", "unknown": ""}
 
 
+@lru_cache(maxsize=4096)
+def _folded(written: str) -> tuple[str, str | None]:
+    word = " ".join(written.lower().split())
+    return word, LABEL_WORDS.get(word) or five_label(word)
+
+
 @dataclass
 class LabelReader:
     """Reads label words for one output, and counts the repairs that it makes.
@@ -47,8 +54,8 @@ class LabelReader:
 
     def exact(self, written: str) -> str | None:
         """The label that `written` spells in any vocabulary or letter case."""
-        word = " ".join(written.lower().split())
-        return self.aliases.get(word) or LABEL_WORDS.get(word) or five_label(word)
+        word, label = _folded(written)
+        return self.aliases.get(word, label)
 
     def read(self, fields: Sequence[str]) -> str | None:
         """The label of one field, or of a strength and a polarity; None if it is malformed."""

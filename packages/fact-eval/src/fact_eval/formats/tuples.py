@@ -31,6 +31,7 @@ from fact_eval.records import (
     Mention,
     Record,
     mention_at,
+    names_author,
 )
 from fact_eval.words import Span, word_spans
 
@@ -125,9 +126,13 @@ class TupleFormat(Format):
         if fields and label is None:
             return None
         attitudes = [
-            Attitude(() if source == AUTHOR else (Mention(source),), Mention(target), label)
+            Attitude(
+                () if names_author(source, text) else (Mention(source),), Mention(target), label
+            )
             for source, target in readings
         ]
+        if len(attitudes) == 1:
+            return attitudes[0]
         return next((a for a in attitudes if _within(a, text)), attitudes[0])
 
     def _readings(self, body: str, text: str, projection: str) -> Iterator[tuple[str, str]]:

@@ -1,7 +1,6 @@
 """Predictions beside gold heads: phrases that hold one, and targets that gold does not label."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -87,12 +86,8 @@ def _reduced(attitude: Attitude, heads: Sequence[Attitude]) -> Attitude:
 
 
 def _holds(phrase: Mention, head: Mention) -> bool:
-    return head.text in phrase.text and _has_run(phrase.text, head.text)
-
-
-@lru_cache(maxsize=1024)
-def _has_run(phrase: str, head: str) -> bool:
-    return phrase == head or bool(occurrences(head, phrase))
+    words = phrase.text
+    return head.text in words and (head.text == words or bool(occurrences(head.text, words)))
 
 
 def _target(one: Attitude, gold: Attitude) -> bool:

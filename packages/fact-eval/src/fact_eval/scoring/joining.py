@@ -1,5 +1,6 @@
 """Each gold sentence with its prediction. Files in the same order need no memory for this."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import count, zip_longest
@@ -76,5 +77,5 @@ def _keys(join: str, who_has: str) -> Callable[[Record], Hashable]:
 
 
 def squeezed(text: str) -> str:
-    """`text` without its spaces, which tokenizers and file formats move about."""
-    return "".join(text.split())
+    """`text` without its spaces, which tokenizers move about, and with accents stored one way."""
+    return unicodedata.normalize("NFD", "".join(text.split()))

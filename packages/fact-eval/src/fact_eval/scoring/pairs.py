@@ -21,7 +21,7 @@ from fact_eval.normalize import (
 )
 from fact_eval.options import Options
 from fact_eval.problems import FactError
-from fact_eval.records import Attitude, Mention, Record
+from fact_eval.records import AUTHOR_PROJECTIONS, Attitude, Mention, Record
 from fact_eval.scoring.heads import on_gold_targets, reduced_to_heads
 from fact_eval.scoring.joining import join_records, squeezed
 
@@ -100,7 +100,7 @@ def _as_declared(record: Record, gold: Record, options: Options) -> Record:
 
 
 def _on_gold_text(record: Record, gold: Record) -> Record:
-    """A prediction made on the same text with other spacing, with its offsets moved."""
+    """A prediction on the same text in other spacing or Unicode form, with its offsets moved."""
     if not record.text:
         return replace(record, text=gold.text)
     if squeezed(record.text) != squeezed(gold.text):
@@ -108,7 +108,7 @@ def _on_gold_text(record: Record, gold: Record) -> Record:
             f"sentence {shown(gold.id)} is {shown(gold.text)} in gold but {shown(record.text)} in "
             "the predictions; predict on the gold text, or pair them with --join text"
         )
-    places = [place for place, character in enumerate(gold.text) if not character.isspace()]
+    places = [place for place, character in enumerate(gold.text) for _ in squeezed(character)]
 
     def moved(mention: Mention) -> Mention:
         size = len(squeezed(mention.text))
@@ -165,7 +165,7 @@ def _listed_fragments(record: Record) -> Sequence[str]:
 def _parsed(record: Record, options: Options) -> tuple[Parsed, Parsed]:
     """A generated string read strictly, and with its labels repaired."""
     # A list of the author's pairs may name the author, or stray to other sources.
-    projection = "author-triplets" if record.projection == "author" else record.projection
+    projection = "author-triplets" if record.projection in AUTHOR_PROJECTIONS else record.projection
     written = record.output or "", record.text, record.format or "", projection
     strict = parse_output(*written, aliases=options.label_map)
     if not strict.malformed:

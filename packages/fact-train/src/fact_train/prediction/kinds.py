@@ -52,7 +52,7 @@ def layout_of(file: Opened, head: Sequence[NumberedLine], kind: Kind) -> Layout:
     """How to read a file that starts with `head`. Any `kind` but `auto` is the user's word."""
     lines, suffix = [line for _, line in head], Path(file.name).suffix.lower()
     first = [line for line in lines if line.strip() and not line.startswith("#")][:10]
-    if kind in ("auto", "records") and _is_corpus(file, first):
+    if kind in ("auto", "records") and _is_corpus(file):
         return Layout.CORPUS
     if suffix in _JSON_SUFFIXES or file.fields or (first and _JSON.match(first[0])):
         return _json_layout(lines, kind)
@@ -67,10 +67,8 @@ def layout_of(file: Opened, head: Sequence[NumberedLine], kind: Kind) -> Layout:
     return Layout.TEXT if is_text else Layout.LINES
 
 
-def _is_corpus(file: Opened, first: Sequence[str]) -> bool:
-    if file.kind == "conll":  # but so is a line that begins "1 in 3 voters"
-        return sum(line.lstrip()[0].isdigit() for line in first) > max(1, len(first) // 2)
-    return file.kind == "jiant" or (file.header is not None and file.header.has_output)
+def _is_corpus(file: Opened) -> bool:
+    return file.kind in ("jiant", "conll") or (file.header is not None and file.header.has_output)
 
 
 def doubts(above: str, line: str) -> str | None:

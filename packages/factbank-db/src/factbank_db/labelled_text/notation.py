@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from functools import lru_cache
 
 import msgspec
 
@@ -22,8 +21,6 @@ _QUOTED_OR_DELIMITER = re.compile(rf"{QUOTED}?|[;>=]")
 _SEVEN = "CT+ PR+ PS+ UU PS- PR- CT-"
 _MINUSES = str.maketrans("−–", "--")
 _OWN_SPELLINGS = ("Uu", "CTu", "PRu", "PSu", "other")
-# A sentence's lines name the same sources again and again.
-_occurrences = lru_cache(maxsize=256)(occurrences)
 
 
 def parse_target_line(line: str, text: str) -> list[Attitude]:
@@ -114,7 +111,7 @@ def _place(written: str, text: str, is_source: bool) -> Mention:
 
 
 def _occurrence(words: str, number: str | None, text: str) -> Mention:
-    spans = _occurrences(words, text)
+    spans = occurrences(words, text)
     if not spans:
         raise FactError(
             f"{words!r} is not in the sentence; copy whole words in their letter case, "
@@ -139,7 +136,7 @@ def _write_place(mention: Mention, text: str) -> str:
     written = words if plain and words not in UNPLACED_SOURCES else quote(words)
     if mention.start is None:
         return written
-    starts = [start for start, _ in _occurrences(words, text)]
+    starts = [start for start, _ in occurrences(words, text)]
     if mention.start not in starts:
         return f"{written}@{mention.start}"
     return written if len(starts) == 1 else f"{written}#{starts.index(mention.start) + 1}"

@@ -125,7 +125,7 @@ class Sentence:
             elif source_id in self.sources:
                 members.append(self.sources[source_id])
             else:
-                spans = [] if text in UNPLACED_SOURCES else occurrences(text, self.text)
+                spans = () if text in UNPLACED_SOURCES else occurrences(text, self.text)
                 outcome = "placed by its text" if len(spans) == 1 else "left unplaced"
                 self.notes.append(note_on(row, f"source not in fb_source: {outcome}", source_id))
                 if text:
