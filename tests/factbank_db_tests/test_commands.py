@@ -110,3 +110,24 @@ def test_bad_input_leaves_no_store(run):
     error = run("import", "text", write("mine.txt", TEXT + "  lost CT+\n"), fails=True)
     assert "mine.txt, line 21: 'lost' is not in the sentence" in error
     assert not Path("facts.db").exists()
+
+
+@pytest.mark.parametrize("where", [("--out-dir", "mine"), ("--out", "mine/train.jsonl")])
+def test_an_export_never_replaces_the_files_that_it_reads(db, run, where):
+    run("export", "factbank", "--out-dir", "mine")
+    assert "would be lost" in run("export", "mine", "--projection", "author", *where, fails=True)
+    assert load_corpus("mine") == load_corpus("factbank")
+
+
+def test_records_without_attitudes_are_not_read_as_having_no_events(run):
+    Path("mine").mkdir()
+    write("mine/train.jsonl", '{"id": "1", "text": "Wu left.", "labels": ["CT+"]}\n')
+    for command in (("import", "records"), ("stats",)):
+        assert 'line 1: gold has no "attitudes"' in run(*command, "mine", fails=True)
+
+
+def test_a_split_field_is_the_corpus_own_split(run):
+    rows = [{"id": name, "text": name, "attitudes": [], "split": "Test"} for name in "abc"]
+    write("mine.jsonl", "".join(json.dumps(row) + "\n" for row in rows))
+    run("import", "records", "mine.jsonl")
+    assert [(r.id, r.extra) for r in load_corpus("mine")["test"]] == [(n, {}) for n in "abc"]

@@ -182,6 +182,10 @@ def test_null_is_an_absent_value(release):
         ("he fell", "NEW YORK (the wire) he fell", ["he", "fell"]),
         ("AT&T Rose", "AT&amp;T rose", ["AT&amp;T", "rose"]),
         ("wo n't go", "won't go", ["wo", "n't", "go"]),
+        ("only a about half , about", "only about half, about", ["only", None, "about", "half"]),
+        ("It invstd in oil", "It invested in oil", ["It", "invested", "in", "oil"]),
+        ("He did not go", "He didn't go", ["He", "did", "n't", "go"]),
+        ("Wu ... said .", "Wu . . . said.", ["Wu", ". . .", "said", "."]),
     ],
 )
 def test_alignment_survives_tokens_that_differ_from_the_text(tokens, text, expected):

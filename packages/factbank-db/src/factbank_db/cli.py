@@ -20,13 +20,13 @@ from factbank_db.exporting import EXPORT_FORMATS, Export, export_corpus, export_
 from factbank_db.fetching import check_fetch, fetch_corpus
 from factbank_db.importing import IMPORT_FORMATS, SplitRule, import_corpus, resplit
 from factbank_db.integrity import check_corpora
-from factbank_db.loading import open_corpus
+from factbank_db.loading import open_corpus, refuse_to_overwrite
 from factbank_db.manifests import save_manifest
 from factbank_db.projections import PROTOCOLS
 from factbank_db.published import beside_published
 from factbank_db.splits import METHODS
 from factbank_db.stats import corpus_statistics, label_shift
-from factbank_db.store.connection import DEFAULT_DB, refuse_to_overwrite
+from factbank_db.store.connection import DEFAULT_DB
 from factbank_db.store.reading import corpus_names, list_corpora
 from factbank_db.store.writing import remove_corpus
 
@@ -189,7 +189,7 @@ def split(
     """Split CORPUS anew, or show or save the split that it has."""
     rule = SplitRule(**choices)
     if saved:
-        refuse_to_overwrite(db, saved)
+        refuse_to_overwrite(corpus, db, saved)
     if name or rule != SplitRule():
         result = resplit(corpus, rule, db, name=name, replace=replace)
     else:

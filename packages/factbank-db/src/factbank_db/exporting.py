@@ -13,9 +13,9 @@ from fact_eval.problems import FactError, unknown_name
 from fact_eval.records import AUTHOR_PROJECTIONS, Record
 from factbank_db.corpus import SPLITS, Entry, with_unique_ids
 from factbank_db.labelled_text.writing import labelled_text_lines
-from factbank_db.loading import load_entries
+from factbank_db.loading import load_entries, refuse_to_overwrite
 from factbank_db.projections import token_by_token
-from factbank_db.store.connection import DEFAULT_DB, refuse_to_overwrite
+from factbank_db.store.connection import DEFAULT_DB
 
 #: Each file format, with the suffix that its files get in a folder.
 EXPORT_FORMATS = {
@@ -83,7 +83,7 @@ def export_corpus(
     export = export or Export()
     if split not in (None, *SPLITS):
         raise unknown_name("split", str(split), SPLITS)
-    refuse_to_overwrite(db, path)
+    refuse_to_overwrite(corpus, db, path)
     entries = [entry for entry in export.entries(corpus, db) if split in (None, entry.split)]
     if len({entry.record.id for entry in entries}) < len(entries):
         entries = with_unique_ids(entries)
@@ -96,10 +96,13 @@ def export_folder(
 ) -> int:
     """Write train, dev and test files into `folder`. Returns the sentence count."""
     export = export or Export()
+    paths = {split: Path(folder, split + EXPORT_FORMATS[export.format]) for split in SPLITS}
+    for path in paths.values():
+        refuse_to_overwrite(corpus, db, path)
     entries = export.entries(corpus, db)
     contents = {s: export.render([e for e in entries if e.split == s]) for s in SPLITS}
     for split, content in contents.items():
-        _write(content, Path(folder, split + EXPORT_FORMATS[export.format]))
+        _write(content, paths[split])
     return len(entries)
 
 

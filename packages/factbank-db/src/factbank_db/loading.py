@@ -3,7 +3,8 @@
 from difflib import get_close_matches
 from pathlib import Path
 
-from fact_eval.files import read_conll, read_jiant, read_records
+from fact_eval.files import read_conll
+from fact_eval.inputs import open_input
 from fact_eval.problems import FactError
 from fact_eval.records import Record
 from factbank_db.catalogue import how_to_obtain
@@ -12,7 +13,7 @@ from factbank_db.labelled_text.reading import read_labelled_text
 from factbank_db.projections import project_corpus
 from factbank_db.readers import text
 from factbank_db.readers.folders import JSON_SUFFIXES, split_files
-from factbank_db.readers.jiant import is_jiant
+from factbank_db.readers.records import labelled_records
 from factbank_db.store.connection import DEFAULT_DB
 from factbank_db.store.reading import corpus_names, read_stored
 
@@ -65,6 +66,15 @@ def is_stored(corpus: str, db: str | Path) -> bool:
     return corpus != SAMPLE and Path(corpus).name == corpus and corpus in corpus_names(db)
 
 
+def refuse_to_overwrite(corpus: str, db: str | Path, path: str | Path) -> None:
+    """Refuse an output file that is the store, or that `corpus` is read from."""
+    if Path(path).resolve() == Path(db).resolve():
+        raise FactError(f"{path} is the store itself; choose another file to write")
+    own = () if corpus == SAMPLE or is_stored(corpus, db) else _folder_files(corpus).values()
+    if Path(path).exists() and any(file.samefile(path) for file in own):
+        raise FactError(f"{path} is part of the corpus, and would be lost; write somewhere else")
+
+
 def _folder_files(corpus: str) -> dict[str, Path]:
     folder = Path(corpus).expanduser()
     return split_files(folder, _SUFFIXES) if corpus and folder.is_dir() else {}
@@ -75,7 +85,7 @@ def _read(file: Path) -> list[Record]:
         return [entry.record for entry in read_labelled_text(file)]
     if file.suffix.lower() == ".conll":
         return read_conll(file)
-    return read_jiant(file) if is_jiant(file) else read_records(file)
+    return labelled_records(open_input(file))
 
 
 def _why_missing(corpus: str, db: str | Path) -> str:

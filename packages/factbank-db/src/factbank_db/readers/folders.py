@@ -69,8 +69,15 @@ def read_split_files(
         for record in read(file):
             if len(files) > 1 and not named and record.id.isdecimal():
                 record = replace(record, id=f"{file.stem}:{record.id}")
-            entries.append(Entry(record, split))
+            entries.append(Entry(record, split) if split else _in_own_split(record))
     return with_unique_ids(entries)
+
+
+def _in_own_split(record: Record) -> Entry:
+    """A `split` field moves to the entry, so that a later split leaves no stale copy of it."""
+    extra = dict(record.extra)
+    split = SPLIT_NAMES.get(str(extra.pop("split", "")).strip().lower())
+    return Entry(replace(record, extra=extra), split) if split else Entry(record)
 
 
 def document_name(file: Path, root: Path) -> str:

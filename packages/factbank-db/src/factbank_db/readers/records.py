@@ -2,12 +2,11 @@
 
 from pathlib import Path
 
-from fact_eval.files import read_records
+from fact_eval.inputs import Opened, gold_records, open_input
 from fact_eval.problems import FactError
 from fact_eval.records import Record
 from factbank_db.corpus import Corpus
 from factbank_db.readers.folders import JSON_SUFFIXES, read_split_files
-from factbank_db.readers.jiant import is_jiant
 
 
 def read(path: Path) -> Corpus:
@@ -15,7 +14,13 @@ def read(path: Path) -> Corpus:
     return Corpus("records", read_split_files(path, JSON_SUFFIXES, _records))
 
 
+def labelled_records(file: Opened) -> list[Record]:
+    """Records or jiant lines, which must have their labels. A split's file may be empty."""
+    return [] if file.kind == "empty" else list(gold_records(file))
+
+
 def _records(file: Path) -> list[Record]:
-    if file.is_file() and is_jiant(file):  # a pipe can be read only once
-        raise FactError(f'{file} has "targets" and no "attitudes"; import it as jiant')
-    return read_records(file)
+    opened = open_input(file)
+    if opened.kind in ("jiant", "conll"):
+        raise FactError(f"{file} does not hold records; import it as {opened.kind}")
+    return labelled_records(opened)

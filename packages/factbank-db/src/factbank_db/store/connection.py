@@ -28,12 +28,6 @@ def store_exists(db: str | Path) -> bool:
         return _holds_store(db, "ro")
 
 
-def refuse_to_overwrite(db: str | Path, path: str | Path) -> None:
-    """Refuse an output file that is the store."""
-    if Path(path).resolve() == Path(db).resolve():
-        raise FactError(f"{path} is the store itself; choose another file to write")
-
-
 @contextmanager
 def reading(db: str | Path) -> Iterator[sqlite3.Connection]:
     """A read-only connection that sees one state of the store. It needs no right to write."""
