@@ -152,6 +152,13 @@ def test_regression_scores_are_averaged():
     assert (attitude.score, attitude.label) == (2.3, "PR+")
 
 
+def test_the_expected_scores_of_a_generative_model_do_not_replace_the_vote():
+    [sure] = record(RAIN, ("fell", "CT+", 0.8)).attitudes
+    generative = Record("1", RAIN, (replace(sure, score=2.4),))
+    [attitude] = one(combine_ensemble, generative, record(RAIN, ("fell", "UU", 0.5))).attitudes
+    assert (attitude.label, attitude.confidence) == ("CT+", 0.4)
+
+
 def _system(paths):
     attitudes = [(">".join([*chain, target]), *vote) for (chain, target), vote in paths.items()]
     return record("Ana Wu said Wu left", *attitudes)

@@ -65,6 +65,8 @@ def combine_ensemble(predictions: Predictions, threshold: float = THRESHOLD) -> 
 
 
 def _is_graded(attitude: Attitude) -> bool:
+    if attitude.label and attitude.confidence is not None:
+        return False  # a label was chosen, and the score is only the mean over its rivals
     label = attitude.raw_label or attitude.label
     return attitude.score is not None and (not label or attitude.score != score_of_label(label))
 
