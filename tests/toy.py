@@ -1,5 +1,10 @@
 """A few labelled sentences that a tiny model can learn by heart in seconds."""
 
+import logging
+import signal
+
+import pytest
+
 from fact_eval.files import write_records
 from fact_eval.records import Attitude, Mention, Record, mention_at
 from fact_eval.words import occurrences
@@ -60,3 +65,18 @@ def by_heart(model, *data, **settings):
     return GenerativeConfig(
         model=str(model), data=tuple(map(str, data)), **(usual | fixed | settings)
     )
+
+
+def interrupt_in_epoch(epoch, sent=signal.SIGINT):
+    """Press Ctrl-C, or send SIGTERM, as an epoch ends, before its state is saved."""
+
+    class Interrupter(logging.Handler):
+        def emit(self, record):
+            if record.getMessage().startswith(f"epoch {epoch}:"):
+                logging.getLogger("fact_train").removeHandler(self)
+                if sent == signal.SIGINT:  # a background job ignores the signal itself
+                    raise KeyboardInterrupt
+                signal.raise_signal(sent)
+
+    logging.getLogger("fact_train").addHandler(Interrupter())
+    return pytest.raises(KeyboardInterrupt if sent == signal.SIGINT else SystemExit)

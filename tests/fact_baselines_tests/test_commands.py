@@ -19,6 +19,7 @@ from fact_eval.records import Record
 from fact_train import Predictor, fit
 from fact_train.harness.family import Task
 from tests.fact_baselines_tests.support import CHAINS, placed, summary
+from tests.toy import interrupt_in_epoch
 
 
 def run(*arguments):
@@ -73,6 +74,26 @@ def test_on_new_text_a_polarity_run_labels_the_targets_that_the_other_finds(runs
     [combined] = printed(run("combine", "polarity", *both, "--input", tmp_path / "new.jsonl"))
     assert summary(combined) == {"sold off": "CT-"}
     assert combined.exhaustive
+
+
+def test_combine_keeps_a_long_quotation_from_the_author(runs, tmp_path):
+    quoted = replace(CHAINS[5], extra={"quoted": [[0, len(CHAINS[5].text)]]})
+    write_records([quoted], tmp_path / "new.jsonl")
+    arguments = runs / "pair", runs / "pair", "--gold-heads", "--input", tmp_path / "new.jsonl"
+    assert summary(printed(run("combine", "ensemble", *arguments))[0])["sold off"] == "UU"
+
+
+def test_a_stopped_run_resumes_to_the_same_weights(corpus, tiny_encoder, tmp_path):
+    data = f"{corpus}:chains", f"{corpus}:author"
+    config = SpanConfig(model=str(tiny_encoder), data=data, epochs=2, finetune_epochs=1)
+    straight = fit(config, tmp_path / "straight")
+    with interrupt_in_epoch(2):
+        fit(config, tmp_path / "stopped")
+    resumed = fit(config, tmp_path / "stopped", resume=True)
+    assert "resuming after epoch 1" in (resumed.path / "train.log").read_text()
+    assert resumed.manifest["training"]["history"] == straight.manifest["training"]["history"]
+    for file in ("model.safetensors", "heads.safetensors"):
+        assert (resumed.model / file).read_bytes() == (straight.model / file).read_bytes()
 
 
 def test_a_mistyped_combiner_gets_a_suggestion(runs):

@@ -93,7 +93,7 @@ def test_after_an_interruption_no_finished_run_or_epoch_is_repeated(options, cap
     logger, interrupt = logging.getLogger("fact_train"), Interrupt()
     logger.addHandler(interrupt)
     try:
-        with pytest.raises((KeyboardInterrupt, SystemExit)):  # Lightning turns one into the other
+        with pytest.raises(KeyboardInterrupt):
             run_experiment(file, chosen)
     finally:
         logger.removeHandler(interrupt)

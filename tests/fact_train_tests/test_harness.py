@@ -1,7 +1,6 @@
 """Runs: what they hold, how they stop, resume and fail, and that nothing is lost."""
 
 import json
-import logging
 import resource
 import shutil
 import signal
@@ -10,7 +9,8 @@ from dataclasses import fields, replace
 import pytest
 import torch
 from click.testing import CliRunner
-from safetensors.torch import load_file
+from msgspec.structs import replace as with_fields
+from safetensors.torch import load_file, save_file
 
 from fact_eval import read_records, score
 from fact_eval.problems import FactError
@@ -18,12 +18,14 @@ from fact_train import GenerativeConfig, Predictor, Run, fit
 from fact_train.cli import cli
 from fact_train.generative.family import GenerativeFamily
 from fact_train.harness.data import load_data
+from fact_train.harness.device import cast_for_inference, pick_device
 from fact_train.harness.family import Task
 from fact_train.harness.schedule import Stage, epoch_order, learning_rate, updates
+from fact_train.harness.trainer import is_first_process
 from fact_train.harness.workspace import Workspace
 from tests.support import ROOT
 from tests.tiny import tiny_t5
-from tests.toy import TOY, by_heart, labelled, write_corpus
+from tests.toy import TOY, by_heart, interrupt_in_epoch, labelled, write_corpus
 
 
 @pytest.fixture
@@ -39,31 +41,11 @@ def weights(run):
     return load_file(run.model / "model.safetensors")
 
 
-def interrupt_in_epoch(epoch):
-    """Press Ctrl-C as an epoch ends, before its state is saved."""
-
-    class Interrupter(logging.Handler):
-        def emit(self, record):
-            if record.getMessage().startswith(f"epoch {epoch}:"):
-                logging.getLogger("fact_train").removeHandler(self)
-                raise KeyboardInterrupt
-
-    logging.getLogger("fact_train").addHandler(Interrupter())
-    return pytest.raises((KeyboardInterrupt, SystemExit))
-
-
-@pytest.fixture(autouse=True)
-def keep_ctrl_c():
-    handler = signal.getsignal(signal.SIGINT)
-    yield
-    signal.signal(signal.SIGINT, handler)
-
-
 def test_a_run_holds_what_is_needed_to_repeat_and_use_it(memorized_run, toy_corpus, tmp_path):
     moved = Run.open(shutil.copytree(memorized_run, tmp_path / "moved"))
     assert moved.config.learning_rate == 6e-3
     assert set(moved.manifest["config"]) == {field.name for field in fields(GenerativeConfig)}
-    assert moved.manifest["versions"]["torch"] == torch.__version__
+    assert torch.__version__.startswith(moved.manifest["versions"]["torch"])
     assert set(moved.manifest["data_hashes"]["toy:chains"]) == {"train", "dev", "test"}
     assert "output allows is 1.0000" in (moved.path / "train.log").read_text()
     assert list(moved.path.glob("logs/csv/*/metrics.csv"))
@@ -115,6 +97,44 @@ def test_a_run_stopped_in_its_third_epoch_resumes_to_the_same_weights(quick, tmp
     assert "resuming after epoch 2" in (resumed.path / "train.log").read_text()
 
 
+def test_a_killed_run_exits_with_a_failure_and_can_be_resumed(quick, tmp_path):
+    with interrupt_in_epoch(1, signal.SIGTERM) as stop:
+        fit(replace(quick, epochs=2), tmp_path)
+    assert stop.value.code == 143 and Workspace(tmp_path).resumable
+
+
+def test_ctrl_c_still_works_after_it_has_stopped_a_run(quick, tmp_path):
+    handler = signal.getsignal(signal.SIGINT)
+    with interrupt_in_epoch(1):
+        fit(quick, tmp_path)
+    assert signal.getsignal(signal.SIGINT) is handler
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda run: (run / "model/tokenizer.json").unlink(), "has no tokenizer.json"),
+        (lambda run: (run / "model/tokenizer.json").write_text("{}"), "cannot load the model"),
+        (lambda run: save_file({}, run / "model/model.safetensors"), "of its weights"),
+        (lambda run: shutil.rmtree(run / "model"), "has no model folder"),
+        (lambda run: (run / "run.json").write_text('{"tasks": []}'), "not the manifest"),
+    ],
+)
+def test_a_damaged_run_is_refused(memorized_run, tmp_path, damage, message):
+    damage(shutil.copytree(memorized_run, tmp_path / "run"))
+    with pytest.raises(FactError, match=message):
+        Predictor.load(tmp_path / "run")
+
+
+def test_a_run_that_learnt_only_labels_is_not_asked_to_find_targets(quick, tmp_path):
+    partial = [with_fields(TOY[0], projection="author", exhaustive=False)]
+    corpus = write_corpus(tmp_path / "cb", partial, [], [])
+    predictor = Predictor.load(fit(replace(quick, data=(str(corpus),)), tmp_path / "run").path)
+    assert [a.target.text for a in predictor.predict(partial)[0].attitudes] == ["sold"]
+    with pytest.raises(FactError, match="only labels given targets"):
+        predictor.predict(TOY[0].text)
+
+
 def test_training_stops_when_dev_stops_improving(quick, memorized_run, tmp_path):
     config = replace(quick, init=str(memorized_run), epochs=9, patience=2, learning_rate=1e-6)
     history = fit(config, tmp_path).manifest["training"]["history"]
@@ -141,11 +161,12 @@ def test_a_run_is_replaced_only_when_asked_and_only_by_a_whole_one(quick, tmp_pa
     assert (tmp_path / "notes.txt").read_text() == "mine"
 
 
-def test_files_that_are_not_a_runs_are_never_replaced(quick, tmp_path):
-    (tmp_path / "logs").mkdir()
-    with pytest.raises(FactError, match="is no run, but holds logs"):
+@pytest.mark.parametrize("mine", ["logs", "unfinished/thesis"])
+def test_files_that_are_not_a_runs_are_never_replaced(quick, tmp_path, mine):
+    (tmp_path / mine).mkdir(parents=True)
+    with pytest.raises(FactError, match=r"is no run.*Change --out"):
         fit(quick, tmp_path, overwrite=True)
-    assert [path.name for path in tmp_path.iterdir()] == ["logs"]
+    assert (tmp_path / mine).exists() and len(list(tmp_path.iterdir())) == 1
 
 
 def test_too_little_gpu_memory_says_what_to_change(quick, tmp_path, monkeypatch):
@@ -178,6 +199,16 @@ def test_a_full_disk_keeps_the_last_epoch(quick, tmp_path):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert len(fit(config, tmp_path, resume=True).manifest["training"]["history"]) == 3
+
+
+def test_a_disk_that_fills_under_the_log_gives_one_line(quick, tmp_path):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+    try:
+        result = invoke("fit", "--data", quick.data[0], "--model", quick.model, "--out", tmp_path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert "Make room" in result.stderr and "Traceback" not in result.stderr
 
 
 def test_a_loss_that_is_not_finite_stops_the_run_and_leaves_nothing(quick, tmp_path):
@@ -226,6 +257,29 @@ def test_two_processes_under_ddp_score_an_odd_number_of_rows_once_each(quick, tm
     )
 
 
+def test_validation_in_bf16_keeps_the_hooks_that_ddp_averages_gradients_in():
+    layer, calls = torch.nn.Linear(2, 2), []
+    accumulator = torch.autograd.graph.get_gradient_edge(layer.weight).node
+    accumulator.register_hook(lambda *_: calls.append("reduce"))
+    with cast_for_inference(layer, torch.bfloat16):
+        assert layer.weight.dtype == torch.bfloat16
+    layer(torch.ones(2)).sum().backward()
+    assert calls == ["reduce"]
+
+
+def test_more_devices_than_gpus_are_refused(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    with pytest.raises(FactError, match="torch sees 1"):
+        pick_device("auto", 2)
+
+
+def test_only_the_first_node_writes(monkeypatch):
+    assert is_first_process()
+    monkeypatch.setenv("NODE_RANK", "1")
+    assert not is_first_process()
+
+
 def test_flags_override_a_toml_file_and_seeds_give_a_mean_and_sd(quick, tmp_path):
     settings = tmp_path / "settings.toml"
     lines = (
@@ -250,6 +304,7 @@ def test_flags_override_a_toml_file_and_seeds_give_a_mean_and_sd(quick, tmp_path
         ('data = "sample"\nweight = [1, 2]', "one --weight for each"),
         ('data = "sample"\nmodel = "{model}"\nformat = "inline"', "cannot hold the chains"),
         ('data = "sample"\nmodel = "{model}"\nmax_tokens = 20', "train split: sentence"),
+        ('data = "sample"\nmodel = "{model}"\nmax_train = 9\nweight = [0.01]', "no sentence"),
         ('data = "sample"\nmodel = "{encoder}"', "fact-baselines"),
         ("", "nothing to train on"),
     ],

@@ -7,7 +7,7 @@ from fact_eval.inputs import predicted_records
 from fact_eval.options import Options
 from fact_eval.problems import FactError
 from fact_eval.records import Record
-from fact_train.harness.family import load_plugin
+from fact_train.harness.family import PredictOptions, accepted, load_plugin
 from fact_train.harness.run import Run
 
 
@@ -69,6 +69,11 @@ def _is_polarity(system: Run | list[Record]) -> bool:
 
 
 def _predict(run: Run, inputs: Sequence[Record], gold_heads: bool) -> list[Record]:
+    from fact_train.prediction.attribution import predict_in_context
     from fact_train.predictor import Predictor  # torch loads only when there is a model to run
 
-    return Predictor.load(run.path).predict(inputs, gold_heads=gold_heads)
+    predictor = Predictor.load(run.path)
+    if inputs and not any(record.attitudes for record in inputs):
+        predictor.check_finds_targets()
+    pairs = predict_in_context(predictor, inputs, PredictOptions(gold_heads))
+    return accepted(result for _, result in pairs)

@@ -8,7 +8,6 @@ from typing import Any, Self
 import torch
 from tokenizers import Tokenizer
 from torch import Tensor
-from transformers import AutoTokenizer
 
 from fact_baselines.attitudes import chain_of, score_of
 from fact_baselines.batches import Batcher
@@ -34,7 +33,7 @@ from fact_eval.records import Attitude, Record
 from fact_train.harness.family import PredictOptions, Refused, Task
 from fact_train.harness.packing import batches_by_length
 from fact_train.harness.predictions import as_prediction
-from fact_train.harness.pretrained import load_pretrained
+from fact_train.harness.pretrained import load_tokenizer
 from fact_train.harness.run import Run
 from fact_train.harness.step import Batch
 
@@ -49,13 +48,15 @@ class SpanFamily:
     # The projections of attention, as BERT, DeBERTa, DistilBERT and ModernBERT name them.
     lora_targets = r"encoder\..*\.(query|value|query_proj|value_proj|q_lin|v_lin|q|v|Wqkv)"
 
-    def __init__(self, source: str, config: SpanConfig, tasks: Sequence[Task]) -> None:
+    def __init__(
+        self, source: str, config: SpanConfig, tasks: Sequence[Task], **options: Any
+    ) -> None:
         self.config = config
         #: It plays no part in training, so it may be changed on a loaded model.
         self.threshold = config.threshold
-        encoder = Encoder.load(source)
-        self.tokenizer = load_pretrained(AutoTokenizer.from_pretrained, source)
-        self.subwords = _plain_tokenizer(self.tokenizer, source)
+        encoder = Encoder.load(source, **options)
+        self.tokenizer = load_tokenizer(source)
+        self.subwords = _plain_tokenizer(self.tokenizer)
         self.max_tokens = encoder.token_limit(config.max_tokens)
         self.heads = ["shared"]
         if config.sharing == "mtl":
@@ -83,7 +84,7 @@ class SpanFamily:
     @classmethod
     def load(cls, folder: Path, config: SpanConfig, tasks: Sequence[Task]) -> Self:
         """The model that `save` wrote."""
-        family = cls(str(folder), config, tasks)
+        family = cls(str(folder), config, tasks, use_safetensors=True)
         load_heads(family.network, folder, strict=True)
         return family
 
@@ -203,10 +204,8 @@ def _scores(records: Sequence[Record]) -> list[float]:
     return [score for score in scores if score is not None]
 
 
-def _plain_tokenizer(tokenizer: Any, name: str) -> Any:
+def _plain_tokenizer(tokenizer: Any) -> Any:
     """A copy that neither cuts nor pads, and reads `<s>` or `[SEP]` in a sentence as text."""
-    if not hasattr(tokenizer, "backend_tokenizer"):
-        raise FactError(f"{name}'s tokenizer gives no offsets. Choose a model with tokenizer.json.")
     plain = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
     plain.no_truncation()
     plain.no_padding()

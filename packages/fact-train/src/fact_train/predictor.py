@@ -11,7 +11,7 @@ import torch
 from fact_eval.problems import FactError, unknown_name
 from fact_eval.records import MAX_SENTENCE_CHARACTERS, Record
 from fact_train.harness.device import explaining_memory, keep_freed_memory, pick_device, pick_dtype
-from fact_train.harness.family import Family, PredictOptions, Refused, Task, family_type
+from fact_train.harness.family import Family, PredictOptions, Refused, Task, accepted, family_type
 from fact_train.harness.int8 import quantize_layers
 from fact_train.harness.predictions import as_prediction
 from fact_train.harness.run import Run
@@ -64,19 +64,17 @@ class Predictor:
         if inputs and not any(isinstance(s, Record) and s.attitudes for s in inputs):
             self.check_finds_targets()
         records = (Record(str(n), s) if isinstance(s, str) else s for n, s in enumerate(inputs, 1))
-        predicted = []
-        for result in self.stream(records, PredictOptions(gold_heads, decoding, batch_size), task):
-            if isinstance(result, Refused):
-                raise result
-            predicted.append(result)
-        return predicted
+        return accepted(
+            self.stream(records, PredictOptions(gold_heads, decoding, batch_size), task)
+        )
 
     def check_finds_targets(self) -> None:
         """Refuse plain text for a model that finds no targets, and so would report nothing."""
         if self.family.needs_gold_heads:
             raise FactError(
                 f"{self.run.path} only labels given targets, and the input lists none. Give "
-                "records, jiant or CoNLL, or use a generative run, a tagger or a pair head."
+                "records, jiant or CoNLL, or use a generative run, a tagger or a pair head that "
+                "was trained on a corpus with every target labelled."
             )
 
     def stream(

@@ -32,7 +32,7 @@ class Encoder(nn.Module):
         self.first_position: int = 0 if padding is None else padding + 1
 
     @classmethod
-    def load(cls, name: str) -> "Encoder":
+    def load(cls, name: str, **options: Any) -> "Encoder":
         """The encoder of that name or in that folder, without its sentence pooler."""
         settings = load_pretrained(AutoConfig.from_pretrained, name)
         if settings.is_encoder_decoder:
@@ -40,7 +40,7 @@ class Encoder(nn.Module):
                 f"{name} is an encoder-decoder model. Train it with `fact-train fit`, or give "
                 "--model an encoder such as FacebookAI/roberta-base."
             )
-        options = {"add_pooling_layer": False} if settings.model_type in _WITH_POOLER else {}
+        options |= {"add_pooling_layer": False} if settings.model_type in _WITH_POOLER else {}
         model = load_weights(AutoModel.from_pretrained, name, **options)
         if hasattr(model, "pooler"):
             model.pooler = None

@@ -91,9 +91,9 @@ def _tried(kind: str, name: str, obtain: Callable[[], object]) -> Need:
 
 def _cache_model(name: str) -> None:
     """Loading a model caches the very files that training will ask for, and no others."""
-    from transformers import AutoModel, AutoTokenizer
+    from transformers import AutoModel
 
-    from fact_train.harness.pretrained import load_pretrained
+    from fact_train.harness.pretrained import load_pretrained, load_tokenizer
 
-    load_pretrained(AutoTokenizer.from_pretrained, name)
+    load_tokenizer(name)
     load_pretrained(AutoModel.from_pretrained, name)

@@ -8,7 +8,7 @@ from typing import Any, Self
 import msgspec
 from msgspec.structs import replace
 from torch import Tensor
-from transformers import AutoConfig, AutoModelForSeq2SeqLM, AutoTokenizer
+from transformers import AutoConfig, AutoModelForSeq2SeqLM
 
 from fact_eval.formats.base import position
 from fact_eval.formats.placing import place
@@ -25,7 +25,7 @@ from fact_train.generative.tokens import Vocabulary
 from fact_train.harness.family import PredictOptions, Refused, Task
 from fact_train.harness.packing import batches_by_length, pack
 from fact_train.harness.predictions import as_prediction
-from fact_train.harness.pretrained import load_pretrained, load_weights
+from fact_train.harness.pretrained import load_pretrained, load_tokenizer, load_weights
 from fact_train.harness.run import Run
 
 PROMPTS = "prompts.json"
@@ -42,12 +42,12 @@ class GenerativeFamily:
     """See `fact_train.harness.family.Family`."""
 
     lora_targets = r".*\.(q|k|v|o|wi|wi_0|wi_1|wo)"
-    needs_gold_heads = False
 
     def __init__(
         self,
         weights: str | Path,
         config: GenerativeConfig,
+        tasks: Sequence[Task],
         prompts: dict[str, Prompt],
         **options: Any,
     ) -> None:
@@ -59,7 +59,8 @@ class GenerativeFamily:
             )
         self.config = config
         self.prompts = prompts
-        self.vocabulary = Vocabulary(load_pretrained(AutoTokenizer.from_pretrained, weights))
+        self.needs_gold_heads = not any(self._teaches_targets(t, t.exhaustive) for t in tasks)
+        self.vocabulary = Vocabulary(load_tokenizer(weights))
         self.network = load_weights(AutoModelForSeq2SeqLM.from_pretrained, weights, **options)
         self.t5 = T5(self.network, config.checkpointing)
         self.start: int = self.network.config.decoder_start_token_id
@@ -69,7 +70,7 @@ class GenerativeFamily:
         cls, config: GenerativeConfig, tasks: Sequence[Task], train: Sequence[Sequence[Record]]
     ) -> Self:
         weights = Run.open(config.init).model if config.init else config.model
-        return cls(weights, config, make_prompts(config, tasks, train))
+        return cls(weights, config, tasks, make_prompts(config, tasks, train))
 
     @classmethod
     def load(cls, folder: Path, config: GenerativeConfig, tasks: Sequence[Task]) -> Self:
@@ -79,7 +80,7 @@ class GenerativeFamily:
             raise FactError(
                 f"{folder / PROMPTS}: damaged ({error}). Copy the run again."
             ) from error
-        return cls(folder, config, prompts, use_safetensors=True)
+        return cls(folder, config, tasks, prompts, use_safetensors=True)
 
     def save(self, folder: Path) -> None:
         self.network.save_pretrained(folder)
@@ -102,10 +103,13 @@ class GenerativeFamily:
             self.vocabulary.prompt(prompt.prefix, record.text), "input", record
         )
 
+    def _teaches_targets(self, task: Task, exhaustive: bool) -> bool:
+        """Where only some targets are labelled, the loss covers the labels and not their choice."""
+        return exhaustive or self.config.protocol == "paper" or task.projection == "opinion"
+
     def encode(self, record: Record, task: Task) -> Example | None:
         prompt = self.prompts[task.name]
-        # Where only some targets are labelled, the loss covers the labels and not their choice.
-        whole = record.exhaustive or self.config.protocol == "paper" or task.projection == "opinion"
+        whole = self._teaches_targets(task, record.exhaustive)
         if not (whole or record.attitudes):
             return None
         outputs: list[int] = []

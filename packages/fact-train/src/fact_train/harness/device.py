@@ -15,13 +15,17 @@ from fact_train.harness.config import Device
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
-def pick_device(wanted: str) -> torch.device:
-    """The device for `auto`, `cpu` or `cuda`."""
+def pick_device(wanted: str, count: int = 1) -> torch.device:
+    """The kind of device for `auto`, `cpu` or `cuda`, on which `count` processes will run."""
     if wanted not in get_args(Device):
         raise unknown_name("device", wanted, get_args(Device))
     if wanted == "cuda" and not torch.cuda.is_available():
         raise FactError("torch sees no CUDA device. Use --device cpu, or install a CUDA build.")
-    return torch.device("cuda" if wanted != "cpu" and torch.cuda.is_available() else "cpu")
+    if wanted == "cpu" or not torch.cuda.is_available():
+        return torch.device("cpu")
+    if count > (found := torch.cuda.device_count()):
+        raise FactError(f"--devices {count} needs that many GPUs, and torch sees {found}.")
+    return torch.device("cuda")
 
 
 def pick_dtype(precision: str, device: torch.device) -> torch.dtype:
@@ -48,16 +52,22 @@ def keep_freed_memory() -> None:
 @contextmanager
 def cast_for_inference(network: nn.Module, dtype: torch.dtype) -> Iterator[None]:
     """Put a network that is in training into eval mode and `dtype`, then back as it was."""
-    masters = [(parameter, parameter.data) for parameter in network.parameters()]
-    for parameter, master in masters:
-        parameter.data = master.to(dtype)
+    # Copies stand in for the weights. Recasting one in place would drop DDP's hook on it.
+    copies = {p: nn.Parameter(p.detach().to(dtype), p.requires_grad) for p in network.parameters()}
+    masters = [
+        (module, name, master)
+        for module in network.modules()
+        for name, master in module.named_parameters(recurse=False)
+    ]
+    for module, name, master in masters:
+        setattr(module, name, copies[master])
     network.eval()
     try:
         yield
     finally:
         network.train()
-        for parameter, master in masters:
-            parameter.data = master
+        for module, name, master in masters:
+            setattr(module, name, master)
 
 
 @contextmanager

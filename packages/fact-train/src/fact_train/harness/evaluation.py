@@ -9,7 +9,7 @@ from fact_eval import score
 from fact_eval.problems import FactError
 from fact_eval.records import AUTHOR_PROJECTIONS, Record
 from fact_train.harness.config import TrainConfig
-from fact_train.harness.family import Family, PredictOptions, Refused, Task
+from fact_train.harness.family import Family, PredictOptions, Task, accepted
 
 
 def on_gold_heads(family: Family, task: Task) -> bool:
@@ -21,10 +21,7 @@ def predict_split(family: Family, records: Sequence[Record], task: Task) -> list
     """Predictions for every record of a split."""
     with torch.inference_mode():
         results = family.predict(records, task, PredictOptions(on_gold_heads(family, task)))
-    for result in results:
-        if isinstance(result, Refused):
-            raise result
-    return [result for result in results if isinstance(result, Record)]
+    return accepted(results)
 
 
 def monitor_name(config: TrainConfig, family: Family, task: Task) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import entry_points
@@ -19,6 +19,16 @@ if TYPE_CHECKING:
 
 class Refused(FactError):
     """One sentence that a model cannot take, such as one past `max_tokens`."""
+
+
+def accepted(results: Iterable[Record | Refused]) -> list[Record]:
+    """The predictions among `results`, of which the first refusal is raised."""
+    records = []
+    for result in results:
+        if isinstance(result, Refused):
+            raise result
+        records.append(result)
+    return records
 
 
 @dataclass(frozen=True)

@@ -86,7 +86,8 @@ class Loop(pl.LightningModule):
             self.step.optimizer.load_state_dict(self.optimizer_state)
             self.optimizer_state = None
             for group in self.step.optimizer.param_groups:
-                group["lr"] = group["lr"].to(self.device)
+                group["lr"] = group["lr"].to(self.device)  # the run may have begun on another
+                group["capturable"] = self.step.optimizer.defaults["capturable"]
         self.graphed = GraphedStep(self.step) if self._captures_graphs() else None
         return self.step.optimizer
 

@@ -6,12 +6,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from safetensors import SafetensorError
+from transformers import AutoTokenizer
 from transformers.utils import logging
 
 from fact_eval.problems import FactError
 
 Loaded = TypeVar("Loaded")
+
+# Sound checkpoints lack these, and no family reads them.
+_UNUSED_WEIGHTS = ("pooler", "embed_tokens")
 
 
 @contextmanager
@@ -33,7 +36,7 @@ def load_pretrained(loader: Callable[..., Loaded], name: str | Path, **options: 
     try:
         with quiet_transformers():
             return loader(str(name), **options)
-    except (OSError, ValueError, SafetensorError) as error:
+    except Exception as error:  # each library below it has its own kinds, and tokenizers has none
         cause = str(error).strip().partition("\n")[0]
         fix = (
             "Give a folder that transformers' `save_pretrained` wrote."
@@ -43,6 +46,26 @@ def load_pretrained(loader: Callable[..., Loaded], name: str | Path, **options: 
         raise FactError(f"cannot load the model {str(name)!r}. {fix} ({cause})") from error
 
 
-def load_weights(loader: Callable[..., Loaded], name: str | Path, **options: Any) -> Loaded:
-    """A model in fp32. Left to itself, transformers may swap in kernels from the hub."""
-    return load_pretrained(loader, name, dtype="float32", use_kernels=False, **options)
+def load_weights(loader: Callable[..., Any], name: str | Path, **options: Any) -> Any:
+    """A model in fp32. Left to itself, transformers draws missing weights at random."""
+    options |= {"dtype": "float32", "use_kernels": False}  # or kernels may come from the hub
+    model, report = load_pretrained(loader, name, output_loading_info=True, **options)
+    missing = [key for key in report["missing_keys"] if not any(u in key for u in _UNUSED_WEIGHTS)]
+    if missing:
+        raise FactError(
+            f"the model {str(name)!r} lacks {len(missing)} of its weights, such as "
+            f"{min(missing)}. Give a whole model."
+        )
+    return model
+
+
+def load_tokenizer(name: str | Path) -> Any:
+    """A tokenizer with offsets. Where its files are missing, transformers makes an empty one."""
+    tokenizer = load_pretrained(AutoTokenizer.from_pretrained, name)
+    is_empty = len(tokenizer) <= len(tokenizer.all_special_ids) + 1
+    if is_empty or not hasattr(tokenizer, "backend_tokenizer"):
+        raise FactError(
+            f"the model {str(name)!r} has no tokenizer.json. Copy it from the model that this "
+            "one was made from, or choose another."
+        )
+    return tokenizer

@@ -1,9 +1,12 @@
 """A finished run's folder: what it holds, and how it is read."""
 
+import errno
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+import msgspec
 
 from fact_eval.problems import FactError
 from fact_eval.records import AUTHOR_PROJECTIONS
@@ -17,10 +20,19 @@ SCORES = "scores.json"
 LOG = "train.log"
 METRICS = "logs"
 UNFINISHED = "unfinished"
+#: The failures to write after which a job can be resumed, once there is room.
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def predictions_name(split: str) -> str:
     return f"{split}.predictions.jsonl"
+
+
+class _Manifest(msgspec.Struct):
+    format: int
+    family: str
+    config: dict[str, Any]
+    tasks: Annotated[list[Task], msgspec.Meta(min_length=1)]
 
 
 @dataclass(frozen=True)
@@ -37,13 +49,15 @@ class Run:
         if not is_finished(path):
             raise FactError(f"{path}: {_why_no_run(path)}")
         manifest = _read_json(path / MANIFEST)
-        if not {"format", "family", "config", "tasks"} <= manifest.keys():
-            raise FactError(f"{path / MANIFEST}: not the manifest of a run")
-        if manifest["format"] != FORMAT:
+        if manifest.get("format", FORMAT) != FORMAT:
             raise FactError(
                 f"{path}: a run of format {manifest['format']}, and this fact-train reads format "
                 f"{FORMAT}. Upgrade fact-train."
             )
+        try:
+            msgspec.convert(manifest, _Manifest)
+        except msgspec.ValidationError as error:
+            raise FactError(f"{path / MANIFEST}: not the manifest of a run ({error})") from error
         return cls(path, manifest)
 
     @property
@@ -57,7 +71,7 @@ class Run:
 
     @property
     def tasks(self) -> list[Task]:
-        return [Task(**task) for task in self.manifest["tasks"]]
+        return msgspec.convert(self.manifest["tasks"], list[Task])
 
     @property
     def joinable_tasks(self) -> list[Task]:
@@ -70,6 +84,8 @@ class Run:
     @property
     def model(self) -> Path:
         """The folder of the best weights."""
+        if not (self.path / MODEL).is_dir():  # or transformers would take it for a name on the hub
+            raise FactError(f"{self.path} has no {MODEL} folder. Copy the run again.")
         return self.path / MODEL
 
     @property

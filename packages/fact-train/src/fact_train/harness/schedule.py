@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fact_eval.problems import FactError
 from fact_train.harness.config import TrainConfig
 
 
@@ -20,6 +21,9 @@ class Stage:
 
 def stages(config: TrainConfig, examples: Sequence[Sequence[Any]]) -> list[Stage]:
     """The mixture, then the main task alone if `finetune_epochs` asks for it."""
+    for name, own, weight in zip(config.data, examples, config.weight, strict=False):
+        if not round(weight * len(own)):
+            raise FactError(f"--weight {weight} draws no sentence of {name}. Raise it.")
     mixed = Stage(config.epochs, examples, config.weight or [1.0] * len(examples))
     alone = Stage(config.finetune_epochs, examples[:1], [1.0])
     return [mixed, alone] if config.finetune_epochs else [mixed]

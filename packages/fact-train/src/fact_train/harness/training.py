@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import platform
 import shutil
 import time
@@ -10,17 +11,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from importlib.metadata import distributions, version
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import msgspec
-import pytorch_lightning as pl
 import torch
-from lightning_fabric.plugins.environments import LightningEnvironment
-from pytorch_lightning.loggers import CSVLogger, Logger, TensorBoardLogger
-from pytorch_lightning.utilities import rank_zero_only
-from safetensors import SafetensorError
 
 from fact_eval import score
 from fact_eval.files import write_records
@@ -39,6 +34,7 @@ from fact_train.harness.family import Family, Refused, family_type
 from fact_train.harness.loop import Job, Loop
 from fact_train.harness.pretrained import quiet_transformers
 from fact_train.harness.schedule import stages
+from fact_train.harness.trainer import is_first_process, run_lightning
 from fact_train.harness.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -57,8 +53,9 @@ _LESS_MEMORY = "Lower --batch-size and raise --accumulate, or add --checkpointin
 def train(config: TrainConfig, out: Path, resume: bool, overwrite: bool) -> None:
     """Train into `out`. Under DDP every process runs this, and only the first writes."""
     workspace = Workspace(out)
-    writes = not config.distributed or getattr(rank_zero_only, "rank", 0) == 0
+    writes = not config.distributed or is_first_process()
     with ExitStack() as stack:
+        stack.enter_context(_explaining_disk(out))
         if writes:
             stack.enter_context(workspace.claimed(resume, overwrite))
             stack.enter_context(_logging_to(workspace.folder / run.LOG))
@@ -72,7 +69,7 @@ def train(config: TrainConfig, out: Path, resume: bool, overwrite: bool) -> None
         loop = Loop(job, state)
         del state  # the loop has what it needs, and the rest is as large as the model
         if not loop.finished:
-            _run_lightning(loop, workspace.folder / run.METRICS)
+            run_lightning(loop, workspace.folder / run.METRICS)
         if not writes:
             return
         loop.restore_best()
@@ -93,8 +90,27 @@ def train(config: TrainConfig, out: Path, resume: bool, overwrite: bool) -> None
 
 
 @contextmanager
+def _explaining_disk(out: Path) -> Iterator[None]:
+    """safetensors and tokenizers raise no `OSError`, so a full disk is known by its message."""
+    try:
+        yield
+    except Exception as error:
+        for cause in map(os.strerror, run.DISK_FULL):
+            if cause in str(error):
+                raise FactError(
+                    f"cannot write {out}: {cause}. Make room, and add --resume."
+                ) from error
+        raise
+
+
+class _LogFile(logging.FileHandler):
+    def handleError(self, record: logging.LogRecord) -> None:
+        """Print no traceback for a full disk, which the next write of the run's files reports."""
+
+
+@contextmanager
 def _logging_to(path: Path) -> Iterator[None]:
-    logger, handler = logging.getLogger("fact_train"), logging.FileHandler(path, encoding="utf-8")
+    logger, handler = logging.getLogger("fact_train"), _LogFile(path, encoding="utf-8")
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
     level = logger.level
     logger.setLevel(logging.INFO)
@@ -142,7 +158,7 @@ def _resumed_state(
 def _prepare(
     config: TrainConfig, data: Sequence[TaskData], workspace: Workspace, manifest: dict[str, Any]
 ) -> Job:
-    dtype = pick_dtype(config.precision, pick_device(config.device))
+    dtype = pick_dtype(config.precision, pick_device(config.device, config.devices))
     keep_freed_memory()
     torch.manual_seed(config.seed)
     if config.init and (parent := run.Run.open(config.init)).family != config.family:
@@ -191,43 +207,12 @@ def _add_lora(family: Family, rank: int) -> Any:
     return adapted
 
 
-def _run_lightning(loop: Loop, metrics: Path) -> None:
-    config = loop.job.config
-    loggers: list[Logger] = [CSVLogger(metrics, name="csv")]
-    if find_spec("tensorboard"):
-        loggers.append(TensorBoardLogger(metrics, name="tensorboard"))
-    for name in ("pytorch_lightning", "lightning_fabric"):
-        logging.getLogger(name).setLevel(logging.ERROR)
-    with warnings.catch_warnings():
-        # Its advice on workers and logging intervals is for loops that it drives itself.
-        warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
-        pl.Trainer(
-            accelerator=pick_device(config.device).type,
-            devices=config.devices,
-            num_nodes=config.nodes,
-            # A batch may use only some corpora's heads.
-            strategy="ddp_find_unused_parameters_true" if config.distributed else "auto",
-            # One process is no cluster job, even inside a SLURM allocation.
-            plugins=None if config.distributed else [LightningEnvironment()],
-            max_epochs=-1,
-            reload_dataloaders_every_n_epochs=1,
-            use_distributed_sampler=False,
-            logger=loggers,
-            enable_checkpointing=False,
-            enable_model_summary=False,
-            enable_progress_bar=False,
-        ).fit(loop)
-
-
 def _write_results(job: Job, folder: Path, manifest: dict[str, Any]) -> None:
     model = folder / run.MODEL
     shutil.rmtree(model, ignore_errors=True)
     model.mkdir()
-    try:
-        with quiet_transformers():
-            job.family.save(model)
-    except SafetensorError as error:
-        raise FactError(f"cannot write {model}: {error}. Make room, and add --resume.") from error
+    with quiet_transformers():
+        job.family.save(model)
     job.family.network.to(pick_device(job.config.device), job.dtype).eval()
     scores = {}
     for split, gold in job.main.splits().items():

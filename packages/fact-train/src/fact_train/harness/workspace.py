@@ -16,6 +16,7 @@ from fact_eval.problems import FactError
 from fact_train.harness import run
 
 STATE = "resume.pt"
+_PARTIAL_STATE = f"{STATE}.partial"
 _LOCK = ".lock"
 _PARTS = (
     run.MODEL,
@@ -41,6 +42,12 @@ class Workspace:
     def resumable(self) -> bool:
         return (self.folder / STATE).is_file()
 
+    def _check_folder_is_ours(self) -> None:
+        ours = {*_PARTS, run.MANIFEST, STATE, _PARTIAL_STATE}
+        for path in [] if self.resumable else self.folder.glob("[!.]*"):
+            if path.name not in ours:
+                raise FactError(f"{self.folder} is no run's, but holds {path.name}. Change --out.")
+
     def check_free(self, resume: bool, overwrite: bool) -> None:
         """Refuse to replace a run unasked, or ever to replace files that are not a run's."""
         if self.resumable:
@@ -49,9 +56,7 @@ class Workspace:
             held, fix = "a run", "Choose another --out, or add --overwrite"
         else:
             if taken := [name for name in _PARTS if (self.out / name).exists()]:
-                raise FactError(
-                    f"{self.out} is no run, but holds {taken[0]}. Change --out."
-                )
+                raise FactError(f"{self.out} is no run, but holds {taken[0]}. Change --out.")
             return
         if not (overwrite or (resume and self.resumable)):
             raise FactError(f"{self.out} already holds {held}. {fix} to replace it.")
@@ -59,6 +64,7 @@ class Workspace:
     @contextmanager
     def claimed(self, resume: bool, overwrite: bool) -> Iterator[None]:
         """Hold the folder for one process. A failure leaves only what `--resume` can use."""
+        self._check_folder_is_ours()
         is_new = not self.out.exists()
         self.out.mkdir(parents=True, exist_ok=True)
         try:
@@ -82,7 +88,7 @@ class Workspace:
 
     def save_state(self, state: dict[str, Any]) -> None:
         """Replace the resume state in one move, so that a kill leaves the last epoch's."""
-        partial = self.folder / f"{STATE}.partial"
+        partial = self.folder / _PARTIAL_STATE
         try:
             with partial.open("wb") as file:
                 torch.save(state, file)

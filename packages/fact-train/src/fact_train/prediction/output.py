@@ -1,6 +1,5 @@
 """Write a job's records to a stream, or to a file that `--resume` can finish."""
 
-import errno
 import json
 import logging
 import os
@@ -17,6 +16,7 @@ from fact_eval.files import atomic_writer, record_to_json
 from fact_eval.files.text import STANDARD_STREAM
 from fact_eval.problems import FactError
 from fact_eval.records import Record
+from fact_train.harness.run import DISK_FULL
 from fact_train.prediction.inputs import find_inputs
 from fact_train.prediction.job import REFUSAL, Job, Tally, check, results
 from fact_train.prediction.resuming import Files, check_same, settings_of, skip_finished
@@ -116,7 +116,7 @@ def _claimed(folder: Path) -> Iterator[Files]:
         try:
             yield work
         except OSError as error:
-            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            if error.errno not in DISK_FULL:
                 raise
             raise FactError(
                 f"cannot write {folder}: {error.strerror}. Make room, and add --resume."
