@@ -65,6 +65,7 @@ def test_a_file_as_people_type_it_reads_the_same(change):
         ("He said.\n  said", "line 2: expected a word and its label"),
         ("He said.\n  said -", "line 2: 'said' has no label"),
         ('He said.\n  "said CT+', "line 2: cannot read the mention"),
+        ('{"id": "1", "text": "He said."}', "line 1: this looks like JSON"),
         ("He said.\nsaid CT+", "line 2: this looks like a target line"),
         ("He said.\n  said CT+\n  said UU", "line 3: the author labels 'said' twice"),
         ("He said.\n  said UU; " + "He > " * 20 + "He UU", "line 2: .* the limit is 16"),

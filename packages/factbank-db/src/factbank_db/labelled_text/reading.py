@@ -17,6 +17,7 @@ from factbank_db.corpus import SPLIT_NAMES, SPLITS, Entry
 from factbank_db.labelled_text.notation import QUOTED, parse_target_line, unquote
 
 HEADER, COMMENT, ESCAPE, NO_ARTICLE = "==", "#", "\\", "-"
+JSON_START = '{"'
 #: How a target line ends. An unindented line that ends so has most likely lost its indent.
 ENDS_IN_LABEL = re.compile(r"\s(?:(?:CT|PR|PS)[-+−–]|UU);?$", re.IGNORECASE)
 _SETTING = re.compile(r"(id|projection|exhaustive)\s*:\s+(.+)", re.IGNORECASE)
@@ -63,6 +64,11 @@ class _Reader:
             self.target(line.strip())
         elif line.startswith(ESCAPE):
             self.sentence(line.removeprefix(ESCAPE))
+        elif line.startswith(JSON_START):
+            raise FactError(
+                f"this looks like JSON; import it as records or jiant, or start it with {ESCAPE} "
+                "if it is a sentence"
+            )
         elif ENDS_IN_LABEL.search(line):
             raise FactError(
                 f"this looks like a target line; indent it, or start it with {ESCAPE} "

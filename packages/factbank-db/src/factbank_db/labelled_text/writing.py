@@ -8,7 +8,14 @@ from fact_eval.problems import FactError
 from fact_eval.records import Attitude, Mention, Record
 from factbank_db.corpus import Entry
 from factbank_db.labelled_text.notation import quote, write_target_line
-from factbank_db.labelled_text.reading import COMMENT, ENDS_IN_LABEL, ESCAPE, HEADER, NO_ARTICLE
+from factbank_db.labelled_text.reading import (
+    COMMENT,
+    ENDS_IN_LABEL,
+    ESCAPE,
+    HEADER,
+    JSON_START,
+    NO_ARTICLE,
+)
 from factbank_db.projections import with_label_and_score
 
 _LINE_BREAK = re.compile("[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
@@ -47,7 +54,7 @@ def _name(name: str) -> str:
 
 def _sentence(record: Record) -> Iterator[str]:
     text = _LINE_BREAK.sub(" ", record.text)  # one character for one, so offsets hold
-    looks_like_more = text.startswith((COMMENT, HEADER, ESCAPE)) or not text[:1].strip()
+    looks_like_more = text.startswith((COMMENT, HEADER, ESCAPE, JSON_START)) or not text[:1].strip()
     yield ESCAPE + text if looks_like_more or ENDS_IN_LABEL.search(text.rstrip()) else text
     for attitudes in _lines(record):
         yield "  " + write_target_line(attitudes, text)
