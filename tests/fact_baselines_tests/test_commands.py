@@ -96,6 +96,11 @@ def test_a_stopped_run_resumes_to_the_same_weights(corpus, tiny_encoder, tmp_pat
         assert (resumed.model / file).read_bytes() == (straight.model / file).read_bytes()
 
 
+def test_combine_never_writes_over_one_of_its_systems(runs):
+    file = runs / "pair" / "dev.predictions.jsonl"
+    assert "is also an input" in run("combine", "ensemble", file, file, "--out", file).stderr
+
+
 def test_a_mistyped_combiner_gets_a_suggestion(runs):
     result = run("combine", "pos_switch", runs / "pair", runs / "pair")
     assert result.exit_code == 1 and "Did you mean 'pos-switch'" in result.stderr

@@ -30,12 +30,9 @@ def _seeds(context: click.Context, parameter: click.Parameter, text: str | None)
 def _share(
     context: click.Context, parameter: click.Parameter, text: str | None
 ) -> tuple[int, int] | None:
-    if text is None:
-        return None
-    number, _, count = text.partition("/")
-    if not (number.isdecimal() and count.isdecimal() and 1 <= int(number) <= int(count)):
-        raise click.BadParameter("give I/N with I from 1 to N, such as 2/8")
-    return int(number), int(count)
+    from fact_train.prediction.command import read_share
+
+    return None if text is None else read_share(context, parameter, text)
 
 
 def _repeatable(name: str, metavar: str, help: str) -> Callable[[Command], Command]:

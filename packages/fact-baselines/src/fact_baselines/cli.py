@@ -3,6 +3,7 @@
 import click
 
 from fact_baselines import SpanConfig, combine, majority_baseline
+from fact_eval.cli.arguments import check_not_input
 from fact_eval.commands import FactGroup
 from fact_eval.files import write_records
 from fact_eval.inputs import gold_records
@@ -59,6 +60,7 @@ def combine_command(
     """
     from fact_train.prediction.inputs import find_inputs, read_input
 
+    check_not_input(out, [*systems, source])
     inputs = (r for file in find_inputs([source]) for r in read_input(file)) if source else None
     write_records(
         combine(combiner, systems, split=split, inputs=inputs, gold_heads=gold_heads), out
@@ -77,6 +79,7 @@ def combine_command(
 @_out
 def majority_command(data: str, db: str, split: str, source: str | None, out: str) -> None:
     """Give every gold target the commonest label of the training data."""
+    check_not_input(out, [source, db])
     splits = load_corpus(*split_data_name(data), db)
     for needed in ("train",) if source else ("train", split):
         if not splits.get(needed):

@@ -14,6 +14,7 @@ from fact_eval.problems import FactError, unknown_name
 
 Count = Annotated[int, Meta(ge=1)]
 Amount = Annotated[int, Meta(ge=0)]
+Seed = Annotated[int, Meta(ge=0, lt=2**32)]
 Positive = Annotated[float, Meta(gt=0, le=1e6)]
 Share = Annotated[float, Meta(ge=0, lt=1)]
 Device = Literal["auto", "cpu", "cuda"]
@@ -47,7 +48,7 @@ class TrainConfig:
     protocol: Literal["default", "paper"] = setting(
         "default", "`paper` filters the data and decodes as the 2023 paper does."
     )
-    seed: Amount = setting(42, "Decides the initial weights, the batches and dropout.")
+    seed: Seed = setting(42, "Decides the initial weights, the batches and dropout.")
     epochs: Count = setting(10, "The most epochs to train for.")
     finetune_epochs: Amount = setting(0, "Further epochs on the first --data alone.")
     patience: Count = setting(5, "Stop after this many epochs without a better dev score.")

@@ -9,10 +9,11 @@ import click
 logger = logging.getLogger(__name__)
 
 
-def _shard(context: click.Context, parameter: click.Parameter, text: str) -> tuple[int, int]:
+def read_share(context: click.Context, parameter: click.Parameter, text: str) -> tuple[int, int]:
+    """The callback of an `I/N` option."""
     index, _, count = (part.strip() for part in text.partition("/"))
-    if not (index.isdecimal() and count.isdecimal()):
-        raise click.BadParameter("give I/N, such as 2/8 for the second of eight shares")
+    if not (index.isdecimal() and count.isdecimal() and 1 <= int(index) <= int(count)):
+        raise click.BadParameter("give I/N, which counts from 1: 2/8 is the second of eight shares")
     return int(index), int(count)
 
 
@@ -55,7 +56,9 @@ def _choice(*names: str) -> "click.Choice[str]":
     default="auto",
     help="Auto is bf16 where the hardware has it.",
 )
-@click.option("--shard", default="1/1", metavar="I/N", callback=_shard, help="Take share I of N.")
+@click.option(
+    "--shard", default="1/1", metavar="I/N", callback=read_share, help="Take share I of N."
+)
 @click.option(
     "--rejected",
     metavar="FILE",
