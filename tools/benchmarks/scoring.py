@@ -7,25 +7,22 @@ predictions are the same with a quarter of the attitudes dropped, moved or relab
 """
 
 import argparse
-import json
-import os
 import random
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from itertools import cycle, islice
 from pathlib import Path
-from time import perf_counter
 
 from msgspec.structs import replace
+from processes import measure, print_figures, script
 
 from fact_eval import Attitude, Mention, Record, read_records, write_records
 from fact_eval.labels import LABELS
 from fact_eval.records import mention_at
 from fact_eval.words import word_spans
 
-COMMAND = [sys.executable, "-c", "from fact_eval.cli import cli; cli()"]
+COMMAND = [str(script("fact-eval"))]
 JSON_LOADS = """
 import json, sys
 for path in sys.argv[1:]:
@@ -77,22 +74,6 @@ def write_files(records: Sequence[Record], size: int, folder: Path) -> list[str]
     return paths
 
 
-def measure(command: Sequence[str], repeats: int) -> dict[str, float]:
-    """The least wall time and processor time of a process, and its peak memory."""
-    runs = []
-    for _ in range(repeats):
-        start = perf_counter()
-        process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            raise SystemExit(f"{' '.join(command)} failed")
-        megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
-        runs.append((perf_counter() - start, usage.ru_utime + usage.ru_stime, megabytes))
-    wall, cpu, memory = zip(*runs, strict=True)
-    return {"seconds": min(wall), "cpu_seconds": min(cpu), "megabytes": max(memory)}
-
-
 def benchmark(records: Sequence[Record], size: int, repeats: int) -> dict[str, dict[str, float]]:
     with tempfile.TemporaryDirectory() as folder:
         small, large = (write_files(records, n, Path(folder)) for n in (SMALL, size))
@@ -103,26 +84,22 @@ def benchmark(records: Sequence[Record], size: int, repeats: int) -> dict[str, d
             f"score {size:,}, the large file": [*COMMAND, "score", *large[:2]],
             f"json.loads {size:,}": [sys.executable, "-c", JSON_LOADS, *large[:2]],
         }
-        return {name: measure(command, repeats) for name, command in commands.items()}
+        return {name: measure([command], repeats) for name, command in commands.items()}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Time fact-eval as whole processes.")
     parser.add_argument("--gold", help="records to draw the sentences from")
     parser.add_argument("--sentences", type=int, default=100_000, help="the size of the large file")
-    parser.add_argument("--repeats", type=int, default=3, help="runs of each; the quickest counts")
+    parser.add_argument("--repeats", type=int, default=3, help="runs of each; the median counts")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     arguments = parser.parse_args()
     pool = read_records(arguments.gold) if arguments.gold else invented_records(random.Random(0))
     results = benchmark(list(pool), arguments.sentences, arguments.repeats)
-    if arguments.json:
-        print(json.dumps(results, indent=2))
-        return
-    for name, each in results.items():
-        times = f"{each['seconds']:6.2f} s  {each['cpu_seconds']:6.2f} s of CPU"
-        print(f"{name:34}{times}  {each['megabytes']:5.0f} MB")
+    print_figures(results, arguments.json)
     *_, scoring, parsing = results.values()
-    print(f"scoring takes {scoring['seconds'] / parsing['seconds']:.1f} times json.loads")
+    ratio = scoring["seconds"] / parsing["seconds"]
+    print(f"scoring takes {ratio:.1f} times json.loads", file=sys.stderr)
 
 
 if __name__ == "__main__":

@@ -7,18 +7,14 @@ figure is the median over whole commands, Python's start included.
 """
 
 import argparse
-import json
-import os
 import random
-import statistics
-import subprocess
-import sys
 import tempfile
-import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+
+from processes import measure, print_figures, script
 
 from factbank_db import OPEN_CORPORA
 
@@ -26,7 +22,7 @@ from factbank_db import OPEN_CORPORA
 DOCUMENTS, SENTENCES, TOKENS = 208, 16, 24
 EVENTS, NESTED_SHARE = 3, 0.37
 _LABELS = ("CT+", "CT+", "CT+", "Uu", "Uu", "PR+", "PS+", "CT-")
-_SCRIPT = str(Path(sys.executable).with_name("factbank-db"))
+_SCRIPT = str(script("factbank-db"))
 
 Row = tuple[str | int, ...]
 
@@ -67,46 +63,23 @@ def _field(value: str | int) -> str:
     return str(value) if isinstance(value, int) else "'" + value.replace("'", "\\'") + "'"
 
 
-def measure(
-    commands: Sequence[Sequence[str]], repeats: int, fresh: Path | None
-) -> dict[str, float]:
-    """Median seconds and peak memory of `commands` in a row. `fresh` is deleted before each go."""
-    runs = []
-    for _ in range(repeats):
-        if fresh:
-            fresh.unlink(missing_ok=True)
-        started = time.perf_counter()
-        usages = [_run(command) for command in commands]
-        cpu, memory = sum(cpu for cpu, _ in usages), max(memory for _, memory in usages)
-        runs.append((time.perf_counter() - started, cpu, memory))
-    medians = map(statistics.median, zip(*runs, strict=True))
-    return dict(zip(("seconds", "cpu_seconds", "peak_mib"), medians, strict=True))
-
-
-def _run(arguments: Sequence[str]) -> tuple[float, float]:
-    with subprocess.Popen([_SCRIPT, *arguments], stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"factbank-db {' '.join(arguments)} failed")
-    kibibytes = usage.ru_maxrss / (1024 if sys.platform == "darwin" else 1)
-    return usage.ru_utime + usage.ru_stime, kibibytes / 1024
-
-
 def benchmark(work: Path, corpora: Path | None, repeats: int) -> dict[str, dict[str, float]]:
     """Each measurement by name."""
     results, db = {}, work / "facts.db"
     if corpora:
-        imports = [["import", "jiant", str(corpora / name), f"--db={db}"] for name in OPEN_CORPORA]
+        imports = [
+            [_SCRIPT, "import", "jiant", str(corpora / name), f"--db={db}"] for name in OPEN_CORPORA
+        ]
         results["import the six corpora"] = measure(imports, repeats, db)
     for scale in (1, 10):
         release = work / f"release-{scale}"
         # In another process: a command's peak memory starts from that of its parent.
         with ProcessPoolExecutor(1) as pool:
             pool.submit(generate_release, release, DOCUMENTS * scale).result()
-        command = ["import", "factbank", str(release), f"--db={db}"]
+        command = [_SCRIPT, "import", "factbank", str(release), f"--db={db}"]
         results[f"import FactBank x{scale}"] = measure([command], repeats, db)
         for verb in ("export", "stats", "check"):
-            command = [verb, "factbank", f"--db={db}"]
+            command = [_SCRIPT, verb, "factbank", f"--db={db}"]
             results[f"{verb} FactBank x{scale}"] = measure([command], repeats, None)
     return results
 
@@ -120,12 +93,7 @@ def main() -> None:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as work:
         results = benchmark(Path(work), arguments.corpora, arguments.repeats)
-    if arguments.json:
-        print(json.dumps(results, indent=2))
-        return
-    print(f"{'':24}{'seconds':>10}{'CPU s':>10}{'peak MiB':>10}")
-    for name, figures in results.items():
-        print(f"{name:24}" + "".join(f"{figure:10.2f}" for figure in figures.values()))
+    print_figures(results, arguments.json)
 
 
 if __name__ == "__main__":
