@@ -46,12 +46,14 @@ class Cache:
         self.keys[:, :, : keys.shape[1]].index_copy_(0, rows, keys.transpose(1, 2).contiguous())
         self.values[:, : values.shape[1]].index_copy_(0, rows, values)
 
-    def grown(self, rows: Tensor, length: int) -> "Cache":
-        """These rows alone, with room for `length` tokens."""
+    def of_rows(self, rows: Tensor) -> "Cache":
+        return Cache(self.keys.index_select(0, rows), self.values.index_select(0, rows))
+
+    def grown(self, length: int) -> "Cache":
+        """The same, with room for `length` tokens."""
         more = length - self.values.shape[1]
         return Cache(
-            functional.pad(self.keys.index_select(0, rows), (0, more)),
-            functional.pad(self.values.index_select(0, rows), (0, 0, 0, more)),
+            functional.pad(self.keys, (0, more)), functional.pad(self.values, (0, 0, 0, more))
         )
 
     def write(self, rows: Tensor, positions: Tensor, keys: Tensor, values: Tensor) -> None:

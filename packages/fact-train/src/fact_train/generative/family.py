@@ -23,7 +23,7 @@ from fact_train.generative.search import Grounded, Search, free_search, grounded
 from fact_train.generative.t5 import T5
 from fact_train.generative.tokens import Vocabulary
 from fact_train.harness.family import PredictOptions, Refused, Task
-from fact_train.harness.packing import batches_by_length, pack
+from fact_train.harness.packing import pack
 from fact_train.harness.predictions import as_prediction
 from fact_train.harness.pretrained import load_pretrained, load_tokenizer, load_weights
 from fact_train.harness.run import Run
@@ -154,13 +154,11 @@ class GenerativeFamily:
                 inputs[index] = self._inputs(record, self.prompts[task.name])
             except Refused as refusal:
                 results[index] = refusal
-        indices, search = list(inputs), self._free if self._is_free(options) else self._grounded
-        rows = options.batch_size or (1024 if self.network.device.type == "cuda" else 256)
-        for batch in batches_by_length([len(ids) for ids in inputs.values()], rows, rows * 64):
-            chosen = [indices[place] for place in batch]
-            searches = [search(records[index], task, options.gold_heads) for index in chosen]
-            predicted = decode(self.t5, [inputs[index] for index in chosen], searches)
-            results.update(zip(chosen, predicted, strict=True))
+        search = self._free if self._is_free(options) else self._grounded
+        searches = [search(records[index], task, options.gold_heads) for index in inputs]
+        rows = options.batch_size or (1024 if self.network.device.type == "cuda" else 384)
+        predicted = decode(self.t5, list(inputs.values()), searches, rows)
+        results.update(zip(inputs, predicted, strict=True))
         return [results[index] for index in range(len(records))]
 
     def _is_free(self, options: PredictOptions) -> bool:
