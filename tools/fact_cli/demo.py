@@ -55,7 +55,7 @@ def _train(out: Path, model: str, max_train: int | None) -> None:
     store = out.resolve().with_name(f"{out.resolve().name}.db")
     click.echo(
         f"Importing the bundled corpus, then fine-tuning {model} for {epochs} epochs.\n"
-        "Expect 4 to 6 minutes on two CPU cores, plus a 300 MB download the first time.",
+        "Expect 3 to 6 minutes on two CPU cores, plus a 300 MB download the first time.",
         err=True,
     )
     store.parent.mkdir(parents=True, exist_ok=True)
