@@ -135,7 +135,7 @@ def test_prepare_says_how_to_obtain_what_it_cannot_fetch(fact_experiment, tiny_e
     [
         (["2023-tabel-4"], "Did you mean '2023-table-4'"),
         (["mine.toml"], "mine.toml: no such file"),
-        (["2023-table-4", "--task", "0/4"], "I from 1 to N"),
+        (["2023-table-4", "--task", "0/4"], "counts from 1"),
         (["2023-table-4", "--seeds", "7;21"], "whole numbers"),
         (["2023-table-4", "--dry-run", "--collect"], "only one of"),
     ],

@@ -144,13 +144,16 @@ def test_a_truncated_output_is_named(predict, memorized_run, tmp_path):
     )
 
 
+def test_shards_count_from_one(predict):
+    assert "counts from 1" in predict("toy.txt", "--shard", "0/2", status=2).stderr
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         (["tyo.txt"], "tyo.txt: no such file"),
         (["toy.txt", "bad.jsonl"], "bad.jsonl, line 2"),
         (["toy.txt", "--gold-heads"], "lists no target"),
-        (["toy.txt", "--shard", "0/2"], "counts from 1"),
         (["toy.txt", "--resume"], "needs --out"),
         (["toy.txt", "--out", "bad.jsonl"], "add --overwrite"),
         (["toy.txt", "--out", "bad.jsonl", "--resume"], "cannot resume"),
