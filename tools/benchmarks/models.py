@@ -27,7 +27,7 @@ from fact_baselines import SpanConfig
 from fact_eval import Record, score
 from fact_train import GenerativeConfig, Predictor, Run, TrainConfig
 from fact_train.generative.tokens import model_text
-from fact_train.harness.device import keep_freed_memory, pick_device, pick_dtype
+from fact_train.harness.device import pick_device, pick_dtype, tune_cpu_memory
 from fact_train.harness.family import Task, family_type
 from fact_train.harness.graph import GraphedStep
 from fact_train.harness.step import Step
@@ -77,7 +77,7 @@ def time_training(contender: str, config: TrainConfig, corpus: str, steps: int) 
 
 
 def _our_step(family: Any, config: TrainConfig, graph: bool) -> Callable[[Any], object]:
-    keep_freed_memory()
+    tune_cpu_memory()
     family.network.to(DEVICE).train()
     step = Step(family, config, DTYPE)
     run = GraphedStep(step) if graph else step

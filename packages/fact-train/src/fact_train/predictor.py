@@ -10,7 +10,7 @@ import torch
 
 from fact_eval.problems import FactError, unknown_name
 from fact_eval.records import MAX_SENTENCE_CHARACTERS, Record
-from fact_train.harness.device import explaining_memory, keep_freed_memory, pick_device, pick_dtype
+from fact_train.harness.device import explaining_memory, pick_device, pick_dtype, tune_cpu_memory
 from fact_train.harness.family import Family, PredictOptions, Refused, Task, accepted, family_type
 from fact_train.harness.int8 import quantize_layers
 from fact_train.harness.predictions import as_prediction
@@ -38,7 +38,7 @@ class Predictor:
         if precision == "int8" and device == "cuda":
             raise FactError("int8 runs on the CPU only. Leave out --device, or use bf16.")
         opened, place = Run.open(run), pick_device("cpu" if precision == "int8" else device)
-        keep_freed_memory()
+        tune_cpu_memory()
         family = family_type(opened.family).load(opened.model, opened.config, opened.tasks)
         if precision == "int8":
             quantize_layers(family.network)

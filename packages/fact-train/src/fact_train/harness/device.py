@@ -1,6 +1,7 @@
 """Where a model runs, and in which precision."""
 
 import ctypes
+import os
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -41,8 +42,12 @@ def _has_native_bf16(device: torch.device) -> bool:
     return bool(torch.cpu._is_avx512_bf16_supported())
 
 
-def keep_freed_memory() -> None:
-    """Have glibc reuse large blocks. By default it maps each anew and faults in every page."""
+def tune_cpu_memory() -> None:
+    """Keep a long job's memory flat, and spare it page faults. This holds for the process."""
+    # oneDNN keeps a kernel of some megabytes for each of the last 1,024 shapes, and few recur.
+    for name in ("LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY"):
+        os.environ.setdefault(name, "128")
+    # Have glibc reuse large blocks. By default it maps each anew and faults in every page.
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)

@@ -25,9 +25,9 @@ from fact_train.harness.config import TrainConfig, differences
 from fact_train.harness.data import TaskData, data_hashes, load_data
 from fact_train.harness.device import (
     explaining_memory,
-    keep_freed_memory,
     pick_device,
     pick_dtype,
+    tune_cpu_memory,
 )
 from fact_train.harness.evaluation import best_possible, monitor_name, predict_split
 from fact_train.harness.family import Family, Refused, family_type
@@ -159,7 +159,7 @@ def _prepare(
     config: TrainConfig, data: Sequence[TaskData], workspace: Workspace, manifest: dict[str, Any]
 ) -> Job:
     dtype = pick_dtype(config.precision, pick_device(config.device, config.devices))
-    keep_freed_memory()
+    tune_cpu_memory()
     torch.manual_seed(config.seed)
     if config.init and (parent := run.Run.open(config.init)).family != config.family:
         raise FactError(f"--init {config.init} is a {parent.family} run, not {config.family}")
