@@ -1,9 +1,10 @@
-"""Time every command on a usual input and on ten times that.
+"""Time the commands on a usual input and on ten times that.
 
     python tools/benchmarks/commands.py [--generative RUN] [--span RUN] [--sentences 1000] [--json]
 
 The input is the bundled corpus, repeated as need be. Commands that need a model are timed only
 for the runs given; `fit` trains that run's kind of model for one epoch on a tenth of the input.
+The POS switch needs spaCy's `en_core_web_sm`.
 """
 
 import argparse
