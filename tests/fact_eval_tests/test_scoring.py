@@ -189,6 +189,14 @@ def test_what_either_side_cannot_support_is_null(projection, supported):
         assert (result["macro_f1"] is not None) == (projection == "author")
 
 
+@pytest.mark.parametrize("format", [None, "inline"])
+def test_inline_output_is_refused_against_gold_without_the_author(format):
+    gold = wu(projection="source-target")
+    marked = gold.text.replace("said", "[said | true]")
+    with pytest.raises(FactError, match="share no figure"):
+        score([gold], [Record(gold.id, gold.text, output=marked, format=format)])
+
+
 def test_projections_that_share_nothing_are_refused():
     with pytest.raises(FactError, match="share no figure"):
         score([wu(projection="author")], [wu(projection="source-target")])

@@ -126,6 +126,8 @@ def _on_gold_text(record: Record, gold: Record) -> Record:
 
 
 def _pair(number: int, gold: Record, record: Record, options: Options) -> Pair:
+    if (record.format or "").startswith("inline") and needs_parsing(record):
+        record = replace(record, projection="author")  # whatever gold is: it can name no source
     raw, normalized, repairs = readings(record, options, gold)
     if options.gold_heads or not gold.exhaustive:
         judged = on_gold_targets(normalized.attitudes, gold.attitudes, options.match)
