@@ -137,6 +137,12 @@ def test_a_refused_sentence_is_named_and_the_rest_are_written(predict, tmp_path,
         list(iter_predictions(Job(memorized_run, "long.txt")))
 
 
+def test_a_users_own_refusal_field_passes_through(predict):
+    line = '{"id": "1", "text": "The yard.", "refusal": "no comment"}'
+    [record] = parsed(predict(input=line).stdout)
+    assert record["refusal"] == "no comment"
+
+
 def test_a_truncated_output_is_named(predict, memorized_run, tmp_path):
     run = changed_run(memorized_run, tmp_path / "short", max_tokens=14)
     assert (

@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 
 
 class Refused(FactError):
-    """One sentence that a model cannot take, such as one past `max_tokens`."""
+    """One sentence that a model cannot take, such as one past `max_tokens`.
+
+    The message begins `sentence ID`.
+    """
 
 
 def accepted(results: Iterable[Record | Refused]) -> list[Record]:

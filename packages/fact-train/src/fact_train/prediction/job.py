@@ -30,6 +30,11 @@ _CHECKED_OF_PIPE = 2_000
 _LOG_SECONDS = 60
 
 
+def is_rejected(record: Record) -> bool:
+    """Whether a job refused this sentence. A user's own `refusal` field does not name it so."""
+    return str(record.extra.get(REFUSAL)).startswith(f"sentence {record.id}")
+
+
 @dataclass(frozen=True)
 class Job:
     """What to predict, and how. The settings are those of the `predict` command."""
@@ -79,7 +84,7 @@ class Tally:
 
     def count(self, record: Record) -> None:
         """Add a prediction or a rejected record."""
-        if REFUSAL in record.extra:
+        if is_rejected(record):
             self.refused += 1
         else:
             self.predicted += 1
@@ -120,7 +125,8 @@ def _read(job: Job, inputs: Sequence[Input], warn: bool) -> Iterator[Record]:
         for record in read_input(
             source, quotations=job.quotations, spacy_model=job.spacy_model, warn=warn
         ):
-            record.extra.pop(REFUSAL, None)  # a rejected record may be tried again
+            if is_rejected(record):  # it may be tried again
+                del record.extra[REFUSAL]
             yield record
 
 
@@ -158,9 +164,9 @@ def iter_predictions(job: Job, tally: Tally | None = None) -> Iterator[Record]:
     """
 
     def accepted(record: Record) -> bool:
-        if REFUSAL in record.extra and tally is None:
+        if is_rejected(record) and tally is None:
             raise Refused(record.extra[REFUSAL])
-        return REFUSAL not in record.extra
+        return not is_rejected(record)
 
     return filter(accepted, results(job, check(job), tally or Tally()))
 

@@ -18,7 +18,7 @@ from fact_eval.problems import FactError
 from fact_eval.records import Record
 from fact_train.harness.run import DISK_FULL
 from fact_train.prediction.inputs import find_inputs
-from fact_train.prediction.job import REFUSAL, Job, Tally, check, results
+from fact_train.prediction.job import Job, Tally, check, is_rejected, results
 from fact_train.prediction.resuming import Files, check_same, settings_of, skip_finished
 
 logger = logging.getLogger(__name__)
@@ -97,7 +97,7 @@ def _to_stream(job: Job, out: str | Path, rejected: str | Path | None) -> Tally:
         for record in results(job, checked, tally):
             print(
                 record_to_json(record),
-                file=refusals if REFUSAL in record.extra else stream,
+                file=refusals if is_rejected(record) else stream,
                 flush=True,
             )
     return tally
@@ -146,7 +146,7 @@ def _to_files(job: Job, work: Files, earlier: Files | None) -> Tally:
         records.truncate(sizes[0])
         refusals.truncate(sizes[1])
         for record in results(job, checked, tally):
-            _append(record, refusals if REFUSAL in record.extra else records)
+            _append(record, refusals if is_rejected(record) else records)
         os.fsync(records.fileno())
     return tally
 
@@ -160,7 +160,7 @@ def _copy(finished: Files, work: Files) -> None:
 def _append(record: Record, file: BinaryIO) -> None:
     file.write(record_to_json(record).encode() + b"\n")
     file.flush()
-    if REFUSAL in record.extra:
+    if is_rejected(record):
         os.fsync(file.fileno())  # or a power cut could leave a hole among the finished
 
 
