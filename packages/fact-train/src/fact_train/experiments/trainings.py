@@ -108,7 +108,7 @@ class Shelf:
         return self._weights[source]
 
     def _finished_like(self, stem: str, config: TrainConfig) -> Path | None:
-        """A run from before its family gained a setting, which `config` leaves at its default."""
+        """A run from before its family gained a setting, if `config` trains as that run did."""
         for manifest in sorted(self.folder.glob(f"{stem}-*/{MANIFEST}")):
             try:
                 saved = replace(Run.open(manifest.parent).config, **_PLACES)

@@ -16,6 +16,11 @@ class GenerativeConfig(TrainConfig):
     model: str = setting("google/flan-t5-base", "A T5, Flan-T5 or mT5 model, by name or folder.")
     learning_rate: Positive = setting(1e-3, "The peak rate of AdamW; it decays linearly to 0.")
     warmup: Share = setting(0.05, "The share of the updates over which the rate rises.")
+    rates: Literal["relative", "uniform"] = setting(
+        "relative",
+        "`relative` scales each tensor's rate by the size of its weights.",
+        unstated="uniform",
+    )
     format: Literal["auto", FormatName] = setting(
         "auto", "The output format. `auto` is chain, or the paper's under its protocol."
     )

@@ -19,6 +19,7 @@ from fact_train.generative.config import GenerativeConfig
 from fact_train.generative.decoder import decode
 from fact_train.generative.loss import IGNORED
 from fact_train.generative.prompts import Prompt, make_prompts
+from fact_train.generative.rates import set_relative_rates
 from fact_train.generative.search import Grounded, Search, free_search, grounded_search
 from fact_train.generative.t5 import T5
 from fact_train.generative.tokens import Vocabulary
@@ -70,7 +71,10 @@ class GenerativeFamily:
         cls, config: GenerativeConfig, tasks: Sequence[Task], train: Sequence[Sequence[Record]]
     ) -> Self:
         weights = Run.open(config.init).model if config.init else config.model
-        return cls(weights, config, tasks, make_prompts(config, tasks, train))
+        family = cls(weights, config, tasks, make_prompts(config, tasks, train))
+        if config.rates == "relative":
+            set_relative_rates(family.network)
+        return family
 
     @classmethod
     def load(cls, folder: Path, config: GenerativeConfig, tasks: Sequence[Task]) -> Self:

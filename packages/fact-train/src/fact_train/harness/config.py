@@ -24,9 +24,13 @@ Monitor = Literal[
 ]
 
 
-def setting(default: Any, description: str) -> Any:
-    """A field of a config, with the text that `--help` shows for it."""
-    return dataclasses.field(default=default, metadata={"help": description})
+def setting(default: Any, description: str, *, unstated: Any = None) -> Any:
+    """A field of a config, with the text that `--help` shows for it.
+
+    `unstated` is what a saved run without this setting was trained with, if not the default.
+    """
+    metadata = {"help": description, "unstated": default if unstated is None else unstated}
+    return dataclasses.field(default=default, metadata=metadata)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,6 +98,13 @@ def make_config(
         return dataclasses.replace(msgspec.convert(values, config_type))
     except msgspec.ValidationError as error:
         raise FactError(f"{origin}: {error}. `fit --help` lists the valid values.") from error
+
+
+def saved_config(config_type: type[Config], saved: Mapping[str, Any], origin: str) -> Config:
+    """The settings that a run was trained with, those that it does not state included."""
+    fields = dataclasses.fields(config_type)
+    unstated = {f.name: f.metadata["unstated"] for f in fields if "unstated" in f.metadata}
+    return make_config(config_type, {**unstated, **saved}, origin)
 
 
 def differences(saved: Mapping[str, Any], config: TrainConfig) -> list[str]:

@@ -10,7 +10,7 @@ import msgspec
 
 from fact_eval.problems import FactError
 from fact_eval.records import AUTHOR_PROJECTIONS
-from fact_train.harness.config import TrainConfig, make_config
+from fact_train.harness.config import TrainConfig, saved_config
 from fact_train.harness.family import Task, config_type
 
 FORMAT = 1
@@ -67,7 +67,7 @@ class Run:
     @property
     def config(self) -> TrainConfig:
         origin = str(self.path / MANIFEST)
-        return make_config(config_type(self.family), self.manifest["config"], origin)
+        return saved_config(config_type(self.family), self.manifest["config"], origin)
 
     @property
     def tasks(self) -> list[Task]:

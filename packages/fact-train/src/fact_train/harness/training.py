@@ -21,7 +21,7 @@ from fact_eval import score
 from fact_eval.files import write_records
 from fact_eval.problems import FactError
 from fact_train.harness import run
-from fact_train.harness.config import TrainConfig, differences
+from fact_train.harness.config import TrainConfig, differences, saved_config
 from fact_train.harness.data import TaskData, data_hashes, load_data
 from fact_train.harness.device import (
     explaining_memory,
@@ -143,7 +143,8 @@ def _resumed_state(
     if not workspace.resumable:
         return None
     state = workspace.load_state()
-    changed = differences(state["manifest"]["config"], config)
+    saved = saved_config(type(config), state["manifest"]["config"], str(workspace.out))
+    changed = differences(msgspec.to_builtins(saved), config)
     if state["manifest"]["data_hashes"] != manifest["data_hashes"]:
         changed.append("the data has changed")
     if changed:
