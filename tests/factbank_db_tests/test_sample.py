@@ -4,13 +4,18 @@ from collections import Counter
 
 import pytest
 
-from factbank_db import corpus_statistics, open_corpus
+from factbank_db import corpus_statistics, import_corpus, open_corpus
 from tests.support import SHARED, needs_shared
 
 
 @pytest.fixture(scope="module")
 def sample():
     return open_corpus("sample")
+
+
+@pytest.fixture(scope="module")
+def large():
+    return open_corpus("sample-large")
 
 
 def grams(text, size):
@@ -46,17 +51,33 @@ def test_rare_labels_are_frequent_enough_to_learn(sample, label, least):
     assert author >= (author + nested) / 3
 
 
-def test_no_6_gram_is_in_more_than_five_sentences(sample):
-    counts = Counter(gram for record in sample.records for gram in grams(record.text, 6))
+def test_the_large_sample_adds_only_training_articles_rich_in_sources(sample, large):
+    further = large.entries[len(sample.entries) :]
+    assert large.entries == sample.entries + further
+    assert {entry.split for entry in further} == {"train"}
+    sourced = [e for e in further if any(attitude.source for attitude in e.record.attitudes)]
+    assert len(sourced) > 0.8 * len(further) > 3600
+
+
+def test_a_users_own_corpus_goes_before_the_large_sample(tmp_path):
+    (tmp_path / "own.txt").write_text("== own train\nPrices rose.\n  rose CT+\n")
+    import_corpus("text", tmp_path / "own.txt", "sample-large", tmp_path / "facts.db")
+    [record] = open_corpus("sample-large", tmp_path / "facts.db").records
+    assert record.text == "Prices rose."
+
+
+def test_no_6_gram_is_in_more_than_five_sentences(large):
+    counts = Counter(gram for record in large.records for gram in grams(record.text, 6))
     assert [gram for gram, count in counts.items() if count > 5] == []
 
 
 @needs_shared
-def test_no_10_gram_is_shared_with_the_public_corpora(sample):
-    ours = {gram for record in sample.records for gram in grams(record.text, 10)}
+def test_no_10_gram_is_shared_with_the_public_corpora(large):
+    ours = {gram for record in large.records for gram in grams(record.text, 10)}
     assert {gram for text in public_texts() for gram in grams(text, 10) & ours} == set()
 
 
-def test_the_sample_is_sound_and_has_no_leak(run):
-    report = json.loads(run("check", "sample", "--strict", "--json"))
-    assert (report["corpora"], report["problems"], report["leaks"]) == (["sample"], [], [])
+@pytest.mark.parametrize("name", ["sample", "sample-large"])
+def test_the_sample_is_sound_and_has_no_leak(run, name):
+    report = json.loads(run("check", name, "--strict", "--json"))
+    assert (report["corpora"], report["problems"], report["leaks"]) == ([name], [], [])

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from factbank_db.corpus import SAMPLE
+from factbank_db.corpus import LARGE_SAMPLE, SAMPLE
 
 OPEN_CORPORA_URL = (
     "https://raw.githubusercontent.com/njjiang/factuality_bert/"
@@ -113,7 +113,7 @@ def default_name(corpus_format: str, path: Path) -> str:
 
 def how_to_obtain(corpus: str) -> str:
     """One line that says how `corpus` gets into the store."""
-    if corpus == SAMPLE:
+    if corpus in (SAMPLE, LARGE_SAMPLE):
         return "it is bundled, so there is nothing to obtain"
     if corpus in OPEN_CORPORA:
         return f"run `factbank-db fetch {corpus}`"

@@ -88,8 +88,8 @@ def _show_stored(name: str, corpus: Corpus, as_json: bool) -> None:
 def cli() -> None:
     """Keep event factuality corpora in one SQLite store, and export their projections.
 
-    CORPUS is a name in the store, `sample` (the bundled corpus), or a folder with train, dev and
-    test files.
+    CORPUS is a name in the store, `sample` or `sample-large` (which are bundled), or a folder with
+    train, dev and test files.
     """
 
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from fact_eval.records import AUTHOR_PROJECTIONS, Record
 
 SAMPLE = "sample"  # the name of the bundled corpus
+LARGE_SAMPLE = "sample-large"  # the same, with further training articles
 SPLITS = ("train", "dev", "test")
 SPLIT_NAMES = {split: split for split in SPLITS} | {
     "training": "train",

@@ -8,7 +8,7 @@ from fact_eval.inputs import open_input
 from fact_eval.problems import FactError
 from fact_eval.records import Record
 from factbank_db.catalogue import how_to_obtain
-from factbank_db.corpus import SAMPLE, Corpus, Entry, by_split
+from factbank_db.corpus import LARGE_SAMPLE, SAMPLE, Corpus, Entry, by_split
 from factbank_db.labelled_text.reading import read_labelled_text
 from factbank_db.projections import project_corpus
 from factbank_db.readers import text
@@ -29,8 +29,8 @@ def load_corpus(
 ) -> dict[str, list[Record]]:
     """The train, dev and test records of `corpus`, in `projection` or else its natural one.
 
-    `corpus` is `sample`, a name in the store, or a folder with train, dev and test files, tried
-    in that order. A folder's records keep the ids that they have in its files.
+    `corpus` is `sample`, a name in the store, a folder with train, dev and test files, or
+    `sample-large`, tried in that order. A folder's records keep the ids that they have in its files.
     """
     return by_split(load_entries(corpus, projection, db, protocol))
 
@@ -53,12 +53,15 @@ def open_corpus(corpus: str, db: str | Path = DEFAULT_DB) -> Corpus:
     if files := _folder_files(corpus):
         entries = [Entry(record, split) for split, file in files.items() for record in _read(file)]
         return Corpus("folder", entries)
+    if corpus == LARGE_SAMPLE:
+        further = text.read(SAMPLE_FOLDER.with_name(LARGE_SAMPLE))
+        return Corpus("text", text.read(SAMPLE_FOLDER).entries + further.entries)
     raise FactError(_why_missing(corpus, db))
 
 
 def corpus_available(corpus: str, db: str | Path = DEFAULT_DB) -> bool:
     """Whether `load_corpus` would find `corpus`."""
-    return corpus == SAMPLE or is_stored(corpus, db) or bool(_folder_files(corpus))
+    return corpus in (SAMPLE, LARGE_SAMPLE) or is_stored(corpus, db) or bool(_folder_files(corpus))
 
 
 def is_stored(corpus: str, db: str | Path) -> bool:
@@ -93,6 +96,6 @@ def _why_missing(corpus: str, db: str | Path) -> str:
         return f"{corpus} is a single file; {how_to_obtain(corpus)}"
     if Path(corpus).name != corpus:
         return f"{corpus} is not a folder with train, dev and test files ({', '.join(_SUFFIXES)})"
-    nearest = get_close_matches(corpus, [SAMPLE, *corpus_names(db)], n=1)
+    nearest = get_close_matches(corpus, [SAMPLE, LARGE_SAMPLE, *corpus_names(db)], n=1)
     hint = f" (did you mean {nearest[0]!r}?)" if nearest else ""
     return f"{db} has no corpus {corpus!r}{hint}; {how_to_obtain(corpus)}"
