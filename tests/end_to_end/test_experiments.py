@@ -69,10 +69,11 @@ def test_a_shipped_experiment_ends_in_a_whole_table_and_a_page(name, fact_experi
     systems = SHIPPED[name].systems.values()
     if any(s.combiner == "pos-switch" for s in systems) and not find_spec("en_core_web_sm"):
         pytest.skip("spaCy's English model is not installed")
-    # The invented release takes the main corpus's place, and that of the far larger `sample`.
+    # The invented release takes the main corpus's place, and that of the far larger bundled one.
     corpora = ["--corpus", f"{(SHIPPED[name].corpus or [''])[0]}=factbank"]
-    if any("sample" in str(system.settings.get("data")) for system in systems):
-        corpora += ["--corpus", "sample=factbank-old"]
+    for bundled in ("sample", "sample-large"):
+        if any(f"{bundled}:chains" in system.settings.get("data", ()) for system in systems):
+            corpora += ["--corpus", f"{bundled}=factbank-old"]
     result = fact_experiment(name, *corpora, "--json")
     assert result.exit_code == 0, result.output
     report = json.loads(result.stdout)

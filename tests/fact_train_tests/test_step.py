@@ -66,7 +66,7 @@ def test_loss_and_gradients_equal_transformers(tmp_path, config_type, changes, c
 
 
 def test_an_accumulated_clipped_update_equals_plain_adamw(tiny_t5_model):
-    family, config, examples = build(tiny_t5_model, clip=0.1)
+    family, config, examples = build(tiny_t5_model, clip=0.1, rates="uniform")
     reference = copy.deepcopy(family.network)
     optimizer = torch.optim.AdamW(reference.parameters(), lr=1e-3, weight_decay=0)
     step = Step(family, config, torch.float32)

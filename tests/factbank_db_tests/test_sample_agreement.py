@@ -74,6 +74,16 @@ def test_the_card_states_kappa_on_the_shared_items(name, nested):
     assert_card_has_row(name, len(first), len(second), len(shared), same, kappa)
 
 
+def test_the_card_states_what_the_large_sample_adds():
+    def sizes(corpus):
+        counts = corpus_statistics(corpus)
+        columns = ("documents", "sentences", "targets", "attitudes")
+        return [*map(counts.get, columns), counts["with_nested_source"]["sentences"]]
+
+    pairs = zip(sizes(open_corpus("sample-large")), sizes(sample()), strict=True)
+    assert_card_has_row("added", *(large - small for large, small in pairs))
+
+
 def test_the_card_states_the_counts():
     counts = corpus_statistics(sample())
     for split, sizes in {**counts["splits"], "all": counts}.items():
