@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from fact_eval.records import Attitude, Mention, Record
     from fact_eval.scoring.result import score
 
-__version__ = "0.1.0"
+__version__ = "0.1.1"
 __all__ = [
     "Attitude",
     "FactError",
