@@ -46,4 +46,5 @@ def test_an_unfinished_run_that_states_no_rates_resumes_with_uniform_ones(one_up
     Workspace(out).save_state(state)
     with pytest.raises(FactError, match="rates was 'uniform' and is now 'relative'"):
         fit(replace(config, rates="relative"), out, resume=True)
-    assert "resuming after epoch 1" in (fit(config, out, resume=True).path / "train.log").read_text()
+    resumed = fit(config, out, resume=True)
+    assert "resuming after epoch 1" in (resumed.path / "train.log").read_text()

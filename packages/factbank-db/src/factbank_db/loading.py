@@ -30,7 +30,7 @@ def load_corpus(
     """The train, dev and test records of `corpus`, in `projection` or else its natural one.
 
     `corpus` is `sample`, a name in the store, a folder with train, dev and test files, or
-    `sample-large`, tried in that order. A folder's records keep the ids that they have in its files.
+    `sample-large`, tried in that order. A folder's records keep the ids that its files give them.
     """
     return by_split(load_entries(corpus, projection, db, protocol))
 
