@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import chain, islice
+from operator import itemgetter
 from pathlib import Path
 from typing import Literal, Never, get_args
 
@@ -28,11 +29,6 @@ REFUSAL = "refusal"
 # Of a pipe, which can be read only once, this many sentences are checked before the model loads.
 _CHECKED_OF_PIPE = 2_000
 _LOG_SECONDS = 60
-
-
-def is_rejected(record: Record) -> bool:
-    """Whether a job refused this sentence. A user's own `refusal` field does not name it so."""
-    return str(record.extra.get(REFUSAL)).startswith(f"sentence {record.id}")
 
 
 @dataclass(frozen=True)
@@ -82,9 +78,9 @@ class Tally:
         notes = "".join(f", {count:,} {what}" for what, count in counts.items() if count)
         return f"Sentences: {self.predicted:,} predicted{notes}."
 
-    def count(self, record: Record) -> None:
+    def count(self, record: Record, refused: bool) -> None:
         """Add a prediction or a rejected record."""
-        if is_rejected(record):
+        if refused:
             self.refused += 1
         else:
             self.predicted += 1
@@ -125,7 +121,8 @@ def _read(job: Job, inputs: Sequence[Input], warn: bool) -> Iterator[Record]:
         for record in read_input(
             source, quotations=job.quotations, spacy_model=job.spacy_model, warn=warn
         ):
-            if is_rejected(record):  # it may be tried again
+            # A rejected record may be tried again. A user's own field does not name the sentence.
+            if str(record.extra.get(REFUSAL)).startswith(f"sentence {record.id}"):
                 del record.extra[REFUSAL]
             yield record
 
@@ -137,8 +134,8 @@ def _survey(records: Iterable[Record]) -> tuple[int, bool]:
     return count, has_targets
 
 
-def results(job: Job, checked: Checked, tally: Tally) -> Iterator[Record]:
-    """Each remaining sentence's prediction, or the sentence with its `refusal`, in order."""
+def results(job: Job, checked: Checked, tally: Tally) -> Iterator[tuple[Record, bool]]:
+    """Each remaining sentence's record, in order, and whether it is a rejected one."""
     first = next(checked.records, None)
     if first is None:
         return
@@ -152,9 +149,10 @@ def results(job: Job, checked: Checked, tally: Tally) -> Iterator[Record]:
     with _progress(checked.total, tally.predicted + tally.refused) as bar:
         for record, result in pairs:
             outcome = _outcome(record, result, job.min_confidence)
-            tally.count(outcome)
+            refused = isinstance(result, Refused)
+            tally.count(outcome, refused)
             bar.update()
-            yield outcome
+            yield outcome, refused
 
 
 def iter_predictions(job: Job, tally: Tally | None = None) -> Iterator[Record]:
@@ -163,12 +161,13 @@ def iter_predictions(job: Job, tally: Tally | None = None) -> Iterator[Record]:
     A refused sentence is logged and counted in `tally`. Without a tally it raises `Refused`.
     """
 
-    def accepted(record: Record) -> bool:
-        if is_rejected(record) and tally is None:
+    def accepted(outcome: tuple[Record, bool]) -> bool:
+        record, refused = outcome
+        if refused and tally is None:
             raise Refused(record.extra[REFUSAL])
-        return not is_rejected(record)
+        return not refused
 
-    return filter(accepted, results(job, check(job), tally or Tally()))
+    return map(itemgetter(0), filter(accepted, results(job, check(job), tally or Tally())))
 
 
 def _outcome(record: Record, result: Record | Refused, min_confidence: float) -> Record:

@@ -18,7 +18,7 @@ from fact_eval.problems import FactError
 from fact_eval.records import Record
 from fact_train.harness.run import DISK_FULL
 from fact_train.prediction.inputs import find_inputs
-from fact_train.prediction.job import Job, Tally, check, is_rejected, results
+from fact_train.prediction.job import Job, Tally, check, results
 from fact_train.prediction.resuming import Files, check_same, settings_of, skip_finished
 
 logger = logging.getLogger(__name__)
@@ -94,12 +94,8 @@ def _to_stream(job: Job, out: str | Path, rejected: str | Path | None) -> Tally:
         click.open_file(str(out), "a" if out != STANDARD_STREAM else "w", "utf-8") as stream,
         atomic_writer(rejected or os.devnull) as refusals,
     ):
-        for record in results(job, checked, tally):
-            print(
-                record_to_json(record),
-                file=refusals if is_rejected(record) else stream,
-                flush=True,
-            )
+        for record, refused in results(job, checked, tally):
+            print(record_to_json(record), file=refusals if refused else stream, flush=True)
     return tally
 
 
@@ -145,8 +141,10 @@ def _to_files(job: Job, work: Files, earlier: Files | None) -> Tally:
     with work.records.open("ab") as records, work.rejected.open("ab") as refusals:
         records.truncate(sizes[0])
         refusals.truncate(sizes[1])
-        for record in results(job, checked, tally):
-            _append(record, refusals if is_rejected(record) else records)
+        for record, refused in results(job, checked, tally):
+            _append(record, refusals if refused else records)
+            if refused:
+                os.fsync(refusals.fileno())  # or a power cut could leave a hole among the finished
         os.fsync(records.fileno())
     return tally
 
@@ -160,8 +158,6 @@ def _copy(finished: Files, work: Files) -> None:
 def _append(record: Record, file: BinaryIO) -> None:
     file.write(record_to_json(record).encode() + b"\n")
     file.flush()
-    if is_rejected(record):
-        os.fsync(file.fileno())  # or a power cut could leave a hole among the finished
 
 
 def _publish(work: Files, final: Files, keep_empty: bool) -> None:

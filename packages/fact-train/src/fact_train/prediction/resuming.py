@@ -76,12 +76,12 @@ def skip_finished(earlier: Files, checked: Checked, tally: Tally) -> list[int]:
                 break
             if refusal is None or not _is_same(record, refusal[0]):
                 raise _other_input(earlier, prediction[0])
-            tally.count(refusal[0])
+            tally.count(refusal[0], refused=True)
             sizes[1] += refusal[1]
             refusal = next(refusals, None)
         else:
             raise _other_input(earlier, prediction[0])
-        tally.count(prediction[0])
+        tally.count(prediction[0], refused=False)
         sizes[0] += prediction[1]
     return sizes
 
