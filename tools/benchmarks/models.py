@@ -25,12 +25,20 @@ from transformers.utils import logging
 
 from fact_baselines import SpanConfig
 from fact_eval import Record, score
-from fact_train import GenerativeConfig, Predictor, Run, TrainConfig
-from fact_train.generative.tokens import model_text
-from fact_train.harness.device import pick_device, pick_dtype, tune_cpu_memory
-from fact_train.harness.family import Task, family_type
-from fact_train.harness.graph import GraphedStep
-from fact_train.harness.step import Step
+from fact_train import (
+    GenerativeConfig,
+    GraphedStep,
+    Predictor,
+    Run,
+    Step,
+    Task,
+    TrainConfig,
+    family_type,
+    model_text,
+    pick_device,
+    pick_dtype,
+    tune_cpu_memory,
+)
 from factbank_db import load_corpus
 
 DEVICE = pick_device("auto")

@@ -17,10 +17,16 @@ from pathlib import Path
 from msgspec.structs import replace
 from processes import measure, print_figures, script
 
-from fact_eval import Attitude, Mention, Record, read_records, write_records
-from fact_eval.labels import LABELS
-from fact_eval.records import mention_at
-from fact_eval.words import word_spans
+from fact_eval import (
+    LABELS,
+    Attitude,
+    Mention,
+    Record,
+    mention_at,
+    read_records,
+    word_spans,
+    write_records,
+)
 
 COMMAND = [str(script("fact-eval"))]
 JSON_LOADS = """

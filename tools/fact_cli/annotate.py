@@ -42,10 +42,8 @@ def annotate(
     The view goes to the terminal unless a FILE is named; a FILE of - is standard output.
     Pronoun sources are not resolved: `she` is shown as written.
     """
-    from fact_eval.views import PRONOUN_NOTE, write_views
-    from fact_train.commands import show_progress
-    from fact_train.prediction import Job, Tally, iter_predictions
-    from fact_train.prediction.output import check_free
+    from fact_eval import PRONOUN_NOTE, write_views
+    from fact_train import Job, Tally, check_free, iter_predictions, show_progress
 
     if [html, sheet, lines].count("-") > 1:
         raise click.UsageError("only one FILE can be standard output")

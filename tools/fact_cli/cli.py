@@ -46,7 +46,7 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             # Every command needs fact-eval, but `fact --help` works without it.
-            from fact_eval.commands import reporting_faults
+            from fact_eval import reporting_faults
 
             with reporting_faults():
                 return super().invoke(ctx)

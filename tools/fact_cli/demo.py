@@ -24,10 +24,8 @@ CORPUS = "demo"
 @click.option("--max-train", type=click.IntRange(1), help="Train on only this many sentences.")
 def demo(out: Path, model: str, max_train: int | None) -> None:
     """Train a small model on the bundled corpus, score it, and show who believes what."""
-    from fact_eval.views import terminal_view
-    from fact_train import Predictor, Run
-    from fact_train.harness.run import is_finished
-    from fact_train.harness.summary import summary_table
+    from fact_eval import terminal_view
+    from fact_train import Predictor, Run, is_finished, summary_table
 
     if is_finished(out):
         click.echo(f"Reusing {out}. Delete it to train again.", err=True)
@@ -44,9 +42,7 @@ def demo(out: Path, model: str, max_train: int | None) -> None:
 def _train(out: Path, model: str, max_train: int | None) -> None:
     import torch
 
-    from fact_train import GenerativeConfig, fit
-    from fact_train.commands import show_progress
-    from fact_train.harness.device import pick_device, pick_dtype
+    from fact_train import GenerativeConfig, fit, pick_device, pick_dtype, show_progress
     from factbank_db import SAMPLE_FOLDER, import_corpus
 
     device = pick_device("auto")

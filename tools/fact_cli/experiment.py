@@ -22,7 +22,7 @@ def shipped_experiments() -> dict[str, Path]:
 
 
 def _seeds(context: click.Context, parameter: click.Parameter, text: str | None) -> list[int]:
-    from fact_train.commands import read_seeds
+    from fact_train import read_seeds
 
     return read_seeds(context, parameter, text)
 
@@ -30,7 +30,7 @@ def _seeds(context: click.Context, parameter: click.Parameter, text: str | None)
 def _share(
     context: click.Context, parameter: click.Parameter, text: str | None
 ) -> tuple[int, int] | None:
-    from fact_train.prediction.command import read_share
+    from fact_train import read_share
 
     return None if text is None else read_share(context, parameter, text)
 
@@ -73,8 +73,7 @@ def experiment(
     **given: Any,
 ) -> None:
     """Train what an experiment lacks, and print its table. With no NAME, list the shipped ones."""
-    from fact_train import experiments
-    from fact_train.commands import show_progress
+    from fact_train import experiments, show_progress
 
     if sum(map(bool, (dry_run, prepare, task, collect))) > 1:
         raise click.UsageError("give only one of --dry-run, --prepare, --task and --collect")
@@ -104,7 +103,7 @@ def experiment(
 
 
 def _file_of(name: str) -> Path:
-    from fact_eval.problems import FactError, unknown_name
+    from fact_eval import FactError, unknown_name
 
     shipped = shipped_experiments()
     if name in shipped or Path(name).is_file():

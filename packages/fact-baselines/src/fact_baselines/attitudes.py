@@ -1,7 +1,6 @@
 """Reading attitudes, whichever of their spellings a record uses."""
 
-from fact_eval.labels import five_label, label_of_score, score_of_label
-from fact_eval.records import AUTHOR, Attitude, Mention
+from fact_eval import AUTHOR, Attitude, Mention, five_label, label_of_score, score_of_label
 
 #: Projections that list only the targets of sources other than the author.
 SOURCE_PROJECTIONS = ("source-target", "opinion")

@@ -9,8 +9,7 @@ from torch import Tensor
 
 from fact_baselines.examples import UNKNOWN, Example, Tag
 from fact_baselines.sentences import FIRST_WORD, Kind
-from fact_train.harness.packing import Layout, round_up
-from fact_train.harness.step import Batch
+from fact_train import Batch, Layout, round_up
 
 
 class Batcher:

@@ -6,8 +6,7 @@ from fact_baselines.attitudes import scored
 from fact_baselines.config import Head
 from fact_baselines.decoding import Reading, View, source_attitudes
 from fact_baselines.examples import UNKNOWN, Example, Target, classes_of, target_tag, word_tags
-from fact_eval.records import Attitude, mention_at
-from fact_eval.words import Span
+from fact_eval import Attitude, Span, mention_at
 
 
 def best_attitudes(example: Example, head: Head, gold_heads: bool) -> list[Attitude]:

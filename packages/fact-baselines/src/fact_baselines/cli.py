@@ -3,13 +3,8 @@
 import click
 
 from fact_baselines import SpanConfig, combine, majority_baseline
-from fact_eval.cli.arguments import check_not_input
-from fact_eval.commands import FactGroup
-from fact_eval.files import write_records
-from fact_eval.inputs import gold_records
-from fact_eval.problems import FactError
-from fact_train.commands import fit_command, predict_command
-from fact_train.harness.data import split_data_name
+from fact_eval import FactError, FactGroup, check_not_input, gold_records, write_records
+from fact_train import fit_command, predict_command, split_data_name
 from factbank_db import load_corpus
 
 _split = click.option(
@@ -58,7 +53,7 @@ def combine_command(
     pos-switch NOUNS OTHER    the first system for nouns, the second for the rest
     ensemble A B ...          a vote, weighted by confidence
     """
-    from fact_train.prediction.inputs import find_inputs, read_input
+    from fact_train import find_inputs, read_input
 
     check_not_input(out, [*systems, source])
     inputs = (r for file in find_inputs([source]) for r in read_input(file)) if source else None

@@ -3,12 +3,8 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from fact_eval.inputs import predicted_records
-from fact_eval.options import Options
-from fact_eval.problems import FactError
-from fact_eval.records import Record
-from fact_train.harness.family import PredictOptions, accepted, load_plugin
-from fact_train.harness.run import Run
+from fact_eval import FactError, Options, Record, predicted_records
+from fact_train import PredictOptions, Run, accepted, load_plugin
 
 
 def combine(
@@ -69,8 +65,10 @@ def _is_polarity(system: Run | list[Record]) -> bool:
 
 
 def _predict(run: Run, inputs: Sequence[Record], gold_heads: bool) -> list[Record]:
-    from fact_train.prediction.attribution import predict_in_context
-    from fact_train.predictor import Predictor  # torch loads only when there is a model to run
+    from fact_train import (
+        Predictor,  # torch loads only when there is a model to run
+        predict_in_context,
+    )
 
     predictor = Predictor.load(run.path)
     if inputs and not any(record.attitudes for record in inputs):

@@ -7,9 +7,8 @@ from typing import Annotated, ClassVar, Literal
 from msgspec import Meta
 
 from fact_baselines.attitudes import SOURCE_PROJECTIONS
-from fact_eval.problems import FactError
-from fact_train.harness.config import Positive, Share, TrainConfig, setting
-from fact_train.harness.family import Task
+from fact_eval import FactError
+from fact_train import Positive, Share, Task, TrainConfig, setting
 
 Head = Literal["regression", "classifier", "tagger", "polarity", "pair"]
 Smoothing = Literal["none", "inverse", "sqrt"]

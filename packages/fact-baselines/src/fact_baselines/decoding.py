@@ -10,8 +10,7 @@ from fact_baselines.attitudes import SOURCE_PROJECTIONS, labelled
 from fact_baselines.examples import Tag
 from fact_baselines.sentences import FIRST_WORD, Sentence
 from fact_baselines.trees import best_tree
-from fact_eval.records import UNPLACED_SOURCES, Attitude, Mention, mention_at
-from fact_eval.words import Span
+from fact_eval import UNPLACED_SOURCES, Attitude, Mention, Span, mention_at
 
 Probabilities = NDArray[np.float32]
 

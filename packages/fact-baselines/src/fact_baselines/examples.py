@@ -10,11 +10,19 @@ from numpy.typing import NDArray
 from fact_baselines.attitudes import SOURCE_PROJECTIONS, chain_of, label_of, score_of
 from fact_baselines.config import Head
 from fact_baselines.sentences import Kind, Sentence
-from fact_eval.formats.placing import place, span_of
-from fact_eval.labels import LABELS, polarity_of
-from fact_eval.records import AUTHOR_PROJECTIONS, UNPLACED_SOURCES, Attitude, Mention, Record
-from fact_eval.words import Span
-from fact_train.harness.family import Refused
+from fact_eval import (
+    AUTHOR_PROJECTIONS,
+    LABELS,
+    UNPLACED_SOURCES,
+    Attitude,
+    Mention,
+    Record,
+    Span,
+    place,
+    polarity_of,
+    span_of,
+)
+from fact_train import Refused
 
 #: An answer that the data does not give, so that no loss is taken on it.
 UNKNOWN = -1

@@ -28,14 +28,17 @@ from fact_baselines.model.rates import set_rates
 from fact_baselines.model.storage import load_heads, save_network
 from fact_baselines.sentences import Sentence, tokenize
 from fact_baselines.smoothing import lds_weights, score_bin
-from fact_eval.problems import FactError
-from fact_eval.records import Attitude, Record
-from fact_train.harness.family import PredictOptions, Refused, Task
-from fact_train.harness.packing import batches_by_length
-from fact_train.harness.predictions import as_prediction
-from fact_train.harness.pretrained import load_tokenizer
-from fact_train.harness.run import Run
-from fact_train.harness.step import Batch
+from fact_eval import Attitude, FactError, Record
+from fact_train import (
+    Batch,
+    PredictOptions,
+    Refused,
+    Run,
+    Task,
+    as_prediction,
+    batches_by_length,
+    load_tokenizer,
+)
 
 # A GPU needs large batches to be busy; a CPU is quickest while a batch fits its cache.
 _TOKENS_IN_A_BATCH = {"cpu": 2048, "cuda": 32_768}

@@ -13,9 +13,8 @@ from fact_baselines.examples import UNKNOWN, Example, Tag, Target, classes_of, t
 from fact_baselines.model.network import SpanNetwork
 from fact_baselines.model.pairs import Pairs, at_slots
 from fact_baselines.sentences import Kind
-from fact_eval.labels import LABELS
-from fact_eval.records import MAX_CHAIN_DEPTH, Attitude, Mention, mention_at
-from fact_train.harness.step import Batch
+from fact_eval import LABELS, MAX_CHAIN_DEPTH, Attitude, Mention, mention_at
+from fact_train import Batch
 
 # Pairs are scored this many at a time, so that a long sentence needs no more memory.
 PAIRS_AT_ONCE = 16_384

@@ -4,10 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from fact_baselines.attitudes import chain_of, label_of
-from fact_eval.labels import LABELS, score_of_label
-from fact_eval.problems import FactError
-from fact_eval.records import Attitude, Record
-from fact_train.harness.predictions import as_prediction
+from fact_eval import LABELS, Attitude, FactError, Record, score_of_label
+from fact_train import as_prediction
 
 
 def majority_baseline(train: Sequence[Record], inputs: Sequence[Record]) -> list[Record]:

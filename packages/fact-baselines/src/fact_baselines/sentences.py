@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
 
-from fact_eval.records import UNPLACED_SOURCES
-from fact_eval.words import Span, word_spans
-from fact_train.harness.text import plain_quotes
+from fact_eval import UNPLACED_SOURCES, Span, word_spans
+from fact_train import plain_quotes
 
 #: A sentence's columns are AUTHOR, GEN and DUMMY, and then its words.
 FIRST_WORD = len(UNPLACED_SOURCES)

@@ -4,48 +4,239 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fact_eval.comparison import compare, comparison_table
+    from fact_eval.answers import settle
+    from fact_eval.cli.arguments import check_not_input
+    from fact_eval.commands import FactGroup, reporting_faults
+    from fact_eval.comparison import (
+        Comparison,
+        compare,
+        comparison_table,
+        mean_and_sd,
+        metric_title,
+    )
+    from fact_eval.comparison.table import method_note, paired_rows
     from fact_eval.conversion import convert
     from fact_eval.error_analysis import differences, errors
-    from fact_eval.files import iter_records, read_records, write_records
+    from fact_eval.files import (
+        MAX_LINE_CHARACTERS,
+        atomic_writer,
+        iter_lines,
+        iter_records,
+        read_conll,
+        read_jiant,
+        read_records,
+        record_to_json,
+        write_conll,
+        write_csv,
+        write_jiant,
+        write_records,
+    )
+    from fact_eval.files.attitudes import MAX_ATTITUDES
+    from fact_eval.files.jsonl import (
+        FIELDS,
+        decode_object,
+        json_line,
+        numbered_record,
+        parse_objects,
+        write_record_lines,
+    )
+    from fact_eval.files.text import STANDARD_STREAM, Lines, at_line, name_of
+    from fact_eval.files.tokens import token_spans
+    from fact_eval.files.values import fold_keys, read_sentence
+    from fact_eval.formats import FORMATS, Format, FormatName, Shape, Step, get_format
+    from fact_eval.formats.base import position
+    from fact_eval.formats.placing import place, span_of
+    from fact_eval.inputs import Opened, gold_records, open_input, predicted_records
+    from fact_eval.labels import LABELS, five_label, label_of_score, polarity_of, score_of_label
+    from fact_eval.normalize import normalize_attitudes
     from fact_eval.options import Options
-    from fact_eval.problems import FactError
-    from fact_eval.records import Attitude, Mention, Record
+    from fact_eval.prefixes import task_prefix
+    from fact_eval.problems import FactError, unknown_name
+    from fact_eval.records import (
+        AUTHOR,
+        AUTHOR_PROJECTIONS,
+        DUMMY,
+        GEN,
+        MAX_CHAIN_DEPTH,
+        MAX_SENTENCE_CHARACTERS,
+        PROJECTIONS,
+        UNPLACED_SOURCES,
+        Attitude,
+        Mention,
+        Record,
+        mention_at,
+    )
+    from fact_eval.scoring.pairs import needs_parsing, readings
     from fact_eval.scoring.result import score
+    from fact_eval.tables import latex_table, markdown_table, printable, text_table
+    from fact_eval.views import PRONOUN_NOTE, comparison_page, terminal_view, write_views
+    from fact_eval.views.page import figures_table
+    from fact_eval.words import WORD, Span, occurrences, word_spans
 
 __version__ = "0.1.1"
 __all__ = [
+    "AUTHOR",
+    "AUTHOR_PROJECTIONS",
+    "DUMMY",
+    "FIELDS",
+    "FORMATS",
+    "GEN",
+    "LABELS",
+    "MAX_ATTITUDES",
+    "MAX_CHAIN_DEPTH",
+    "MAX_LINE_CHARACTERS",
+    "MAX_SENTENCE_CHARACTERS",
+    "PROJECTIONS",
+    "PRONOUN_NOTE",
+    "STANDARD_STREAM",
+    "UNPLACED_SOURCES",
+    "WORD",
     "Attitude",
+    "Comparison",
     "FactError",
+    "FactGroup",
+    "Format",
+    "FormatName",
+    "Lines",
     "Mention",
+    "Opened",
     "Options",
     "Record",
+    "Shape",
+    "Span",
+    "Step",
+    "at_line",
+    "atomic_writer",
+    "check_not_input",
     "compare",
+    "comparison_page",
     "comparison_table",
     "convert",
+    "decode_object",
     "differences",
     "errors",
+    "figures_table",
+    "five_label",
+    "fold_keys",
+    "get_format",
+    "gold_records",
+    "iter_lines",
     "iter_records",
+    "json_line",
+    "label_of_score",
+    "latex_table",
+    "markdown_table",
+    "mean_and_sd",
+    "mention_at",
+    "method_note",
+    "metric_title",
+    "name_of",
+    "needs_parsing",
+    "normalize_attitudes",
+    "numbered_record",
+    "occurrences",
+    "open_input",
+    "paired_rows",
+    "parse_objects",
+    "place",
+    "polarity_of",
+    "position",
+    "predicted_records",
+    "printable",
+    "read_conll",
+    "read_jiant",
     "read_records",
+    "read_sentence",
+    "readings",
+    "record_to_json",
+    "reporting_faults",
     "score",
+    "score_of_label",
+    "settle",
+    "span_of",
+    "task_prefix",
+    "terminal_view",
+    "text_table",
+    "token_spans",
+    "unknown_name",
+    "word_spans",
+    "write_conll",
+    "write_csv",
+    "write_jiant",
+    "write_record_lines",
     "write_records",
+    "write_views",
 ]
 
-# Imported on first use: numpy alone would take most of the time that `--help` has.
-_HOMES = {
-    "comparison": ("compare", "comparison_table"),
+# Each name is imported on first use, so that `--help` does not wait for numpy.
+_MODULES = {
+    "answers": ("settle",),
+    "cli.arguments": ("check_not_input",),
+    "commands": ("FactGroup", "reporting_faults"),
+    "comparison": ("Comparison", "compare", "comparison_table", "mean_and_sd", "metric_title"),
+    "comparison.table": ("method_note", "paired_rows"),
     "conversion": ("convert",),
     "error_analysis": ("differences", "errors"),
-    "files": ("iter_records", "read_records", "write_records"),
+    "files": (
+        "MAX_LINE_CHARACTERS",
+        "atomic_writer",
+        "iter_lines",
+        "iter_records",
+        "read_conll",
+        "read_jiant",
+        "read_records",
+        "record_to_json",
+        "write_conll",
+        "write_csv",
+        "write_jiant",
+        "write_records",
+    ),
+    "files.attitudes": ("MAX_ATTITUDES",),
+    "files.jsonl": (
+        "FIELDS",
+        "decode_object",
+        "json_line",
+        "numbered_record",
+        "parse_objects",
+        "write_record_lines",
+    ),
+    "files.text": ("Lines", "STANDARD_STREAM", "at_line", "name_of"),
+    "files.tokens": ("token_spans",),
+    "files.values": ("fold_keys", "read_sentence"),
+    "formats": ("FORMATS", "Format", "FormatName", "Shape", "Step", "get_format"),
+    "formats.base": ("position",),
+    "formats.placing": ("place", "span_of"),
+    "inputs": ("Opened", "gold_records", "open_input", "predicted_records"),
+    "labels": ("LABELS", "five_label", "label_of_score", "polarity_of", "score_of_label"),
+    "normalize": ("normalize_attitudes",),
     "options": ("Options",),
-    "problems": ("FactError",),
-    "records": ("Attitude", "Mention", "Record"),
+    "prefixes": ("task_prefix",),
+    "problems": ("FactError", "unknown_name"),
+    "records": (
+        "AUTHOR",
+        "AUTHOR_PROJECTIONS",
+        "Attitude",
+        "DUMMY",
+        "GEN",
+        "MAX_CHAIN_DEPTH",
+        "MAX_SENTENCE_CHARACTERS",
+        "Mention",
+        "PROJECTIONS",
+        "Record",
+        "UNPLACED_SOURCES",
+        "mention_at",
+    ),
+    "scoring.pairs": ("needs_parsing", "readings"),
     "scoring.result": ("score",),
+    "tables": ("latex_table", "markdown_table", "printable", "text_table"),
+    "views": ("PRONOUN_NOTE", "comparison_page", "terminal_view", "write_views"),
+    "views.page": ("figures_table",),
+    "words": ("Span", "WORD", "occurrences", "word_spans"),
 }
 
 
 def __getattr__(name: str) -> Any:
-    for module, names in _HOMES.items():
+    for module, names in _MODULES.items():
         if name in names:
             return getattr(import_module(f"{__name__}.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,22 +1,130 @@
 """Training and prediction for event factuality, with generative Flan-T5 models."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from fact_train.generative.config import GenerativeConfig
-from fact_train.harness.config import TrainConfig
-from fact_train.harness.fit import fit, fit_seeds
-from fact_train.harness.run import Run
-
 if TYPE_CHECKING:
+    from fact_train.commands import fit_command, predict_command, read_seeds, show_progress
+    from fact_train.generative.config import GenerativeConfig
+    from fact_train.generative.tokens import model_text
+    from fact_train.harness.config import Positive, Share, TrainConfig, setting
+    from fact_train.harness.data import split_data_name
+    from fact_train.harness.device import pick_device, pick_dtype, tune_cpu_memory
+    from fact_train.harness.family import (
+        PredictOptions,
+        Refused,
+        Task,
+        accepted,
+        family_type,
+        load_plugin,
+    )
+    from fact_train.harness.fit import fit, fit_seeds
+    from fact_train.harness.graph import GraphedStep
+    from fact_train.harness.layers import attend, dropout, mask_bias
+    from fact_train.harness.packing import Layout, batches_by_length, pack, round_up, same_segment
+    from fact_train.harness.predictions import as_prediction
+    from fact_train.harness.pretrained import load_pretrained, load_tokenizer, load_weights
+    from fact_train.harness.run import Run, is_finished
+    from fact_train.harness.step import Batch, Step
+    from fact_train.harness.summary import summary_table
+    from fact_train.harness.text import plain_quotes
+    from fact_train.prediction import Job, Tally, iter_predictions
+    from fact_train.prediction.attribution import predict_in_context
+    from fact_train.prediction.command import read_share
+    from fact_train.prediction.inputs import find_inputs, read_input
+    from fact_train.prediction.output import check_free
     from fact_train.predictor import Predictor
 
-__all__ = ["GenerativeConfig", "Predictor", "Run", "TrainConfig", "fit", "fit_seeds"]
+__all__ = [
+    "Batch",
+    "GenerativeConfig",
+    "GraphedStep",
+    "Job",
+    "Layout",
+    "Positive",
+    "PredictOptions",
+    "Predictor",
+    "Refused",
+    "Run",
+    "Share",
+    "Step",
+    "Tally",
+    "Task",
+    "TrainConfig",
+    "accepted",
+    "as_prediction",
+    "attend",
+    "batches_by_length",
+    "check_free",
+    "dropout",
+    "family_type",
+    "find_inputs",
+    "fit",
+    "fit_command",
+    "fit_seeds",
+    "is_finished",
+    "iter_predictions",
+    "load_plugin",
+    "load_pretrained",
+    "load_tokenizer",
+    "load_weights",
+    "mask_bias",
+    "model_text",
+    "pack",
+    "pick_device",
+    "pick_dtype",
+    "plain_quotes",
+    "predict_command",
+    "predict_in_context",
+    "read_input",
+    "read_seeds",
+    "read_share",
+    "round_up",
+    "same_segment",
+    "setting",
+    "show_progress",
+    "split_data_name",
+    "summary_table",
+    "tune_cpu_memory",
+]
+
+# Each name is imported on first use, so that `--help` does not wait for torch.
+_MODULES = {
+    "commands": ("fit_command", "predict_command", "read_seeds", "show_progress"),
+    "generative.config": ("GenerativeConfig",),
+    "generative.tokens": ("model_text",),
+    "harness.config": ("Positive", "Share", "TrainConfig", "setting"),
+    "harness.data": ("split_data_name",),
+    "harness.device": ("pick_device", "pick_dtype", "tune_cpu_memory"),
+    "harness.family": (
+        "PredictOptions",
+        "Refused",
+        "Task",
+        "accepted",
+        "family_type",
+        "load_plugin",
+    ),
+    "harness.fit": ("fit", "fit_seeds"),
+    "harness.graph": ("GraphedStep",),
+    "harness.layers": ("attend", "dropout", "mask_bias"),
+    "harness.packing": ("Layout", "batches_by_length", "pack", "round_up", "same_segment"),
+    "harness.predictions": ("as_prediction",),
+    "harness.pretrained": ("load_pretrained", "load_tokenizer", "load_weights"),
+    "harness.run": ("Run", "is_finished"),
+    "harness.step": ("Batch", "Step"),
+    "harness.summary": ("summary_table",),
+    "harness.text": ("plain_quotes",),
+    "prediction": ("Job", "Tally", "iter_predictions"),
+    "prediction.attribution": ("predict_in_context",),
+    "prediction.command": ("read_share",),
+    "prediction.inputs": ("find_inputs", "read_input"),
+    "prediction.output": ("check_free",),
+    "predictor": ("Predictor",),
+}
 
 
 def __getattr__(name: str) -> Any:
-    # Predictor needs torch, which `--help` must not wait for.
-    if name == "Predictor":
-        from fact_train.predictor import Predictor
-
-        return Predictor
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

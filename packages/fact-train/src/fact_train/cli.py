@@ -2,7 +2,7 @@
 
 import click
 
-from fact_eval.commands import FactGroup
+from fact_eval import FactGroup
 from fact_train.commands import fit_command, predict_command
 from fact_train.generative.config import GenerativeConfig
 

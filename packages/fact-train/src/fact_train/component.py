@@ -11,7 +11,7 @@ import msgspec
 from spacy.language import Language
 from spacy.tokens import Doc, Span
 
-from fact_eval.records import Attitude, Mention, Record
+from fact_eval import Attitude, Mention, Record
 from fact_train.harness.family import PredictOptions, Refused
 from fact_train.prediction.attribution import predict_in_context
 from fact_train.prediction.inputs import START, sentence_records

@@ -8,8 +8,7 @@ from typing import Literal
 
 import torch
 
-from fact_eval.problems import FactError, unknown_name
-from fact_eval.records import MAX_SENTENCE_CHARACTERS, Record
+from fact_eval import MAX_SENTENCE_CHARACTERS, FactError, Record, unknown_name
 from fact_train.harness.device import explaining_memory, pick_device, pick_dtype, tune_cpu_memory
 from fact_train.harness.family import Family, PredictOptions, Refused, Task, accepted, family_type
 from fact_train.harness.int8 import quantize_layers

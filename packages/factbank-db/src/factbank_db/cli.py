@@ -9,10 +9,7 @@ from typing import Any
 
 import click
 
-from fact_eval.commands import FactGroup
-from fact_eval.formats import FORMATS
-from fact_eval.problems import FactError
-from fact_eval.records import PROJECTIONS
+from fact_eval import FORMATS, PROJECTIONS, FactError, FactGroup
 from factbank_db import reports
 from factbank_db.catalogue import OPEN_CORPORA, OPEN_CORPORA_URL, SPLITS_CITATION, default_name
 from factbank_db.corpus import SAMPLE, SPLITS, Corpus

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from fact_eval.records import AUTHOR_PROJECTIONS, Record
+from fact_eval import AUTHOR_PROJECTIONS, Record
 
 SAMPLE = "sample"  # the name of the bundled corpus
 LARGE_SAMPLE = "sample-large"  # the same, with further training articles

@@ -7,10 +7,17 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from fact_eval.files import atomic_writer, write_conll, write_csv, write_jiant
-from fact_eval.files.jsonl import write_record_lines
-from fact_eval.problems import FactError, unknown_name
-from fact_eval.records import AUTHOR_PROJECTIONS, Record
+from fact_eval import (
+    AUTHOR_PROJECTIONS,
+    FactError,
+    Record,
+    atomic_writer,
+    unknown_name,
+    write_conll,
+    write_csv,
+    write_jiant,
+    write_record_lines,
+)
 from factbank_db.corpus import SPLITS, Entry, with_unique_ids
 from factbank_db.labelled_text.writing import labelled_text_lines
 from factbank_db.loading import load_entries, refuse_to_overwrite

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fact_eval.problems import FactError, unknown_name
+from fact_eval import FactError, unknown_name
 from factbank_db.catalogue import LICENSED_CORPORA, OPEN_CORPORA, OPEN_CORPORA_URL, how_to_obtain
 from factbank_db.corpus import SPLITS, Corpus
 from factbank_db.importing import import_corpus

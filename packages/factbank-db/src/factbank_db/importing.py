@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 
-from fact_eval.problems import FactError, unknown_name
+from fact_eval import FactError, unknown_name
 from factbank_db.corpus import Corpus, with_unique_ids
 from factbank_db.integrity import corpus_problems
 from factbank_db.loading import open_corpus

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from fact_eval.problems import FactError
-from fact_eval.records import MAX_CHAIN_DEPTH, MAX_SENTENCE_CHARACTERS, Record
+from fact_eval import MAX_CHAIN_DEPTH, MAX_SENTENCE_CHARACTERS, FactError, Record
 from factbank_db.corpus import Corpus, by_split
 from factbank_db.leaks import Leak, find_leaks
 from factbank_db.loading import corpus_available, is_stored, open_corpus

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
-from fact_eval.records import Record
+from fact_eval import Record
 
 _TREEBANK_BRACKET = re.compile(r"-[lr][rsc]b-")
 _NOT_LETTER_OR_DIGIT = re.compile(r"[\W_]+")

@@ -3,10 +3,7 @@
 from difflib import get_close_matches
 from pathlib import Path
 
-from fact_eval.files import read_conll
-from fact_eval.inputs import open_input
-from fact_eval.problems import FactError
-from fact_eval.records import Record
+from fact_eval import FactError, Record, open_input, read_conll
 from factbank_db.catalogue import how_to_obtain
 from factbank_db.corpus import LARGE_SAMPLE, SAMPLE, Corpus, Entry, by_split
 from factbank_db.labelled_text.reading import read_labelled_text

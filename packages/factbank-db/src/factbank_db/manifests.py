@@ -5,8 +5,7 @@ from typing import Literal
 
 import msgspec
 
-from fact_eval.files import atomic_writer
-from fact_eval.problems import FactError
+from fact_eval import FactError, atomic_writer
 from factbank_db.corpus import SPLITS, Corpus, by_split
 from factbank_db.splits import with_splits
 

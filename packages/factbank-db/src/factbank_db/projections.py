@@ -5,16 +5,20 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from fact_eval.files.tokens import token_spans
-from fact_eval.labels import LABELS, five_label, label_of_score, score_of_label
-from fact_eval.problems import FactError, unknown_name
-from fact_eval.records import (
+from fact_eval import (
     AUTHOR_PROJECTIONS,
+    LABELS,
     PROJECTIONS,
     UNPLACED_SOURCES,
     Attitude,
+    FactError,
     Mention,
     Record,
+    five_label,
+    label_of_score,
+    score_of_label,
+    token_spans,
+    unknown_name,
 )
 from factbank_db.corpus import Corpus, Entry
 

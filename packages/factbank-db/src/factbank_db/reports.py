@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from fact_eval.labels import LABELS
+from fact_eval import LABELS
 from factbank_db.corpus import Note
 from factbank_db.integrity import CheckReport
 from factbank_db.stats import SEVEN_LABELS

@@ -6,7 +6,7 @@ from dataclasses import replace
 from fractions import Fraction
 from itertools import accumulate
 
-from fact_eval.problems import FactError, unknown_name
+from fact_eval import FactError, unknown_name
 from factbank_db.corpus import SPLITS, Corpus, Entry, Note
 from factbank_db.leaks import leak_key
 from factbank_db.projections import legacy_sentences

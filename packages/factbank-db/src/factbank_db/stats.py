@@ -5,8 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from fact_eval.labels import LABELS
-from fact_eval.records import DUMMY, GEN, Attitude, Record
+from fact_eval import DUMMY, GEN, LABELS, Attitude, Record
 from factbank_db.corpus import Corpus, Note, by_split
 from factbank_db.loading import open_corpus
 from factbank_db.projections import project_corpus

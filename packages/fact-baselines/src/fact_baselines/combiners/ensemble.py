@@ -20,9 +20,7 @@ from fact_baselines.combiners.systems import (
     require_alike,
 )
 from fact_baselines.trees import best_tree
-from fact_eval.labels import score_of_label
-from fact_eval.problems import FactError
-from fact_eval.records import Attitude, Mention, Record
+from fact_eval import Attitude, FactError, Mention, Record, score_of_label
 
 #: An answer raises expected F1 when its chance of being right is over half the F1, about 0.8.
 THRESHOLD = 0.4

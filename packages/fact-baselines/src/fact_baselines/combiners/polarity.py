@@ -14,9 +14,7 @@ from fact_baselines.combiners.systems import (
     polarity_only,
     require_two,
 )
-from fact_eval.labels import polarity_of
-from fact_eval.problems import FactError
-from fact_eval.records import Attitude, Record
+from fact_eval import Attitude, FactError, Record, polarity_of
 
 _SIGNS = {"POS": 1, "UU": 0, "NEG": -1}
 

@@ -13,8 +13,7 @@ from fact_baselines.combiners.systems import (
     require_alike,
     require_two,
 )
-from fact_eval.problems import FactError
-from fact_eval.records import Mention, Record
+from fact_eval import FactError, Mention, Record
 
 SPACY_MODEL = "en_core_web_sm"
 _NOUNS = ("NOUN", "PROPN")

@@ -5,10 +5,8 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from fact_baselines.attitudes import SOURCE_PROJECTIONS, chain_of
-from fact_eval.options import Options
-from fact_eval.problems import FactError
-from fact_eval.records import AUTHOR_PROJECTIONS, Attitude, Record
-from fact_train.harness.predictions import as_prediction
+from fact_eval import AUTHOR_PROJECTIONS, Attitude, FactError, Options, Record
+from fact_train import as_prediction
 
 #: One sequence of records for each system.
 Predictions = Sequence[Sequence[Record]]
@@ -44,8 +42,11 @@ def _by_id(records: Sequence[Record], number: int) -> dict[str, Record]:
 
 def _as_scored(by_id: dict[str, Record]) -> dict[str, Record]:
     """The attitudes that the scorer would see: generated strings parsed, and mentions placed."""
-    from fact_eval.answers import settle  # these would slow `--help`
-    from fact_eval.scoring.pairs import needs_parsing, readings
+    from fact_eval import (
+        needs_parsing,
+        readings,
+        settle,  # these would slow `--help`
+    )
 
     options = Options()
     settled = settle([record for record in by_id.values() if needs_parsing(record)], {})

@@ -7,10 +7,18 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 from transformers import AutoConfig, AutoModel
 
-from fact_eval.problems import FactError
-from fact_train.harness.layers import attend, dropout, mask_bias
-from fact_train.harness.packing import Layout, pack, round_up, same_segment
-from fact_train.harness.pretrained import load_pretrained, load_weights
+from fact_eval import FactError
+from fact_train import (
+    Layout,
+    attend,
+    dropout,
+    load_pretrained,
+    load_weights,
+    mask_bias,
+    pack,
+    round_up,
+    same_segment,
+)
 
 _WITH_POOLER = ("bert", "roberta", "xlm-roberta")
 _PACKED = (*_WITH_POOLER, "electra")

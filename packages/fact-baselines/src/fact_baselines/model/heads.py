@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from fact_baselines.examples import Tag
 from fact_baselines.sentences import Kind
-from fact_train.harness.layers import dropout
+from fact_train import dropout
 
 WIDTH = 256
 DROPOUT = 0.1

@@ -12,7 +12,7 @@ from fact_baselines.model.heads import PerCorpus, SpanHead, WordTagger
 from fact_baselines.model.losses import FOCAL_GAMMA, binary_loss, label_loss, score_loss
 from fact_baselines.model.pairs import IMPOSSIBLE, PairScorer, ParentScorer, at_slots
 from fact_baselines.model.pooling import SpanPooling
-from fact_train.harness.step import Batch
+from fact_train import Batch
 
 
 class SpanNetwork(nn.Module):

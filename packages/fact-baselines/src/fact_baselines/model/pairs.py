@@ -16,7 +16,7 @@ from torch.nn import functional
 from fact_baselines.examples import UNKNOWN
 from fact_baselines.model.heads import WIDTH, Activation, Readout
 from fact_baselines.sentences import FIRST_WORD
-from fact_eval.labels import LABELS
+from fact_eval import LABELS
 
 IMPOSSIBLE = -1e9
 _DISTANCES = (1, 2, 3, 4, 5, 7, 10, 14, 20, 28, 40, 64)

@@ -7,7 +7,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from fact_baselines.model.network import SpanNetwork
-from fact_eval.problems import FactError
+from fact_eval import FactError
 
 HEADS = "heads.safetensors"
 

@@ -6,9 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from importlib.metadata import entry_points
 
-from fact_eval import compare, score
-from fact_eval.problems import FactError
-from fact_eval.records import Record
+from fact_eval import FactError, Record, compare, score
 from fact_train.experiments.corpora import Data
 from fact_train.experiments.figures import comparable
 from fact_train.experiments.overlap import without_overlap

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from fact_eval.problems import FactError
-from fact_eval.records import Record
+from fact_eval import FactError, Record
 from fact_train.harness.data import TaskData, data_hashes, split_data_name
 from fact_train.harness.family import Task
 from factbank_db import corpus_available, how_to_obtain, list_corpora, load_corpus, open_corpus

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 from msgspec import Meta, Struct, field
 
-from fact_eval.problems import FactError, unknown_name
+from fact_eval import FactError, unknown_name
 from fact_train.harness.config import Amount, TrainConfig, make_config, read_toml
 from fact_train.harness.family import config_type
 

@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from fact_eval import compare
-from fact_eval.labels import LABELS
-from fact_eval.records import Attitude, Record, mention_at
+from fact_eval import LABELS, Attitude, Record, compare, mention_at
 
 _LAST_RESORTS = ("author.f1", "triplet.f1", "source_target.f1")
 

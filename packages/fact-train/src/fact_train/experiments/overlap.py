@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from fact_eval.records import Record
+from fact_eval import Record
 from fact_train.experiments.corpora import Data
 from fact_train.experiments.plan import Plan, Row
 from factbank_db import leak_key

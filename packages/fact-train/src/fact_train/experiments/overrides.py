@@ -8,8 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace as with_fields
 
-from fact_eval.problems import FactError, unknown_name
-from fact_eval.records import PROJECTIONS
+from fact_eval import PROJECTIONS, FactError, unknown_name
 from fact_train.experiments.definition import Experiment, System, plain_keys, setting_names
 from fact_train.harness.config import differences
 from fact_train.harness.data import split_data_name

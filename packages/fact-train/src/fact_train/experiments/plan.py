@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from fact_eval.problems import FactError, unknown_name
+from fact_eval import FactError, unknown_name
 from fact_train.experiments.corpora import Corpora, Data, Unavailable
 from fact_train.experiments.definition import Experiment, System
 from fact_train.experiments.figures import full_names

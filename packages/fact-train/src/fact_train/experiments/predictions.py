@@ -5,9 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from fact_eval.files import read_records, write_records
-from fact_eval.problems import FactError
-from fact_eval.records import AUTHOR_PROJECTIONS, Record
+from fact_eval import AUTHOR_PROJECTIONS, FactError, Record, read_records, write_records
 from fact_train.experiments.corpora import Data
 from fact_train.experiments.definition import System
 from fact_train.experiments.plan import COMBINERS, Plan, Row, task_data

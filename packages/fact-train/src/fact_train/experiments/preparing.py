@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from fact_eval.problems import FactError
+from fact_eval import FactError
 from fact_train.experiments.plan import Plan
 from fact_train.experiments.predictions import check_combiner
 from factbank_db import OPEN_CORPORA, fetch_corpus

@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from fact_eval import compare
-from fact_eval.comparison import Comparison
-from fact_eval.records import Record
+from fact_eval import Comparison, Record, compare
 
 _RAW = "raw."
 

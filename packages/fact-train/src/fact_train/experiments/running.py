@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 
-from fact_eval.problems import FactError
+from fact_eval import FactError
 from fact_train.experiments.plan import Plan, Row
 from fact_train.experiments.predictions import check_combiner, predictions_file
 from fact_train.experiments.search import search_of

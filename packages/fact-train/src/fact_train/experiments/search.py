@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 
-from fact_eval.problems import FactError
+from fact_eval import FactError
 from fact_train.experiments.plan import Row
 from fact_train.experiments.trainings import Shelf, Training
 from fact_train.harness.run import Run

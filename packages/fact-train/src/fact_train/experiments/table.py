@@ -6,13 +6,20 @@ from html import escape
 from pathlib import Path
 from textwrap import TextWrapper
 
-from fact_eval.comparison import mean_and_sd, metric_title
-from fact_eval.comparison.table import method_note, paired_rows
-from fact_eval.files import atomic_writer
-from fact_eval.problems import unknown_name
-from fact_eval.tables import latex_table, markdown_table, printable, text_table
-from fact_eval.views import comparison_page
-from fact_eval.views.page import figures_table
+from fact_eval import (
+    atomic_writer,
+    comparison_page,
+    figures_table,
+    latex_table,
+    markdown_table,
+    mean_and_sd,
+    method_note,
+    metric_title,
+    paired_rows,
+    printable,
+    text_table,
+    unknown_name,
+)
 from fact_train.experiments.report import Entry, Report, Section
 
 _FILES = {"text": "table.txt", "markdown": "table.md", "latex": "table.tex"}

@@ -12,7 +12,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from fact_eval.problems import FactError
+from fact_eval import FactError
 from fact_train.experiments.corpora import Corpora, Data
 from fact_train.harness.config import TrainConfig, differences
 from fact_train.harness.fit import fit

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from fact_eval.formats import FormatName
+from fact_eval import FormatName
 from fact_train.harness.config import Positive, Share, TrainConfig, setting
 
 

@@ -10,11 +10,7 @@ from msgspec.structs import replace
 from torch import Tensor
 from transformers import AutoConfig, AutoModelForSeq2SeqLM
 
-from fact_eval.formats.base import position
-from fact_eval.formats.placing import place
-from fact_eval.normalize import normalize_attitudes
-from fact_eval.problems import FactError
-from fact_eval.records import Mention, Record
+from fact_eval import FactError, Mention, Record, normalize_attitudes, place, position
 from fact_train.generative.config import GenerativeConfig
 from fact_train.generative.decoder import decode
 from fact_train.generative.loss import IGNORED

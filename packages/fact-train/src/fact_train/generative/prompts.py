@@ -3,10 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fact_eval.formats import Format, Shape, get_format
-from fact_eval.prefixes import task_prefix
-from fact_eval.records import Record
-from fact_eval.words import WORD
+from fact_eval import WORD, Format, Record, Shape, get_format, task_prefix
 from fact_train.generative.config import GenerativeConfig
 from fact_train.harness.family import Task
 

@@ -8,9 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from fact_eval.formats import Step
-from fact_eval.labels import score_of_label
-from fact_eval.records import Attitude
+from fact_eval import Attitude, Step, score_of_label
 from fact_train.generative.tokens import Ids, Vocabulary
 
 

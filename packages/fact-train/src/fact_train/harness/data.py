@@ -7,9 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from fact_eval.files import record_to_json
-from fact_eval.problems import FactError, unknown_name
-from fact_eval.records import PROJECTIONS, Record
+from fact_eval import PROJECTIONS, FactError, Record, record_to_json, unknown_name
 from fact_train.harness.config import TrainConfig
 from fact_train.harness.family import Task
 from factbank_db import leak_key, load_corpus

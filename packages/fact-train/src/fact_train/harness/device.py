@@ -10,7 +10,7 @@ from typing import get_args
 import torch
 from torch import nn
 
-from fact_eval.problems import FactError, unknown_name
+from fact_eval import FactError, unknown_name
 from fact_train.harness.config import Device
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4

@@ -5,9 +5,7 @@ from typing import Any
 
 import torch
 
-from fact_eval import score
-from fact_eval.problems import FactError
-from fact_eval.records import AUTHOR_PROJECTIONS, Record
+from fact_eval import AUTHOR_PROJECTIONS, FactError, Record, score
 from fact_train.harness.config import TrainConfig
 from fact_train.harness.family import Family, PredictOptions, Task, accepted
 

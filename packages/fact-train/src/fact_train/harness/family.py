@@ -9,8 +9,7 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol, Self
 
-from fact_eval.problems import FactError, unknown_name
-from fact_eval.records import Record
+from fact_eval import FactError, Record, unknown_name
 from fact_train.harness.config import TrainConfig
 
 if TYPE_CHECKING:

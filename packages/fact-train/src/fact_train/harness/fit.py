@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from fact_eval.problems import FactError
+from fact_eval import FactError
 from fact_train.harness.config import TrainConfig, differences, make_config
 from fact_train.harness.run import UNFINISHED, Run, is_finished
 

@@ -14,9 +14,7 @@ from torch import Tensor, distributed
 from torch.utils.data import DataLoader
 from tqdm import tqdm
 
-from fact_eval import score
-from fact_eval.problems import FactError
-from fact_eval.records import Record
+from fact_eval import FactError, Record, score
 from fact_train.harness.config import TrainConfig
 from fact_train.harness.data import TaskData
 from fact_train.harness.device import cast_for_inference

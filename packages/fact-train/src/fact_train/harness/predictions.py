@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from fact_eval.records import Attitude, Record
+from fact_eval import Attitude, Record
 
 # What an earlier prediction says of itself is untrue of a new one.
 _NOTES = ("decoding", "gold_heads", "malformed", "polarity_only", "truncated")

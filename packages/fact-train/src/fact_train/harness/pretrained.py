@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from transformers import AutoTokenizer
 from transformers.utils import logging
 
-from fact_eval.problems import FactError
+from fact_eval import FactError
 
 Loaded = TypeVar("Loaded")
 

@@ -8,8 +8,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from fact_eval.problems import FactError
-from fact_eval.records import AUTHOR_PROJECTIONS
+from fact_eval import AUTHOR_PROJECTIONS, FactError
 from fact_train.harness.config import TrainConfig, saved_config
 from fact_train.harness.family import Task, config_type
 

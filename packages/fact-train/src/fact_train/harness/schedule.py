@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fact_eval.problems import FactError
+from fact_eval import FactError
 from fact_train.harness.config import TrainConfig
 
 

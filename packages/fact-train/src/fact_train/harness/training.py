@@ -17,9 +17,7 @@ from typing import Any
 import msgspec
 import torch
 
-from fact_eval import score
-from fact_eval.files import write_records
-from fact_eval.problems import FactError
+from fact_eval import FactError, score, write_records
 from fact_train.harness import run
 from fact_train.harness.config import TrainConfig, differences, saved_config
 from fact_train.harness.data import TaskData, data_hashes, load_data

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from fact_eval.commands import reporting_faults
+from fact_eval import reporting_faults
 from fact_train.commands import show_progress
 from fact_train.harness.config import make_config
 from fact_train.harness.family import config_type

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from filelock import FileLock, Timeout
 
-from fact_eval.problems import FactError
+from fact_eval import FactError
 from fact_train.harness import run
 
 STATE = "resume.pt"

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec.structs import replace
 
-from fact_eval.labels import label_of_score
-from fact_eval.records import (
+from fact_eval import (
     AUTHOR,
     AUTHOR_PROJECTIONS,
     DUMMY,
@@ -19,9 +18,10 @@ from fact_eval.records import (
     Attitude,
     Mention,
     Record,
+    Span,
+    label_of_score,
     mention_at,
 )
-from fact_eval.words import Span
 from fact_train.harness.family import PredictOptions, Refused
 from fact_train.prediction.quotations import QUOTED, SINGLE_MARKS
 

@@ -11,12 +11,18 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from fact_eval.files.jsonl import numbered_record, parse_objects
-from fact_eval.files.text import STANDARD_STREAM, Lines, name_of
-from fact_eval.files.values import fold_keys
-from fact_eval.inputs import gold_records, open_input
-from fact_eval.problems import FactError
-from fact_eval.records import Record
+from fact_eval import (
+    STANDARD_STREAM,
+    FactError,
+    Lines,
+    Record,
+    fold_keys,
+    gold_records,
+    name_of,
+    numbered_record,
+    open_input,
+    parse_objects,
+)
 from fact_train.prediction.kinds import Kind, Layout, doubts, layout_of, take_head
 from fact_train.prediction.quotations import Gap, is_running_text, mark_quotations
 from fact_train.prediction.splitting import Sentence, split_document

@@ -13,8 +13,7 @@ from typing import Literal, Never, get_args
 from msgspec.structs import replace
 from tqdm import tqdm
 
-from fact_eval.problems import FactError, unknown_name
-from fact_eval.records import Record
+from fact_eval import FactError, Record, unknown_name
 from fact_train.harness.family import PredictOptions, Refused
 from fact_train.harness.run import Run
 from fact_train.prediction.attribution import predict_in_context, with_attitudes

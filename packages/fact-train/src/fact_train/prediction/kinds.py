@@ -9,10 +9,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from fact_eval.files.jsonl import FIELDS, decode_object
-from fact_eval.files.values import fold_keys
-from fact_eval.inputs import Opened
-from fact_eval.problems import FactError
+from fact_eval import FIELDS, FactError, Opened, decode_object, fold_keys
 from fact_train.prediction.boundaries import runs_on, seems_wrapped, sure_breaks
 
 Kind = Literal["auto", "records", "sentences", "documents"]

@@ -12,10 +12,7 @@ from typing import BinaryIO
 import click
 from filelock import FileLock, Timeout
 
-from fact_eval.files import atomic_writer, record_to_json
-from fact_eval.files.text import STANDARD_STREAM
-from fact_eval.problems import FactError
-from fact_eval.records import Record
+from fact_eval import STANDARD_STREAM, FactError, Record, atomic_writer, record_to_json
 from fact_train.harness.run import DISK_FULL
 from fact_train.prediction.inputs import find_inputs
 from fact_train.prediction.job import Job, Tally, check, results

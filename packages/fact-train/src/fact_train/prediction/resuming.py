@@ -9,8 +9,7 @@ from typing import Any
 
 import msgspec
 
-from fact_eval.problems import FactError
-from fact_eval.records import Record
+from fact_eval import FactError, Record
 from fact_train.harness import run
 from fact_train.prediction.inputs import find_inputs
 from fact_train.prediction.job import Checked, Job, Tally

@@ -8,9 +8,7 @@ from functools import cache
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
-from fact_eval.files import MAX_LINE_CHARACTERS
-from fact_eval.problems import FactError
-from fact_eval.words import Span
+from fact_eval import MAX_LINE_CHARACTERS, FactError, Span
 from fact_train.prediction.boundaries import (
     CLOSING,
     OPENING,

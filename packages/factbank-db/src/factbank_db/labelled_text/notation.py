@@ -5,11 +5,17 @@ from collections.abc import Sequence
 
 import msgspec
 
-from fact_eval.files.jsonl import json_line
-from fact_eval.labels import score_of_label
-from fact_eval.problems import FactError
-from fact_eval.records import MAX_CHAIN_DEPTH, UNPLACED_SOURCES, Attitude, Mention, mention_at
-from fact_eval.words import occurrences
+from fact_eval import (
+    MAX_CHAIN_DEPTH,
+    UNPLACED_SOURCES,
+    Attitude,
+    FactError,
+    Mention,
+    json_line,
+    mention_at,
+    occurrences,
+    score_of_label,
+)
 
 NO_LABEL = "-"
 QUOTED = r'"(?:[^"\\]|\\.)*+"'

@@ -7,12 +7,18 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from fact_eval.files import iter_lines
-from fact_eval.files.attitudes import MAX_ATTITUDES
-from fact_eval.files.text import at_line
-from fact_eval.files.values import read_sentence
-from fact_eval.problems import FactError, unknown_name
-from fact_eval.records import PROJECTIONS, Attitude, Mention, Record
+from fact_eval import (
+    MAX_ATTITUDES,
+    PROJECTIONS,
+    Attitude,
+    FactError,
+    Mention,
+    Record,
+    at_line,
+    iter_lines,
+    read_sentence,
+    unknown_name,
+)
 from factbank_db.corpus import SPLIT_NAMES, SPLITS, Entry
 from factbank_db.labelled_text.notation import QUOTED, parse_target_line, unquote
 

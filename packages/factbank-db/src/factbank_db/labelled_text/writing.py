@@ -4,8 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from fact_eval.problems import FactError
-from fact_eval.records import Attitude, Mention, Record
+from fact_eval import Attitude, FactError, Mention, Record
 from factbank_db.corpus import Entry
 from factbank_db.labelled_text.notation import quote, write_target_line
 from factbank_db.labelled_text.reading import (

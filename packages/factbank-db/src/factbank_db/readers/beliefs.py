@@ -5,8 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from fact_eval.records import Attitude, Record, mention_at
-from fact_eval.words import Span
+from fact_eval import Attitude, Record, Span, mention_at
 from factbank_db.corpus import Entry, Note
 
 

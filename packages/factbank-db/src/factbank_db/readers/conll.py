@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fact_eval.files import read_conll
+from fact_eval import read_conll
 from factbank_db.corpus import Corpus
 from factbank_db.readers.folders import read_split_files
 

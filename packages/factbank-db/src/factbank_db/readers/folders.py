@@ -6,8 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from fact_eval.problems import FactError
-from fact_eval.records import Record
+from fact_eval import FactError, Record
 from factbank_db.corpus import SPLIT_NAMES, SPLITS, Entry, with_unique_ids
 
 JSON_SUFFIXES = (".jsonl", ".json")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from fact_eval.problems import FactError
+from fact_eval import FactError
 from factbank_db.corpus import Corpus, Entry, Note
 from factbank_db.readers.beliefs import Belief, belief_entries
 from factbank_db.readers.folders import document_name, files_at

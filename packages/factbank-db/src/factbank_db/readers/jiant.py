@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fact_eval.files import read_jiant
+from fact_eval import read_jiant
 from factbank_db.corpus import Corpus
 from factbank_db.readers.folders import JSON_SUFFIXES, read_split_files
 

@@ -8,9 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from fact_eval.files import iter_lines
-from fact_eval.problems import FactError
-from fact_eval.records import GEN, Attitude, Mention, Record, mention_at
+from fact_eval import GEN, Attitude, FactError, Mention, Record, iter_lines, mention_at
 from factbank_db.corpus import Corpus, Note
 from factbank_db.readers.folders import JSON_SUFFIXES, read_split_files
 

@@ -2,9 +2,7 @@
 
 from pathlib import Path
 
-from fact_eval.inputs import Opened, gold_records, open_input
-from fact_eval.problems import FactError
-from fact_eval.records import Record
+from fact_eval import FactError, Opened, Record, gold_records, open_input
 from factbank_db.corpus import Corpus
 from factbank_db.readers.folders import JSON_SUFFIXES, read_split_files
 

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, ParseError
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import fromstring
 
-from fact_eval.problems import FactError
+from fact_eval import FactError
 
 MAX_DOCUMENT_BYTES = 64 * 2**20
 

@@ -9,8 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from fact_eval.labels import score_of_label
-from fact_eval.records import DUMMY, GEN, MAX_CHAIN_DEPTH, Attitude, Mention, Record
+from fact_eval import DUMMY, GEN, MAX_CHAIN_DEPTH, Attitude, Mention, Record, score_of_label
 from factbank_db.corpus import Corpus, Entry, Note
 from factbank_db.readers.folders import document_name, files_at
 from factbank_db.readers.umr_blocks import Block, Edge, read_blocks

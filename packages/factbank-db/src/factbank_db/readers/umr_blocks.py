@@ -7,9 +7,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
-from fact_eval.files import iter_lines
-from fact_eval.problems import FactError
-from fact_eval.records import Mention, mention_at
+from fact_eval import FactError, Mention, iter_lines, mention_at
 
 _OPENING = re.compile(r"#\s*::\s*snt(\d{1,9})", re.IGNORECASE)
 _SECTION = re.compile(r"#\s*(sentence level|alignment|document level)", re.IGNORECASE)

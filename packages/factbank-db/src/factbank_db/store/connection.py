@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from fact_eval.problems import FactError
+from fact_eval import FactError
 
 DEFAULT_DB = "facts.db"
 FORMAT_VERSION = 1

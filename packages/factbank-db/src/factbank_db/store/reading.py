@@ -7,8 +7,7 @@ from typing import Any
 
 import msgspec
 
-from fact_eval.problems import FactError
-from fact_eval.records import MAX_CHAIN_DEPTH, PROJECTIONS, Attitude, Mention, Record
+from fact_eval import MAX_CHAIN_DEPTH, PROJECTIONS, Attitude, FactError, Mention, Record
 from factbank_db.corpus import Corpus, Entry, Note, ReleaseFacts
 from factbank_db.store.connection import DEFAULT_DB, reading, store_exists
 

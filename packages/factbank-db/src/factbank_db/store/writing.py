@@ -8,8 +8,7 @@ from typing import Any
 
 import msgspec
 
-from fact_eval.problems import FactError
-from fact_eval.records import Mention
+from fact_eval import FactError, Mention
 from factbank_db.corpus import SAMPLE, Corpus, Entry
 from factbank_db.projections import with_label_and_score
 from factbank_db.store.connection import DEFAULT_DB, writing

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from itertools import groupby
 
-from fact_eval.words import Span
+from fact_eval import Span
 
 _NOT_SPACE = re.compile(r"\S+")
 _ALIKE = (("``", "''", '"', "“", "”"), ("...", ". . .", "…"))

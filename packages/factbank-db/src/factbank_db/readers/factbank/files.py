@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from fact_eval.problems import FactError
+from fact_eval import FactError
 
 TABLE_FILES = ("sentences.txt", "tokens_tml.txt", "fb_source.txt", "fb_factValue.txt")
 MAX_TABLE_BYTES = 256 * 2**20

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from fact_eval.problems import FactError
-from fact_eval.records import MAX_SENTENCE_CHARACTERS, Record
+from fact_eval import MAX_SENTENCE_CHARACTERS, FactError, Record
 from factbank_db.corpus import Corpus, Entry, Note, ReleaseFacts
 from factbank_db.readers.factbank.files import read_table_files
 from factbank_db.readers.factbank.sentence import Sentence

@@ -6,17 +6,18 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from fact_eval.labels import score_of_label
-from fact_eval.records import (
+from fact_eval import (
     AUTHOR,
     DUMMY,
     MAX_CHAIN_DEPTH,
     UNPLACED_SOURCES,
     Attitude,
     Mention,
+    Span,
     mention_at,
+    occurrences,
+    score_of_label,
 )
-from fact_eval.words import Span, occurrences
 from factbank_db.corpus import Note
 from factbank_db.readers.factbank.alignment import align
 from factbank_db.readers.factbank.tables import LabelRow, SourceRow, TokenRow, note_on

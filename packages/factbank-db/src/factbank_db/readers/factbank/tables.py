@@ -7,7 +7,7 @@ from functools import cache
 from operator import call
 from typing import Any, NamedTuple, TypeVar, get_type_hints
 
-from fact_eval.problems import FactError
+from fact_eval import FactError
 from factbank_db.corpus import Note
 
 _ESCAPE = re.compile(r"\\(['\\])")
