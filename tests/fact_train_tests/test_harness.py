@@ -18,11 +18,11 @@ from fact_train import GenerativeConfig, Predictor, Run, fit
 from fact_train.cli import cli
 from fact_train.generative.family import GenerativeFamily
 from fact_train.harness.data import load_data
-from fact_train.harness.device import cast_for_inference, pick_device
 from fact_train.harness.family import Task
 from fact_train.harness.schedule import Stage, epoch_order, learning_rate, updates
 from fact_train.harness.trainer import is_first_process
 from fact_train.harness.workspace import Workspace
+from fact_train.modeling.device import cast_for_inference, pick_device
 from tests.support import ROOT
 from tests.tiny import tiny_t5
 from tests.toy import TOY, by_heart, interrupt_in_epoch, labelled, write_corpus

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fact_eval.problems import FactError
-from fact_train.prediction import splitting
-from fact_train.prediction.inputs import find_inputs, read_input
-from fact_train.prediction.quotations import MAX_SENTENCES
+from fact_train.documents import splitting
+from fact_train.documents.inputs import find_inputs, read_input
+from fact_train.documents.quotations import MAX_SENTENCES
 
 
 @pytest.fixture

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fact_train.commands import fit_command, predict_command, read_seeds, show_progress
+    from fact_train.documents.inputs import find_inputs, read_input
     from fact_train.generative.config import GenerativeConfig
     from fact_train.generative.tokens import model_text
     from fact_train.harness.config import Positive, Share, TrainConfig, setting
     from fact_train.harness.data import split_data_name
-    from fact_train.harness.device import pick_device, pick_dtype, tune_cpu_memory
     from fact_train.harness.family import (
         PredictOptions,
         Refused,
@@ -20,20 +20,20 @@ if TYPE_CHECKING:
     )
     from fact_train.harness.fit import fit, fit_seeds
     from fact_train.harness.graph import GraphedStep
-    from fact_train.harness.layers import attend, dropout, mask_bias
-    from fact_train.harness.packing import Layout, batches_by_length, pack, round_up, same_segment
     from fact_train.harness.predictions import as_prediction
-    from fact_train.harness.pretrained import load_pretrained, load_tokenizer, load_weights
     from fact_train.harness.run import Run, is_finished
     from fact_train.harness.step import Batch, Step
     from fact_train.harness.summary import summary_table
-    from fact_train.harness.text import plain_quotes
+    from fact_train.modeling.device import pick_device, pick_dtype, tune_cpu_memory
+    from fact_train.modeling.layers import attend, dropout, mask_bias
+    from fact_train.modeling.packing import Layout, batches_by_length, pack, round_up, same_segment
+    from fact_train.modeling.pretrained import load_pretrained, load_tokenizer, load_weights
+    from fact_train.modeling.text import plain_quotes
     from fact_train.prediction import Job, Tally, iter_predictions
     from fact_train.prediction.attribution import predict_in_context
     from fact_train.prediction.command import read_share
-    from fact_train.prediction.inputs import find_inputs, read_input
     from fact_train.prediction.output import check_free
-    from fact_train.predictor import Predictor
+    from fact_train.prediction.predictor import Predictor
 
 __all__ = [
     "Batch",
@@ -95,7 +95,7 @@ _MODULES = {
     "generative.tokens": ("model_text",),
     "harness.config": ("Positive", "Share", "TrainConfig", "setting"),
     "harness.data": ("split_data_name",),
-    "harness.device": ("pick_device", "pick_dtype", "tune_cpu_memory"),
+    "modeling.device": ("pick_device", "pick_dtype", "tune_cpu_memory"),
     "harness.family": (
         "PredictOptions",
         "Refused",
@@ -106,20 +106,20 @@ _MODULES = {
     ),
     "harness.fit": ("fit", "fit_seeds"),
     "harness.graph": ("GraphedStep",),
-    "harness.layers": ("attend", "dropout", "mask_bias"),
-    "harness.packing": ("Layout", "batches_by_length", "pack", "round_up", "same_segment"),
+    "modeling.layers": ("attend", "dropout", "mask_bias"),
+    "modeling.packing": ("Layout", "batches_by_length", "pack", "round_up", "same_segment"),
     "harness.predictions": ("as_prediction",),
-    "harness.pretrained": ("load_pretrained", "load_tokenizer", "load_weights"),
+    "modeling.pretrained": ("load_pretrained", "load_tokenizer", "load_weights"),
     "harness.run": ("Run", "is_finished"),
     "harness.step": ("Batch", "Step"),
     "harness.summary": ("summary_table",),
-    "harness.text": ("plain_quotes",),
+    "modeling.text": ("plain_quotes",),
     "prediction": ("Job", "Tally", "iter_predictions"),
     "prediction.attribution": ("predict_in_context",),
     "prediction.command": ("read_share",),
-    "prediction.inputs": ("find_inputs", "read_input"),
+    "documents.inputs": ("find_inputs", "read_input"),
     "prediction.output": ("check_free",),
-    "predictor": ("Predictor",),
+    "prediction.predictor": ("Predictor",),
 }
 
 

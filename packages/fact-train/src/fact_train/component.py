@@ -12,12 +12,12 @@ from spacy.language import Language
 from spacy.tokens import Doc, Span
 
 from fact_eval import Attitude, Mention, Record
+from fact_train.documents.inputs import START, sentence_records
+from fact_train.documents.quotations import mark_quotations
+from fact_train.documents.splitting import Sentence, sentences_at, split_document
 from fact_train.harness.family import PredictOptions, Refused
 from fact_train.prediction.attribution import predict_in_context
-from fact_train.prediction.inputs import START, sentence_records
 from fact_train.prediction.job import confident
-from fact_train.prediction.quotations import mark_quotations
-from fact_train.prediction.splitting import Sentence, sentences_at, split_document
 
 # Spans cannot be serialized, so a Doc keeps its records as JSON, and spans are made on demand.
 _KEY = "fact_train.records"
@@ -47,7 +47,7 @@ class Factuality:
         device: str = "auto",
         precision: str = "auto",
     ) -> None:
-        from fact_train.predictor import Predictor
+        from fact_train.prediction.predictor import Predictor
 
         self.predictor = Predictor.load(run, device=device, precision=precision)
         self.predictor.check_finds_targets()

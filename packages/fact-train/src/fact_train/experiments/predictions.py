@@ -50,7 +50,7 @@ def predictions_file(training: Training, system: System, test: Data, plan: Plan)
     key = digest([plan.corpora.hashes(test), task, gold_heads, system.test_decoding])
     path = run.path / "scored" / f"{Path(test.corpus).name}-{split}-{key}.jsonl"
     if not path.is_file():
-        from fact_train.predictor import Predictor  # torch loads only when it is needed
+        from fact_train.prediction.predictor import Predictor  # torch loads only when it is needed
 
         config = training.config
         predictor = Predictor.load(run.path, device=config.device, precision=config.precision)

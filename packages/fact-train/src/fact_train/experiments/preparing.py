@@ -93,7 +93,7 @@ def _cache_model(name: str) -> None:
     """Loading a model caches the very files that training will ask for, and no others."""
     from transformers import AutoModel
 
-    from fact_train.harness.pretrained import load_pretrained, load_tokenizer
+    from fact_train.modeling.pretrained import load_pretrained, load_tokenizer
 
     load_tokenizer(name)
     load_pretrained(AutoModel.from_pretrained, name)

@@ -13,7 +13,7 @@ from torch import Tensor
 from fact_train.generative.group import Group, as_tensor
 from fact_train.generative.search import Query, Result, Search
 from fact_train.generative.t5 import T5
-from fact_train.harness.packing import batches_by_length
+from fact_train.modeling.packing import batches_by_length
 
 # A group of long prompts has fewer rows, so that it holds no more tokens than this for each.
 _TOKENS_FOR_A_ROW = 64

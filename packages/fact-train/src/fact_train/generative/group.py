@@ -13,8 +13,8 @@ from torch import Tensor
 from fact_train.generative.cache import Cache, Lookup
 from fact_train.generative.search import Query
 from fact_train.generative.t5 import T5
-from fact_train.harness.layers import mask_bias
-from fact_train.harness.packing import batches_by_length
+from fact_train.modeling.layers import mask_bias
+from fact_train.modeling.packing import batches_by_length
 
 # A CPU encodes fastest in parts whose states stay in its cache.
 _CACHED_TOKENS = 1024

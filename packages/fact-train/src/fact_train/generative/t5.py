@@ -14,8 +14,8 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 from fact_train.generative.loss import cross_entropy
-from fact_train.harness.layers import attend, dropout, mask_bias
-from fact_train.harness.packing import same_segment
+from fact_train.modeling.layers import attend, dropout, mask_bias
+from fact_train.modeling.packing import same_segment
 
 #: Given an attention module and the normed states, the heads' outputs, joined.
 Attention = Callable[[Any, Tensor], Tensor]

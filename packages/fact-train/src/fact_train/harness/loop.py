@@ -17,12 +17,12 @@ from tqdm import tqdm
 from fact_eval import FactError, Record, score
 from fact_train.harness.config import TrainConfig
 from fact_train.harness.data import TaskData
-from fact_train.harness.device import cast_for_inference
 from fact_train.harness.evaluation import figure, predict_split
 from fact_train.harness.family import Family
 from fact_train.harness.graph import GraphedStep
 from fact_train.harness.schedule import Stage, epoch_order, learning_rate, updates
 from fact_train.harness.step import Batch, Step
+from fact_train.modeling.device import cast_for_inference
 
 log = logging.getLogger(__name__)
 

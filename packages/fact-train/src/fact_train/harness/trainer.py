@@ -14,8 +14,8 @@ from pytorch_lightning.loggers import CSVLogger, Logger, TensorBoardLogger
 from pytorch_lightning.utilities import rank_zero_only
 from pytorch_lightning.utilities.exceptions import SIGTERMException
 
-from fact_train.harness.device import pick_device
 from fact_train.harness.loop import Loop
+from fact_train.modeling.device import pick_device
 
 log = logging.getLogger(__name__)
 

@@ -21,19 +21,19 @@ from fact_eval import FactError, score, write_records
 from fact_train.harness import run
 from fact_train.harness.config import TrainConfig, differences, saved_config
 from fact_train.harness.data import TaskData, data_hashes, load_data
-from fact_train.harness.device import (
+from fact_train.harness.evaluation import best_possible, monitor_name, predict_split
+from fact_train.harness.family import Family, Refused, family_type
+from fact_train.harness.loop import Job, Loop
+from fact_train.harness.schedule import stages
+from fact_train.harness.trainer import is_first_process, run_lightning
+from fact_train.harness.workspace import Workspace
+from fact_train.modeling.device import (
     explaining_memory,
     pick_device,
     pick_dtype,
     tune_cpu_memory,
 )
-from fact_train.harness.evaluation import best_possible, monitor_name, predict_split
-from fact_train.harness.family import Family, Refused, family_type
-from fact_train.harness.loop import Job, Loop
-from fact_train.harness.pretrained import quiet_transformers
-from fact_train.harness.schedule import stages
-from fact_train.harness.trainer import is_first_process, run_lightning
-from fact_train.harness.workspace import Workspace
+from fact_train.modeling.pretrained import quiet_transformers
 
 log = logging.getLogger(__name__)
 

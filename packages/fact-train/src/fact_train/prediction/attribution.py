@@ -22,11 +22,11 @@ from fact_eval import (
     label_of_score,
     mention_at,
 )
+from fact_train.documents.quotations import QUOTED, SINGLE_MARKS
 from fact_train.harness.family import PredictOptions, Refused
-from fact_train.prediction.quotations import QUOTED, SINGLE_MARKS
 
 if TYPE_CHECKING:
-    from fact_train.predictor import Predictor
+    from fact_train.prediction.predictor import Predictor
 
 _LINE_BREAK = re.compile(r"(?<!\s)\s*\n\s*")
 _NOBODY = Mention(DUMMY)

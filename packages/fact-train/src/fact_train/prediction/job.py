@@ -14,12 +14,12 @@ from msgspec.structs import replace
 from tqdm import tqdm
 
 from fact_eval import FactError, Record, unknown_name
+from fact_train.documents.inputs import Input, find_inputs, read_input
+from fact_train.documents.kinds import Kind
+from fact_train.documents.quotations import QUOTED
 from fact_train.harness.family import PredictOptions, Refused
 from fact_train.harness.run import Run
 from fact_train.prediction.attribution import predict_in_context, with_attitudes
-from fact_train.prediction.inputs import Input, find_inputs, read_input
-from fact_train.prediction.kinds import Kind
-from fact_train.prediction.quotations import QUOTED
 
 logger = logging.getLogger(__name__)
 
@@ -138,7 +138,7 @@ def results(job: Job, checked: Checked, tally: Tally) -> Iterator[tuple[Record, 
     first = next(checked.records, None)
     if first is None:
         return
-    from fact_train.predictor import Predictor
+    from fact_train.prediction.predictor import Predictor
 
     predictor = Predictor.load(job.run, device=job.device, precision=job.precision)
     if not checked.has_targets:

@@ -13,8 +13,8 @@ import click
 from filelock import FileLock, Timeout
 
 from fact_eval import STANDARD_STREAM, FactError, Record, atomic_writer, record_to_json
+from fact_train.documents.inputs import find_inputs
 from fact_train.harness.run import DISK_FULL
-from fact_train.prediction.inputs import find_inputs
 from fact_train.prediction.job import Job, Tally, check, results
 from fact_train.prediction.resuming import Files, check_same, settings_of, skip_finished
 

@@ -10,8 +10,8 @@ from typing import Any
 import msgspec
 
 from fact_eval import FactError, Record
+from fact_train.documents.inputs import find_inputs
 from fact_train.harness import run
-from fact_train.prediction.inputs import find_inputs
 from fact_train.prediction.job import Checked, Job, Tally
 
 # Paths count by what they hold, and the rest may differ on the machine that resumes a job.

@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from fact_eval import MAX_LINE_CHARACTERS, FactError, Span
-from fact_train.prediction.boundaries import (
+from fact_train.documents.boundaries import (
     CLOSING,
     OPENING,
     has_words,

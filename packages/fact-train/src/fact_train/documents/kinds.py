@@ -10,7 +10,7 @@ from typing import Any, Literal
 import msgspec
 
 from fact_eval import FIELDS, FactError, Opened, decode_object, fold_keys
-from fact_train.prediction.boundaries import runs_on, seems_wrapped, sure_breaks
+from fact_train.documents.boundaries import runs_on, seems_wrapped, sure_breaks
 
 Kind = Literal["auto", "records", "sentences", "documents"]
 NumberedLine = tuple[int, str]

@@ -23,9 +23,9 @@ from fact_eval import (
     open_input,
     parse_objects,
 )
-from fact_train.prediction.kinds import Kind, Layout, doubts, layout_of, take_head
-from fact_train.prediction.quotations import Gap, is_running_text, mark_quotations
-from fact_train.prediction.splitting import Sentence, split_document
+from fact_train.documents.kinds import Kind, Layout, doubts, layout_of, take_head
+from fact_train.documents.quotations import Gap, is_running_text, mark_quotations
+from fact_train.documents.splitting import Sentence, split_document
 
 logger = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from fact_eval import MAX_SENTENCE_CHARACTERS, Record, Span
-from fact_train.prediction.boundaries import has_words
+from fact_train.documents.boundaries import has_words
 
 #: The field of a record that lists its quoted stretches, without their marks.
 QUOTED = "quoted"

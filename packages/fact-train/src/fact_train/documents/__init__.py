@@ -1,0 +1,1 @@
+"""Reading the input of a prediction: files, documents, sentences and quotations."""

@@ -1,0 +1,1 @@
+"""Tensor code that both model families use: layers, packing, devices and loading."""
