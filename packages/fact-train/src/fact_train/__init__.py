@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fact_train.commands import fit_command, predict_command, read_seeds, show_progress
+    from fact_train.cli import fit_command, read_seeds
     from fact_train.documents.inputs import find_inputs, read_input
     from fact_train.generative.config import GenerativeConfig
     from fact_train.generative.tokens import model_text
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     )
     from fact_train.harness.fit import fit, fit_seeds
     from fact_train.harness.graph import GraphedStep
+    from fact_train.harness.logs import show_progress
     from fact_train.harness.predictions import as_prediction
     from fact_train.harness.run import Run, is_finished
     from fact_train.harness.step import Batch, Step
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
     from fact_train.modeling.text import plain_quotes
     from fact_train.prediction import Job, Tally, iter_predictions
     from fact_train.prediction.attribution import predict_in_context
-    from fact_train.prediction.command import read_share
+    from fact_train.prediction.command import predict_command, read_share
     from fact_train.prediction.output import check_free
     from fact_train.prediction.predictor import Predictor
 
@@ -90,7 +91,8 @@ __all__ = [
 
 # Each name is imported on first use, so that `--help` does not wait for torch.
 _MODULES = {
-    "commands": ("fit_command", "predict_command", "read_seeds", "show_progress"),
+    "cli": ("fit_command", "read_seeds"),
+    "harness.logs": ("show_progress",),
     "generative.config": ("GenerativeConfig",),
     "generative.tokens": ("model_text",),
     "harness.config": ("Positive", "Share", "TrainConfig", "setting"),
@@ -116,7 +118,7 @@ _MODULES = {
     "modeling.text": ("plain_quotes",),
     "prediction": ("Job", "Tally", "iter_predictions"),
     "prediction.attribution": ("predict_in_context",),
-    "prediction.command": ("read_share",),
+    "prediction.command": ("predict_command", "read_share"),
     "documents.inputs": ("find_inputs", "read_input"),
     "prediction.output": ("check_free",),
     "prediction.predictor": ("Predictor",),

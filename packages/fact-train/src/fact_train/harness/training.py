@@ -23,6 +23,7 @@ from fact_train.harness.config import TrainConfig, differences, saved_config
 from fact_train.harness.data import TaskData, data_hashes, load_data
 from fact_train.harness.evaluation import best_possible, monitor_name, predict_split
 from fact_train.harness.family import Family, Refused, family_type
+from fact_train.harness.logs import logging_to
 from fact_train.harness.loop import Job, Loop
 from fact_train.harness.schedule import stages
 from fact_train.harness.trainer import is_first_process, run_lightning
@@ -56,7 +57,7 @@ def train(config: TrainConfig, out: Path, resume: bool, overwrite: bool) -> None
         stack.enter_context(_explaining_disk(out))
         if writes:
             stack.enter_context(workspace.claimed(resume, overwrite))
-            stack.enter_context(_logging_to(workspace.folder / run.LOG))
+            stack.enter_context(logging_to(workspace.folder / run.LOG))
         stack.enter_context(explaining_memory(_LESS_MEMORY))
         started = time.monotonic()
         data = load_data(config)
@@ -99,26 +100,6 @@ def _explaining_disk(out: Path) -> Iterator[None]:
                     f"cannot write {out}: {cause}. Make room, and add --resume."
                 ) from error
         raise
-
-
-class _LogFile(logging.FileHandler):
-    def handleError(self, record: logging.LogRecord) -> None:
-        """Print no traceback for a full disk, which the next write of the run's files reports."""
-
-
-@contextmanager
-def _logging_to(path: Path) -> Iterator[None]:
-    logger, handler = logging.getLogger("fact_train"), _LogFile(path, encoding="utf-8")
-    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
-    level = logger.level
-    logger.setLevel(logging.INFO)
-    logger.addHandler(handler)
-    try:
-        yield
-    finally:
-        logger.removeHandler(handler)
-        logger.setLevel(level)
-        handler.close()
 
 
 def _manifest(config: TrainConfig, data: Sequence[TaskData]) -> dict[str, Any]:

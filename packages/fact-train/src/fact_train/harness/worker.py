@@ -6,9 +6,9 @@ from pathlib import Path
 import click
 
 from fact_eval import reporting_faults
-from fact_train.commands import show_progress
 from fact_train.harness.config import make_config
 from fact_train.harness.family import config_type
+from fact_train.harness.logs import show_progress
 from fact_train.harness.trainer import is_first_process
 from fact_train.harness.training import train
 

@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+from fact_train.harness.logs import show_progress
+
 logger = logging.getLogger(__name__)
 
 
@@ -80,7 +82,6 @@ def predict_command(
     INPUT is a file of records, jiant or CoNLL, a text with one sentence a line, a document, a
     folder of documents, JSON Lines of {"id", "text"}, or - for standard input.
     """
-    from fact_train.commands import show_progress
     from fact_train.prediction.job import Job
     from fact_train.prediction.output import predict_files
 
