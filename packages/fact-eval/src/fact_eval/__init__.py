@@ -7,14 +7,14 @@ if TYPE_CHECKING:
     from fact_eval.answers import settle
     from fact_eval.cli.arguments import check_not_input
     from fact_eval.commands import FactGroup, reporting_faults
-    from fact_eval.comparison import (
-        Comparison,
-        compare,
+    from fact_eval.comparison import Comparison, compare
+    from fact_eval.comparison.table import (
         comparison_table,
         mean_and_sd,
+        method_note,
         metric_title,
+        paired_rows,
     )
-    from fact_eval.comparison.table import method_note, paired_rows
     from fact_eval.conversion import convert
     from fact_eval.error_analysis import differences, errors
     from fact_eval.files import (
@@ -66,8 +66,8 @@ if TYPE_CHECKING:
         Record,
         mention_at,
     )
+    from fact_eval.scoring import score
     from fact_eval.scoring.pairs import needs_parsing, readings
-    from fact_eval.scoring.result import score
     from fact_eval.tables import latex_table, markdown_table, printable, text_table
     from fact_eval.views import PRONOUN_NOTE, comparison_page, terminal_view, write_views
     from fact_eval.views.page import figures_table
@@ -173,8 +173,14 @@ _MODULES = {
     "answers": ("settle",),
     "cli.arguments": ("check_not_input",),
     "commands": ("FactGroup", "reporting_faults"),
-    "comparison": ("Comparison", "compare", "comparison_table", "mean_and_sd", "metric_title"),
-    "comparison.table": ("method_note", "paired_rows"),
+    "comparison": ("Comparison", "compare"),
+    "comparison.table": (
+        "comparison_table",
+        "mean_and_sd",
+        "method_note",
+        "metric_title",
+        "paired_rows",
+    ),
     "conversion": ("convert",),
     "error_analysis": ("differences", "errors"),
     "files": (
@@ -227,7 +233,7 @@ _MODULES = {
         "mention_at",
     ),
     "scoring.pairs": ("needs_parsing", "readings"),
-    "scoring.result": ("score",),
+    "scoring": ("score",),
     "tables": ("latex_table", "markdown_table", "printable", "text_table"),
     "views": ("PRONOUN_NOTE", "comparison_page", "terminal_view", "write_views"),
     "views.page": ("figures_table",),

@@ -15,8 +15,8 @@ from fact_eval.inputs import Opened, Source, gold_records, open_input, predicted
 from fact_eval.options import FILE_KINDS, Options
 from fact_eval.problems import FactError, unknown_name
 from fact_eval.records import AUTHOR_PROJECTIONS, Record
+from fact_eval.scoring import pairs_of
 from fact_eval.scoring.pairs import needs_parsing, readings
-from fact_eval.scoring.result import pairs_of
 
 
 def convert(

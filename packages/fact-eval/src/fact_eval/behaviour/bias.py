@@ -5,8 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fact_eval.behaviour.suite import Level, Swap, swaps
-from fact_eval.behaviour.views import Outcome, Predictions, outcome
+from fact_eval.behaviour.suite import Level, Outcome, Predictions, Swap, outcome, swaps
 from fact_eval.labels import score_of_label
 
 BIAS_LEVELS: tuple[Level, ...] = ("author", "source")

@@ -52,8 +52,7 @@ def score(gold: str, predicted: str | None, as_json: bool, **options: Any) -> No
 
     Leave PREDICTED out if GOLD holds the predictions too.
     """
-    from fact_eval.scoring.report import score_report
-    from fact_eval.scoring.result import score
+    from fact_eval.scoring import score, score_report
 
     result = score(gold, predicted, **options)
     click.echo(json.dumps(result, indent=2) if as_json else score_report(result))
@@ -93,7 +92,8 @@ def compare(
     Each of SYSTEMS is a file, or NAME=FILE,FILE with a file for each seed. A file may be a
     pattern, as in 'base=runs/base-*/test.jsonl'.
     """
-    from fact_eval.comparison import Systems, compare, comparison_table
+    from fact_eval.comparison import Systems, compare
+    from fact_eval.comparison.table import comparison_table
     from fact_eval.inputs import Source, rereadable
 
     files = named_systems(systems)
@@ -142,8 +142,14 @@ def errors(
     **options: Any,
 ) -> None:
     """Sort a system's errors by kind, or show where two systems differ."""
-    from fact_eval.error_analysis import differences, errors, report, write_error_sheet
-    from fact_eval.error_analysis.summary import is_blank_sheet
+    from fact_eval.error_analysis import (
+        differences,
+        differences_report,
+        errors,
+        errors_report,
+        is_blank_sheet,
+        write_error_sheet,
+    )
     from fact_eval.files import atomic_writer
 
     if sheet and os.path.isfile(sheet) and not is_blank_sheet(sheet):
@@ -151,10 +157,10 @@ def errors(
     if predicted and other:
         result = differences(gold, predicted, other, **options)
         names = [predicted, other] if predicted != other else ["first", "second"]
-        text = report.differences_report(result, names, examples)
+        text = differences_report(result, names, examples)
     else:
         result = errors(gold, predicted, **options)
-        text = report.errors_report(result, examples)
+        text = errors_report(result, examples)
     if sheet:
         with atomic_writer(sheet) as stream:
             write_error_sheet(result["items"], stream, sample, seed)

@@ -31,8 +31,7 @@ def inputs(out: str) -> None:
 @reading_options
 def score(pred: str, as_json: bool, failures: bool, **options: Any) -> None:
     """Score PRED, a system's predictions on the records of `behaviour inputs`."""
-    from fact_eval.behaviour.figures import score_behaviour
-    from fact_eval.behaviour.report import figures_text
+    from fact_eval.behaviour import figures_text, score_behaviour
 
     figures = score_behaviour(pred, failures=failures, **options)
     click.echo(json.dumps(figures, indent=2) if as_json else figures_text(figures))

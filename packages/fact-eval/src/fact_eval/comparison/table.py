@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from fact_eval.comparison.comparing import Comparison
+from fact_eval.comparison import Comparison
 from fact_eval.options import TABLE_STYLES
 from fact_eval.problems import unknown_name
 from fact_eval.tables import figure, latex_table, markdown_table, text_table

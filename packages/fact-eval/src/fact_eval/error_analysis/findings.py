@@ -12,9 +12,9 @@ from fact_eval.inputs import Source
 from fact_eval.labels import polarity_of
 from fact_eval.options import Options
 from fact_eval.records import AUTHOR, Attitude, Record
+from fact_eval.scoring import pairs_of, signature
 from fact_eval.scoring.items import label_of, mention_key
 from fact_eval.scoring.pairs import Pair
-from fact_eval.scoring.result import pairs_of, signature
 from fact_eval.scoring.tally import Tally, tally_pairs
 
 CORRECT = "correct"

@@ -2,22 +2,21 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from hashlib import blake2b
 from itertools import chain, islice
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from fact_eval.files.values import shown
-from fact_eval.labels import LABELS
+from fact_eval.labels import LABELS, score_of_label
 from fact_eval.options import Options
 from fact_eval.problems import FactError
 from fact_eval.records import AUTHOR_PROJECTIONS, Record
-from fact_eval.scoring.calibration import confidence_rows
-from fact_eval.scoring.counting import Counter, Counts
-from fact_eval.scoring.digest import digest
+from fact_eval.scoring.counting import Counter, Counts, confidence_rows
 from fact_eval.scoring.items import Floats, Integers, Items, Vocabulary, concatenated, items_of
-from fact_eval.scoring.joining import listed
-from fact_eval.scoring.pairs import NO_REPAIRS, Pair, Repairs, needs_parsing
+from fact_eval.scoring.pairs import NO_REPAIRS, Pair, Repairs, listed, needs_parsing
 
 #: Records become numbers a few at a time, while they are in the processor's cache. Arrays are
 #: quick only when long, so many such batches are counted together.
@@ -202,3 +201,24 @@ def _check_comparable(tally: Tally) -> None:
                 f"sentence {tally.ids[int(unlabelled.argmax())]!r} has a {side} attitude with no "
                 'label and no score; give it one, or set "projection" to "opinion"'
             )
+
+
+_IMPLIED: dict[str | None, float | None] = {label: score_of_label(label) for label in LABELS}
+_encode = msgspec.msgpack.Encoder().encode
+
+
+def digest(records: Iterable[Record]) -> int:
+    """The sum of each sentence's hash, so parts of a file can be added in any order."""
+    total = 0
+    for record in records:
+        # An export spells out the score that a label implies, and is still the same gold.
+        attitudes = [
+            _encode(
+                (a.source, a.target, a.label, _IMPLIED.get(a.label) if a.score is None else a.score)
+            )
+            for a in record.attitudes
+        ]
+        sentence = _encode((record.text, record.projection, record.exhaustive))
+        content = b"".join([sentence, *sorted(attitudes)])
+        total += int.from_bytes(blake2b(content, digest_size=8).digest())
+    return total

@@ -5,12 +5,10 @@ from dataclasses import fields
 from html import escape
 from typing import Any
 
-from fact_eval.comparison import Comparison, Systems, compare
-from fact_eval.comparison.systems import runs_of
+from fact_eval.comparison import Comparison, Systems, compare, runs_of
 from fact_eval.comparison.table import method_note, paired_rows, system_rows
+from fact_eval.error_analysis import Row, aligned, kind_rows, kind_title, summary_of
 from fact_eval.error_analysis.findings import CORRECT, KINDS, Finding, reviews
-from fact_eval.error_analysis.report import kind_rows, kind_title
-from fact_eval.error_analysis.summary import Row, aligned, summary_of
 from fact_eval.inputs import Source, gold_records, rereadable
 from fact_eval.options import Options
 from fact_eval.records import Record

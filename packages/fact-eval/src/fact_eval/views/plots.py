@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from html import escape
 from typing import Any
 
-from fact_eval.comparison import Comparison, metric_title
+from fact_eval.comparison import Comparison
+from fact_eval.comparison.table import metric_title
 
 _WIDTH, _NAMES, _MARGIN, _ROW, _AXIS = 470, 140, 24, 28, 28
 _LONGEST_NAME = 20
