@@ -14,8 +14,8 @@ from factbank_db import (
     read_corpus,
     save_manifest,
 )
-from factbank_db.integrity import corpus_problems
-from factbank_db.readers.factbank.files import TABLE_FILES
+from factbank_db.checks import corpus_problems
+from factbank_db.readers.factbank.tables import TABLE_FILES
 from tests.factbank_db_tests import examples
 from tests.factbank_db_tests.examples import write
 

@@ -11,8 +11,8 @@ from fact_eval.formats import get_format
 from fact_eval.labels import five_label, score_of_label
 from fact_eval.problems import FactError
 from factbank_db import load_corpus, read_corpus
-from factbank_db.readers.factbank import files
-from factbank_db.readers.factbank.alignment import align
+from factbank_db.readers.factbank import tables as table_files
+from factbank_db.readers.factbank.sentence import align
 from tests.factbank_db_tests.examples import brief, flat, write
 from tests.support import INVENTED_FACTBANK
 
@@ -94,7 +94,7 @@ def test_an_archive_writes_nothing_to_disk(release, tmp_path):
 
 
 def test_an_archive_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(files, "MAX_ARCHIVE_BYTES", 2**20)
+    monkeypatch.setattr(table_files, "MAX_ARCHIVE_BYTES", 2**20)
     with zipfile.ZipFile("big.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("padding", bytes(2**20 + 1))
     with pytest.raises(FactError, match="limit of 1 MiB"):

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from fact_eval import score
 from fact_eval.labels import LABELS
 from factbank_db import corpus_statistics, open_corpus, project
-from factbank_db.labelled_text.reading import read_labelled_text
+from factbank_db.labelled_text import read_labelled_text
 from tests.support import ROOT
 
 

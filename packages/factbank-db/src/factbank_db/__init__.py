@@ -1,19 +1,16 @@
 """One SQLite store for FactBank and the other event factuality corpora."""
 
 from factbank_db.catalogue import OPEN_CORPORA, how_to_obtain
+from factbank_db.checks import check_corpora, find_leaks, leak_key
 from factbank_db.corpus import SPLITS, Corpus, Entry, Note
 from factbank_db.exporting import Export, export_corpus, export_folder
-from factbank_db.fetching import fetch_corpus
-from factbank_db.importing import SplitRule, import_corpus, read_corpus, resplit
-from factbank_db.integrity import check_corpora
-from factbank_db.leaks import find_leaks, leak_key
+from factbank_db.importing import SplitRule, fetch_corpus, import_corpus, read_corpus, resplit
 from factbank_db.loading import SAMPLE_FOLDER, corpus_available, load_corpus, open_corpus
-from factbank_db.manifests import save_manifest
 from factbank_db.projections import project
 from factbank_db.published import beside_published
+from factbank_db.splits import save_manifest
 from factbank_db.stats import corpus_statistics, label_shift
-from factbank_db.store.reading import list_corpora
-from factbank_db.store.writing import remove_corpus
+from factbank_db.store.rows import list_corpora, remove_corpus
 
 __all__ = [
     "OPEN_CORPORA",

@@ -12,20 +12,24 @@ import click
 from fact_eval import FORMATS, PROJECTIONS, FactError, FactGroup
 from factbank_db import reports
 from factbank_db.catalogue import OPEN_CORPORA, OPEN_CORPORA_URL, SPLITS_CITATION, default_name
+from factbank_db.checks import check_corpora
 from factbank_db.corpus import SAMPLE, SPLITS, Corpus
 from factbank_db.exporting import EXPORT_FORMATS, Export, export_corpus, export_folder
-from factbank_db.fetching import check_fetch, fetch_corpus
-from factbank_db.importing import IMPORT_FORMATS, SplitRule, import_corpus, resplit
-from factbank_db.integrity import check_corpora
+from factbank_db.importing import (
+    IMPORT_FORMATS,
+    SplitRule,
+    check_fetch,
+    fetch_corpus,
+    import_corpus,
+    resplit,
+)
 from factbank_db.loading import open_corpus, refuse_to_overwrite
-from factbank_db.manifests import save_manifest
 from factbank_db.projections import PROTOCOLS
 from factbank_db.published import beside_published
-from factbank_db.splits import METHODS
+from factbank_db.splits import METHODS, save_manifest
 from factbank_db.stats import corpus_statistics, label_shift
-from factbank_db.store.connection import DEFAULT_DB
-from factbank_db.store.reading import corpus_names, list_corpora
-from factbank_db.store.writing import remove_corpus
+from factbank_db.store import DEFAULT_DB
+from factbank_db.store.rows import corpus_names, list_corpora, remove_corpus
 
 Command = Callable[..., None]
 

@@ -19,10 +19,10 @@ from fact_eval import (
     write_record_lines,
 )
 from factbank_db.corpus import SPLITS, Entry, with_unique_ids
-from factbank_db.labelled_text.writing import labelled_text_lines
+from factbank_db.labelled_text import labelled_text_lines
 from factbank_db.loading import load_entries, refuse_to_overwrite
 from factbank_db.projections import token_by_token
-from factbank_db.store.connection import DEFAULT_DB
+from factbank_db.store import DEFAULT_DB
 
 #: Each file format, with the suffix that its files get in a folder.
 EXPORT_FORMATS = {

@@ -2,21 +2,29 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
 
 from fact_eval import FactError, unknown_name
-from factbank_db.corpus import Corpus, with_unique_ids
-from factbank_db.integrity import corpus_problems
+from factbank_db.catalogue import LICENSED_CORPORA, OPEN_CORPORA, OPEN_CORPORA_URL, how_to_obtain
+from factbank_db.checks import corpus_problems
+from factbank_db.corpus import SPLITS, Corpus, with_unique_ids
 from factbank_db.loading import open_corpus
-from factbank_db.manifests import apply_manifest
-from factbank_db.splits import split_corpus
-from factbank_db.store.connection import DEFAULT_DB
-from factbank_db.store.reading import corpus_names
-from factbank_db.store.writing import check_new_name, save_corpus
+from factbank_db.readers import factbank, gate, ldccb, mpqa, records, umr
+from factbank_db.splits import apply_manifest, split_corpus
+from factbank_db.store import DEFAULT_DB
+from factbank_db.store.rows import check_new_name, corpus_names, save_corpus
 
-#: Each is a module of `factbank_db.readers`.
-IMPORT_FORMATS = ("factbank", "jiant", "conll", "records", "text", "gate", "ldccb", "mpqa", "umr")
+IMPORT_FORMATS = {
+    "factbank": factbank.read,
+    "jiant": records.read_jiant_corpus,
+    "conll": records.read_conll_corpus,
+    "records": records.read_records_corpus,
+    "text": records.read_text_corpus,
+    "gate": gate.read,
+    "ldccb": ldccb.read,
+    "mpqa": mpqa.read,
+    "umr": umr.read,
+}
 
 
 @dataclass(frozen=True)
@@ -43,7 +51,7 @@ def read_corpus(corpus_format: str, path: str | Path) -> Corpus:
         raise unknown_name("corpus format", corpus_format, IMPORT_FORMATS)
     if not Path(path).exists():
         raise FactError(f"{path}: there is no such file or folder")
-    corpus: Corpus = import_module(f"factbank_db.readers.{corpus_format}").read(Path(path))
+    corpus = IMPORT_FORMATS[corpus_format](Path(path))
     if not corpus.entries:
         raise FactError(f"{path} holds no sentence; check the path and the format")
     return corpus
@@ -92,3 +100,66 @@ def _store(
     corpus = split.apply(corpus)
     save_corpus(corpus, name, db, replace)
     return corpus
+
+
+_SECONDS_TO_WAIT_FOR_SERVER = 30
+
+
+def check_fetch(name: str, db: str | Path, replace: bool) -> None:
+    """Refuse what `fetch_corpus` would refuse, before anything is downloaded."""
+    _check_open(name)
+    check_new_name(name, db, replace)
+
+
+def _check_open(name: str) -> None:
+    if name in LICENSED_CORPORA:
+        raise FactError(f"{name} is not open, so it cannot be fetched; {how_to_obtain(name)}")
+    if name not in OPEN_CORPORA:
+        raise unknown_name("open corpus", name, OPEN_CORPORA)
+
+
+def download_corpus(
+    name: str, cache: str | Path | None = None, url: str = OPEN_CORPORA_URL
+) -> Path:
+    """The folder that holds the corpus's files, downloaded unless their hashes already match."""
+    import pooch
+
+    _check_open(name)
+    source = OPEN_CORPORA[name]
+    folder = Path(cache or pooch.os_cache("factbank-db"), name)
+    folder.mkdir(parents=True, exist_ok=True)
+    downloader = pooch.HTTPDownloader(timeout=_SECONDS_TO_WAIT_FOR_SERVER)
+    for split, sha256 in zip(SPLITS, source.hashes, strict=True):
+        file = f"{split}.jsonl"
+        address = f"{url.rstrip('/')}/{source.folder}/{file}"
+        try:
+            pooch.retrieve(address, f"sha256:{sha256}", file, folder, downloader=downloader)
+        except (OSError, ValueError) as error:
+            raise _failure(address, folder / file, error) from error
+    return folder
+
+
+def fetch_corpus(
+    name: str,
+    db: str | Path = DEFAULT_DB,
+    *,
+    cache: str | Path | None = None,
+    url: str = OPEN_CORPORA_URL,
+    replace: bool = False,
+) -> Corpus:
+    """Download one of `OPEN_CORPORA`, and import it under that name with its own split."""
+    check_fetch(name, db, replace)
+    return import_corpus("jiant", download_corpus(name, cache, url), name, db, replace=replace)
+
+
+def _failure(address: str, file: Path, error: OSError | ValueError) -> FactError:
+    if not isinstance(error, OSError):
+        return FactError(f"{address} does not match its pinned hash, so it was not kept; try again")
+    if error.errno:  # the disk's fault; the network's have no number
+        return FactError(f"cannot save {file}: {error.strerror}; choose another --cache")
+    response = getattr(error, "response", None)
+    reason = "no connection" if response is None else f"HTTP {response.status_code}"
+    return FactError(
+        f"cannot download {address} ({reason}); check the network, "
+        f"or get the file another way and save it as {file}"
+    )

@@ -6,13 +6,12 @@ from pathlib import Path
 from fact_eval import FactError, Record, open_input, read_conll
 from factbank_db.catalogue import how_to_obtain
 from factbank_db.corpus import LARGE_SAMPLE, SAMPLE, Corpus, Entry, by_split
-from factbank_db.labelled_text.reading import read_labelled_text
+from factbank_db.labelled_text import read_labelled_text
 from factbank_db.projections import project_corpus
-from factbank_db.readers import text
-from factbank_db.readers.folders import JSON_SUFFIXES, split_files
-from factbank_db.readers.records import labelled_records
-from factbank_db.store.connection import DEFAULT_DB
-from factbank_db.store.reading import corpus_names, read_stored
+from factbank_db.readers import JSON_SUFFIXES, split_files
+from factbank_db.readers.records import labelled_records, read_text_corpus
+from factbank_db.store import DEFAULT_DB
+from factbank_db.store.rows import corpus_names, read_stored
 
 SAMPLE_FOLDER = Path(__file__).with_name(SAMPLE)
 _SUFFIXES = (*JSON_SUFFIXES, ".conll", ".txt")
@@ -44,15 +43,15 @@ def load_entries(corpus: str, projection: str | None, db: str | Path, protocol: 
 def open_corpus(corpus: str, db: str | Path = DEFAULT_DB) -> Corpus:
     """`corpus`, named as for `load_corpus`, before any projection."""
     if corpus == SAMPLE:
-        return text.read(SAMPLE_FOLDER)
+        return read_text_corpus(SAMPLE_FOLDER)
     if is_stored(corpus, db):
         return read_stored(corpus, db)
     if files := _folder_files(corpus):
         entries = [Entry(record, split) for split, file in files.items() for record in _read(file)]
         return Corpus("folder", entries)
     if corpus == LARGE_SAMPLE:
-        further = text.read(SAMPLE_FOLDER.with_name(LARGE_SAMPLE))
-        return Corpus("text", text.read(SAMPLE_FOLDER).entries + further.entries)
+        further = read_text_corpus(SAMPLE_FOLDER.with_name(LARGE_SAMPLE))
+        return Corpus("text", read_text_corpus(SAMPLE_FOLDER).entries + further.entries)
     raise FactError(_why_missing(corpus, db))
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from fact_eval import LABELS
+from factbank_db.checks import CheckReport
 from factbank_db.corpus import Note
-from factbank_db.integrity import CheckReport
 from factbank_db.stats import SEVEN_LABELS
 
 _SIZES = ("documents", "sentences", "targets", "attitudes")

@@ -9,7 +9,7 @@ from fact_eval import DUMMY, GEN, LABELS, Attitude, Record
 from factbank_db.corpus import Corpus, Note, by_split
 from factbank_db.loading import open_corpus
 from factbank_db.projections import project_corpus
-from factbank_db.store.connection import DEFAULT_DB
+from factbank_db.store import DEFAULT_DB
 
 SEVEN_LABELS = ("CT+", "PR+", "PS+", "UU", "PS-", "PR-", "CT-")
 

@@ -3,9 +3,14 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import NamedTuple
+from xml.etree.ElementTree import Element, ParseError
 
-from fact_eval import Attitude, Record, Span, mention_at
+from defusedxml import DefusedXmlException
+from defusedxml.ElementTree import fromstring
+
+from fact_eval import Attitude, FactError, Record, Span, mention_at
 from factbank_db.corpus import Entry, Note
 
 
@@ -61,3 +66,26 @@ def _record(document: str, number: int, text: str, beliefs: dict[Span, Belief]) 
     future = [list(span) for span, belief in beliefs.items() if belief.future]
     extra = {"future_targets": future} if future else {}
     return Record(f"{document}:{number}", text, attitudes, document, "author", extra=extra)
+
+
+MAX_DOCUMENT_BYTES = 64 * 2**20
+
+
+def read_xml(path: Path) -> Element:
+    """The root of the XML file at `path`."""
+    check_size(path)
+    try:
+        root: Element = fromstring(path.read_bytes())
+    except DefusedXmlException:
+        raise FactError(f"{path} declares XML entities; remove its DOCTYPE") from None
+    except (ParseError, LookupError, ValueError) as error:
+        raise FactError(f"{path} is not well-formed XML ({error}); mend it there") from None
+    return root
+
+
+def check_size(path: Path) -> None:
+    """Refuse a document that is too large to be read whole."""
+    if path.stat().st_size > MAX_DOCUMENT_BYTES:
+        raise FactError(
+            f"{path} is over the limit of {MAX_DOCUMENT_BYTES >> 20} MiB; use one file a document"
+        )

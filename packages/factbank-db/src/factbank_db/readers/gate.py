@@ -7,9 +7,8 @@ from xml.etree.ElementTree import Element
 
 from fact_eval import FactError
 from factbank_db.corpus import Corpus, Entry, Note
-from factbank_db.readers.beliefs import Belief, belief_entries
-from factbank_db.readers.folders import document_name, files_at
-from factbank_db.readers.safe_xml import read_xml
+from factbank_db.readers import document_name, files_at
+from factbank_db.readers.beliefs import Belief, belief_entries, read_xml
 
 _LABELS = {"committedbelief": "CB", "noncommittedbelief": "NCB", "notapplicable": "NA"}
 _LAYOUT_TYPE = "paragraph"

@@ -10,9 +10,8 @@ from xml.etree.ElementTree import Element
 
 from fact_eval import FactError, Span, occurrences
 from factbank_db.corpus import Corpus, Entry, Note
-from factbank_db.readers.beliefs import Belief, belief_entries
-from factbank_db.readers.folders import document_name, files_at, visible_files
-from factbank_db.readers.safe_xml import check_size, read_xml
+from factbank_db.readers import document_name, files_at, visible_files
+from factbank_db.readers.beliefs import Belief, belief_entries, check_size, read_xml
 
 _LABELS = ("CB", "NCB", "ROB", "NA")
 _MOST_DRIFT = 100

@@ -10,7 +10,7 @@ import msgspec
 
 from fact_eval import GEN, Attitude, FactError, Mention, Record, iter_lines, mention_at
 from factbank_db.corpus import Corpus, Note
-from factbank_db.readers.folders import JSON_SUFFIXES, read_split_files
+from factbank_db.readers import JSON_SUFFIXES, read_split_files
 
 _ROLES = ("DSE", "AGENT", "TARGET")
 _MOST_ROLES = 500

@@ -1,15 +1,65 @@
-"""Checking corpora: the store's file and rows, each record, and leaks."""
+"""Sentences that stand in two splits or corpora, however each is tokenized."""
 
-from collections.abc import Iterator, Sequence
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
 
 from fact_eval import MAX_CHAIN_DEPTH, MAX_SENTENCE_CHARACTERS, FactError, Record
 from factbank_db.corpus import Corpus, by_split
-from factbank_db.leaks import Leak, find_leaks
 from factbank_db.loading import corpus_available, is_stored, open_corpus
-from factbank_db.store.connection import DEFAULT_DB, reading
-from factbank_db.store.reading import corpus_names
+from factbank_db.store import DEFAULT_DB, reading
+from factbank_db.store.rows import corpus_names
+
+_TREEBANK_BRACKET = re.compile(r"-[lr][rsc]b-")
+_NOT_LETTER_OR_DIGIT = re.compile(r"[\W_]+")
+
+Part = tuple[str, str]  # a corpus and one of its splits
+
+
+def leak_key(text: str) -> str:
+    """The lower-cased letters and digits of `text`: the same under any tokenization."""
+    lowered = unicodedata.normalize("NFKC", text).lower()
+    return _NOT_LETTER_OR_DIGIT.sub("", _TREEBANK_BRACKET.sub("", lowered))
+
+
+@dataclass(frozen=True)
+class SharedSentence:
+    """A sentence, with the ids that it has in each of two parts."""
+
+    text: str
+    first_ids: list[str]
+    second_ids: list[str]
+
+
+@dataclass(frozen=True)
+class Leak:
+    """The different sentences that two parts share."""
+
+    first: Part
+    second: Part
+    sentences: list[SharedSentence]
+
+
+def find_leaks(corpora: Mapping[str, Mapping[str, Sequence[Record]]]) -> list[Leak]:
+    """Every pair of splits, within a corpus or across two, that shares a sentence."""
+    places: defaultdict[str, dict[Part, list[str]]] = defaultdict(dict)
+    texts: dict[str, str] = {}
+    for corpus, splits in corpora.items():
+        for split, records in splits.items():
+            for record in records:
+                if key := leak_key(record.text):
+                    places[key].setdefault((corpus, split), []).append(record.id)
+                    texts.setdefault(key, record.text)
+    shared = defaultdict(list)
+    for key, ids in places.items():
+        for first, second in combinations(ids, 2):
+            shared[first, second].append(SharedSentence(texts[key], ids[first], ids[second]))
+    return [Leak(first, second, found) for (first, second), found in sorted(shared.items())]
+
 
 # What the schema's own constraints cannot say. Each query gives the keys of the rows at fault.
 _ROW_FAULTS = {
