@@ -6,7 +6,7 @@ from fact_baselines.config import SpanConfig
 from fact_baselines.family import SpanFamily
 from fact_eval.records import Attitude, Mention, Record, mention_at
 from fact_train.harness.family import PredictOptions, Task
-from fact_train.harness.step import Step
+from fact_train.harness.step import TrainingStep
 
 
 def mention(text, name):
@@ -92,7 +92,7 @@ def train(family, data, steps):
     """Fit one batch of `data`, a list of (task, records), without dropout."""
     examples = [family.encode(r, task) for task, records in data for r in records]
     batch = family.collate([example for example in examples if example], False)
-    step = Step(family, family.config, torch.float32)
+    step = TrainingStep(family, family.config, torch.float32)
     family.network.eval()
     step.set_rate(1e-3)
     for _ in range(steps):

@@ -12,7 +12,7 @@ from fact_eval.problems import FactError
 from fact_eval.records import Attitude, Mention, Record
 from fact_train.harness.family import Refused, Task
 from fact_train.harness.graph import GraphedStep
-from fact_train.harness.step import Step
+from fact_train.harness.step import TrainingStep
 from factbank_db import project
 from tests.fact_baselines_tests.support import (
     CHAINS,
@@ -249,7 +249,7 @@ def test_a_captured_step_trains_as_the_eager_one_does(tiny_encoder, head):
         family = build(tiny_encoder, head=head)
         family.network.cuda().eval()
         batch = family.collate([e for r in CHAINS if (e := family.encode(r, TASK))], True)
-        step = wrap(Step(family, family.config, torch.float32))
+        step = wrap(TrainingStep(family, family.config, torch.float32))
         return [step([{n: t.cuda() for n, t in batch.items()}]).item() for _ in range(5)]
 
     assert losses(GraphedStep) == pytest.approx(losses(lambda step: step), rel=1e-3)

@@ -19,8 +19,8 @@ from fact_train.cli import cli
 from fact_train.generative.family import GenerativeFamily
 from fact_train.harness.data import load_data
 from fact_train.harness.family import Task
+from fact_train.harness.loop import is_first_process
 from fact_train.harness.schedule import Stage, epoch_order, learning_rate, updates
-from fact_train.harness.trainer import is_first_process
 from fact_train.harness.workspace import Workspace
 from fact_train.modeling.device import cast_for_inference, pick_device
 from tests.support import ROOT

@@ -12,7 +12,7 @@ from fact_train.generative.family import GenerativeFamily
 from fact_train.generative.loss import IGNORED, cross_entropy
 from fact_train.harness.family import Task
 from fact_train.harness.graph import GraphedStep
-from fact_train.harness.step import Step
+from fact_train.harness.step import TrainingStep
 from fact_train.modeling.layers import dropout
 from fact_train.modeling.packing import batches_by_length, pack, round_up
 from tests.tiny import tiny_t5
@@ -69,7 +69,7 @@ def test_an_accumulated_clipped_update_equals_plain_adamw(tiny_t5_model):
     family, config, examples = build(tiny_t5_model, clip=0.1, rates="uniform")
     reference = copy.deepcopy(family.network)
     optimizer = torch.optim.AdamW(reference.parameters(), lr=1e-3, weight_decay=0)
-    step = Step(family, config, torch.float32)
+    step = TrainingStep(family, config, torch.float32)
     step.set_rate(1e-3)
     for halves in ([examples[:3], examples[3:6]], [examples[6:7], examples[2:4]]):
         step([family.collate(half, fixed_shapes=False) for half in halves])
@@ -147,7 +147,7 @@ def test_a_captured_step_trains_as_the_eager_step_does(tiny_t5_model):
     for wrap in (lambda step: step, GraphedStep):
         family, config, examples = build(tiny_t5_model)
         family.network.cuda().train()
-        step = Step(family, config, torch.float32)
+        step = TrainingStep(family, config, torch.float32)
         run = wrap(step)
         for number in range(8):
             step.set_rate(1e-3 / (number + 1))

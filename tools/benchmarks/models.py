@@ -30,9 +30,9 @@ from fact_train import (
     GraphedStep,
     Predictor,
     Run,
-    Step,
     Task,
     TrainConfig,
+    TrainingStep,
     family_type,
     model_text,
     pick_device,
@@ -87,7 +87,7 @@ def time_training(contender: str, config: TrainConfig, corpus: str, steps: int) 
 def _our_step(family: Any, config: TrainConfig, graph: bool) -> Callable[[Any], object]:
     tune_cpu_memory()
     family.network.to(DEVICE).train()
-    step = Step(family, config, DTYPE)
+    step = TrainingStep(family, config, DTYPE)
     run = GraphedStep(step) if graph else step
     return lambda batch: run([{k: v.to(DEVICE) for k, v in family.collate(batch, graph).items()}])
 

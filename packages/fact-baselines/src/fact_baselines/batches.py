@@ -9,7 +9,7 @@ from torch import Tensor
 
 from fact_baselines.examples import UNKNOWN, Example, Tag
 from fact_baselines.sentences import FIRST_WORD, Kind
-from fact_train import Batch, Layout, round_up
+from fact_train import Batch, TokenGrid, round_up
 
 
 class Batcher:
@@ -20,7 +20,7 @@ class Batcher:
     """
 
     def __init__(
-        self, examples: Sequence[Example], layout: Layout, fixed_shapes: bool = False
+        self, examples: Sequence[Example], layout: TokenGrid, fixed_shapes: bool = False
     ) -> None:
         self.examples = examples
         self.layout = layout

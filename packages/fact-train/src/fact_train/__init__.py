@@ -15,21 +15,30 @@ if TYPE_CHECKING:
         Refused,
         Task,
         accepted,
+        as_prediction,
         family_type,
         load_plugin,
     )
     from fact_train.harness.fit import fit, fit_seeds
     from fact_train.harness.graph import GraphedStep
     from fact_train.harness.logs import show_progress
-    from fact_train.harness.predictions import as_prediction
-    from fact_train.harness.run import Run, is_finished
-    from fact_train.harness.step import Batch, Step
-    from fact_train.harness.summary import summary_table
+    from fact_train.harness.run import Run, is_finished, summary_table
+    from fact_train.harness.step import Batch, TrainingStep
     from fact_train.modeling.device import pick_device, pick_dtype, tune_cpu_memory
     from fact_train.modeling.layers import attend, dropout, mask_bias
-    from fact_train.modeling.packing import Layout, batches_by_length, pack, round_up, same_segment
-    from fact_train.modeling.pretrained import load_pretrained, load_tokenizer, load_weights
-    from fact_train.modeling.text import plain_quotes
+    from fact_train.modeling.packing import (
+        TokenGrid,
+        batches_by_length,
+        pack,
+        round_up,
+        same_segment,
+    )
+    from fact_train.modeling.pretrained import (
+        load_pretrained,
+        load_tokenizer,
+        load_weights,
+        plain_quotes,
+    )
     from fact_train.prediction import Job, Tally, iter_predictions
     from fact_train.prediction.attribution import predict_in_context
     from fact_train.prediction.command import predict_command, read_share
@@ -41,17 +50,17 @@ __all__ = [
     "GenerativeConfig",
     "GraphedStep",
     "Job",
-    "Layout",
     "Positive",
     "PredictOptions",
     "Predictor",
     "Refused",
     "Run",
     "Share",
-    "Step",
     "Tally",
     "Task",
+    "TokenGrid",
     "TrainConfig",
+    "TrainingStep",
     "accepted",
     "as_prediction",
     "attend",
@@ -103,19 +112,17 @@ _MODULES = {
         "Refused",
         "Task",
         "accepted",
+        "as_prediction",
         "family_type",
         "load_plugin",
     ),
     "harness.fit": ("fit", "fit_seeds"),
     "harness.graph": ("GraphedStep",),
     "modeling.layers": ("attend", "dropout", "mask_bias"),
-    "modeling.packing": ("Layout", "batches_by_length", "pack", "round_up", "same_segment"),
-    "harness.predictions": ("as_prediction",),
-    "modeling.pretrained": ("load_pretrained", "load_tokenizer", "load_weights"),
-    "harness.run": ("Run", "is_finished"),
-    "harness.step": ("Batch", "Step"),
-    "harness.summary": ("summary_table",),
-    "modeling.text": ("plain_quotes",),
+    "modeling.packing": ("TokenGrid", "batches_by_length", "pack", "round_up", "same_segment"),
+    "modeling.pretrained": ("load_pretrained", "load_tokenizer", "load_weights", "plain_quotes"),
+    "harness.run": ("Run", "is_finished", "summary_table"),
+    "harness.step": ("Batch", "TrainingStep"),
     "prediction": ("Job", "Tally", "iter_predictions"),
     "prediction.attribution": ("predict_in_context",),
     "prediction.command": ("predict_command", "read_share"),

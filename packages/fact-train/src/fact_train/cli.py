@@ -15,7 +15,7 @@ from fact_train.generative.config import GenerativeConfig
 from fact_train.harness.config import TrainConfig, make_config, read_toml
 from fact_train.harness.fit import fit, fit_seeds
 from fact_train.harness.logs import show_progress
-from fact_train.harness.summary import summarize, summary_table
+from fact_train.harness.run import summarize, summary_table
 from fact_train.prediction.command import predict_command
 
 

@@ -9,7 +9,7 @@ from transformers import AutoConfig, AutoModel
 
 from fact_eval import FactError
 from fact_train import (
-    Layout,
+    TokenGrid,
     attend,
     dropout,
     load_pretrained,
@@ -73,12 +73,12 @@ class Encoder(nn.Module):
             enable = getattr(self.model, "activation_checkpointing_enable", None)  # its newer name
             (enable or self.model.gradient_checkpointing_enable)({"use_reentrant": False})
 
-    def lay_out(self, lengths: Sequence[int], fixed_shapes: bool) -> Layout:
+    def lay_out(self, lengths: Sequence[int], fixed_shapes: bool) -> TokenGrid:
         """Where each sentence goes: packed into shared rows, or else in a row of its own."""
         if self.packed:
             return pack(lengths, fixed_shapes=fixed_shapes)[0]
         width = round_up(max(lengths)) if fixed_shapes else max(lengths)
-        return Layout(len(lengths), width, lengths, range(0, len(lengths) * width, width))
+        return TokenGrid(len(lengths), width, lengths, range(0, len(lengths) * width, width))
 
     def forward(self, batch: dict[str, Tensor], wanted: Tensor | None = None) -> Tensor:
         """The states [places, size] of the flattened grid, or of its places `wanted` only."""

@@ -19,8 +19,7 @@ from fact_train.generative.rates import set_relative_rates
 from fact_train.generative.search import Grounded, Search, free_search, grounded_search
 from fact_train.generative.t5 import T5
 from fact_train.generative.tokens import Vocabulary
-from fact_train.harness.family import PredictOptions, Refused, Task
-from fact_train.harness.predictions import as_prediction
+from fact_train.harness.family import PredictOptions, Refused, Task, as_prediction
 from fact_train.harness.run import Run
 from fact_train.modeling.packing import pack
 from fact_train.modeling.pretrained import load_pretrained, load_tokenizer, load_weights

@@ -7,7 +7,7 @@ from typing import Any
 from tokenizers import Tokenizer
 from tokenizers.pre_tokenizers import Metaspace
 
-from fact_train.modeling.text import straighten
+from fact_train.modeling.pretrained import straighten
 
 Ids = tuple[int, ...]
 

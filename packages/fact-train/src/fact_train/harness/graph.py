@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from fact_train.harness.step import Batch, Step
+from fact_train.harness.step import Batch, TrainingStep
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class GraphedStep:
     The eager run is a real update and the warm-up too, so no extra step touches the weights.
     """
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: TrainingStep) -> None:
         self.step = step
         self.pool = torch.cuda.graph_pool_handle()
         self.captured: dict[Hashable, _Captured | None] = {}

@@ -2,14 +2,22 @@
 
 import logging
 import math
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+import signal
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass, field
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pytorch_lightning as pl
 import torch
+from lightning_fabric.plugins.environments.lightning import LightningEnvironment
+from pytorch_lightning.loggers import CSVLogger, Logger, TensorBoardLogger
+from pytorch_lightning.utilities import rank_zero_only
+from pytorch_lightning.utilities.exceptions import SIGTERMException
 from torch import Tensor, distributed
 from torch.utils.data import DataLoader
 from tqdm import tqdm
@@ -21,8 +29,8 @@ from fact_train.harness.evaluation import figure, predict_split
 from fact_train.harness.family import Family
 from fact_train.harness.graph import GraphedStep
 from fact_train.harness.schedule import Stage, epoch_order, learning_rate, updates
-from fact_train.harness.step import Batch, Step
-from fact_train.modeling.device import cast_for_inference
+from fact_train.harness.step import Batch, TrainingStep
+from fact_train.modeling.device import cast_for_inference, pick_device
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +51,7 @@ class Progress:
 
 
 @dataclass(frozen=True)
-class Job:
+class TrainingJob:
     """What the loop trains, on what, and where it puts its state after each epoch."""
 
     family: Family
@@ -56,9 +64,9 @@ class Job:
 
 
 class Loop(pl.LightningModule):
-    """Manual optimization around `Step`. Each epoch seeds its own dropout, so resuming is exact."""
+    """Each epoch seeds its own dropout, so resuming is exact."""
 
-    def __init__(self, job: Job, state: dict[str, Any] | None) -> None:
+    def __init__(self, job: TrainingJob, state: dict[str, Any] | None) -> None:
         super().__init__()
         self.automatic_optimization = False
         self.job = job
@@ -79,7 +87,7 @@ class Loop(pl.LightningModule):
         self.network.load_state_dict(self.best_weights, strict=False)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        self.step = Step(self.job.family, self.job.config, self.job.dtype)
+        self.step = TrainingStep(self.job.family, self.job.config, self.job.dtype)
         if self.optimizer_state:
             self.step.optimizer.load_state_dict(self.optimizer_state)
             self.optimizer_state = None
@@ -212,3 +220,51 @@ class Loop(pl.LightningModule):
         if self.graphed:
             self.graphed = GraphedStep(self.step)
         return self.best_weights
+
+
+def is_first_process() -> bool:
+    """Whether this is rank 0. Until DDP has started, each node's first process has that rank."""
+    return getattr(rank_zero_only, "rank", 0) == 0 and LightningEnvironment().node_rank() == 0
+
+
+def run_lightning(loop: Loop, metrics: Path) -> None:
+    """Run the loop's remaining epochs, with its logs in the folder `metrics`."""
+    config = loop.job.config
+    loggers: list[Logger] = [CSVLogger(metrics, name="csv")]
+    if find_spec("tensorboard"):
+        loggers.append(TensorBoardLogger(metrics, name="tensorboard"))
+    for name in ("pytorch_lightning", "lightning_fabric"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    with warnings.catch_warnings(), _passing_on_signals():
+        # Its advice on workers and logging intervals is for loops that it drives itself.
+        warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
+        pl.Trainer(
+            accelerator=pick_device(config.device).type,
+            devices=config.devices,
+            num_nodes=config.nodes,
+            # A batch may use only some corpora's heads.
+            strategy="ddp_find_unused_parameters_true" if config.distributed else "auto",
+            # One process is no cluster job, even inside a SLURM allocation.
+            plugins=None if config.distributed else [LightningEnvironment()],
+            max_epochs=-1,
+            reload_dataloaders_every_n_epochs=1,
+            use_distributed_sampler=False,
+            logger=loggers,
+            enable_checkpointing=False,
+            enable_model_summary=False,
+            enable_progress_bar=False,
+        ).fit(loop)
+
+
+@contextmanager
+def _passing_on_signals() -> Iterator[None]:
+    """Lightning exits with status 0 when it is killed, and after Ctrl-C ignores it for good."""
+    on_ctrl_c = signal.getsignal(signal.SIGINT)
+    try:
+        yield
+    except SystemExit as stop:
+        signal.signal(signal.SIGINT, on_ctrl_c)
+        log.warning("stopped. Add --resume to go on from the last finished epoch.")
+        if isinstance(stop, SIGTERMException):
+            raise SystemExit(128 + signal.SIGTERM) from None
+        raise KeyboardInterrupt from None

@@ -18,7 +18,7 @@ def plain_backward(loss: Tensor, last: bool) -> None:
     loss.backward()
 
 
-class Step:
+class TrainingStep:
     """One update. It never waits on the host, so that a CUDA graph can capture it whole."""
 
     def __init__(self, family: Family, config: TrainConfig, dtype: torch.dtype) -> None:

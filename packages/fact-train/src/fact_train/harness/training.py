@@ -24,9 +24,8 @@ from fact_train.harness.data import TaskData, data_hashes, load_data
 from fact_train.harness.evaluation import best_possible, monitor_name, predict_split
 from fact_train.harness.family import Family, Refused, family_type
 from fact_train.harness.logs import logging_to
-from fact_train.harness.loop import Job, Loop
+from fact_train.harness.loop import Loop, TrainingJob, is_first_process, run_lightning
 from fact_train.harness.schedule import stages
-from fact_train.harness.trainer import is_first_process, run_lightning
 from fact_train.harness.workspace import Workspace
 from fact_train.modeling.device import (
     explaining_memory,
@@ -137,7 +136,7 @@ def _resumed_state(
 
 def _prepare(
     config: TrainConfig, data: Sequence[TaskData], workspace: Workspace, manifest: dict[str, Any]
-) -> Job:
+) -> TrainingJob:
     dtype = pick_dtype(config.precision, pick_device(config.device, config.devices))
     tune_cpu_memory()
     torch.manual_seed(config.seed)
@@ -156,7 +155,7 @@ def _prepare(
     def save_state(state: dict[str, Any]) -> None:
         workspace.save_state({**state, "manifest": manifest})
 
-    return Job(family, config, stages(config, examples), main, monitor, dtype, save_state)
+    return TrainingJob(family, config, stages(config, examples), main, monitor, dtype, save_state)
 
 
 def _encode(family: Family, data: TaskData) -> list[Any]:
@@ -187,7 +186,7 @@ def _add_lora(family: Family, rank: int) -> Any:
     return adapted
 
 
-def _write_results(job: Job, folder: Path, manifest: dict[str, Any]) -> None:
+def _write_results(job: TrainingJob, folder: Path, manifest: dict[str, Any]) -> None:
     model = folder / run.MODEL
     shutil.rmtree(model, ignore_errors=True)
     model.mkdir()

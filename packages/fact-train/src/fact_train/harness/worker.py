@@ -9,7 +9,7 @@ from fact_eval import reporting_faults
 from fact_train.harness.config import make_config
 from fact_train.harness.family import config_type
 from fact_train.harness.logs import show_progress
-from fact_train.harness.trainer import is_first_process
+from fact_train.harness.loop import is_first_process
 from fact_train.harness.training import train
 
 

@@ -14,7 +14,7 @@ _ATTENTION_PARITY = 1200
 
 
 @dataclass(frozen=True)
-class Layout:
+class TokenGrid:
     """Where each sequence lies in a grid of `rows` by `width` tokens."""
 
     rows: int
@@ -45,7 +45,7 @@ def round_up(size: int) -> int:
     return -(-size // step) * step
 
 
-def pack(*sides: Sequence[int], fixed_shapes: bool = False) -> list[Layout]:
+def pack(*sides: Sequence[int], fixed_shapes: bool = False) -> list[TokenGrid]:
     """One layout for each side's lengths. An example's input and output share a row number."""
     most = max(1, sum(sides[0]) // max(ROW_TOKENS, *sides[0]))
     if fixed_shapes:
@@ -55,13 +55,13 @@ def pack(*sides: Sequence[int], fixed_shapes: bool = False) -> list[Layout]:
     return min((_pack_into(rows, sides, int) for rows in counts), key=_cost)
 
 
-def _cost(layouts: Sequence[Layout]) -> float:
+def _cost(layouts: Sequence[TokenGrid]) -> float:
     return sum(grid.rows * grid.width * (1 + grid.width / _ATTENTION_PARITY) for grid in layouts)
 
 
 def _pack_into(
     rows: int, sides: Sequence[Sequence[int]], widen: Callable[[int], int]
-) -> list[Layout]:
+) -> list[TokenGrid]:
     """Longest first, each example goes to the row that it leaves least full."""
     lengths = np.array(sides, dtype=np.int64).T  # [examples, sides]
     shares = lengths / lengths.sum(axis=0)
@@ -75,7 +75,7 @@ def _pack_into(
         used[row] += lengths[example]
         loads[row] += shares[example]
     return [
-        Layout(rows, width, sides[side], (row_of * width + offsets[:, side]).tolist())
+        TokenGrid(rows, width, sides[side], (row_of * width + offsets[:, side]).tolist())
         for side, width in enumerate(map(widen, used.max(axis=0).tolist()))
     ]
 

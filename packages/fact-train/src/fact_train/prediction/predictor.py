@@ -9,11 +9,18 @@ from typing import Literal
 import torch
 
 from fact_eval import MAX_SENTENCE_CHARACTERS, FactError, Record, unknown_name
-from fact_train.harness.family import Family, PredictOptions, Refused, Task, accepted, family_type
-from fact_train.harness.predictions import as_prediction
+from fact_train.harness.family import (
+    Family,
+    PredictOptions,
+    Refused,
+    Task,
+    accepted,
+    as_prediction,
+    family_type,
+)
 from fact_train.harness.run import Run
 from fact_train.modeling.device import explaining_memory, pick_device, pick_dtype, tune_cpu_memory
-from fact_train.modeling.int8 import quantize_layers
+from fact_train.modeling.layers import quantize_layers
 
 # Sentences are sorted by length within a window, which also bounds the memory in use.
 WINDOW = 2048
