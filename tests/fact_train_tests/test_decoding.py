@@ -13,7 +13,7 @@ from fact_eval.problems import FactError
 from fact_eval.records import Record
 from fact_train import GenerativeConfig, Predictor
 from fact_train.generative.family import GenerativeFamily
-from fact_train.generative.tokens import model_text
+from fact_train.generative.prompts import model_text
 from fact_train.harness.family import PredictOptions, Refused, Task
 from factbank_db import project
 from tests.toy import TOY, labelled

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from fact_eval import score
 from fact_eval.records import Attitude
 from fact_train import Predictor, fit
-from fact_train.generative.loss import IGNORED
+from fact_train.generative.t5 import IGNORED
 from fact_train.harness.family import Task
 from factbank_db import load_corpus
 from tests.toy import TOY, by_heart, labelled, write_corpus

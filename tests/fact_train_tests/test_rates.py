@@ -6,7 +6,7 @@ from safetensors.torch import load_file
 
 from fact_eval.problems import FactError
 from fact_train import Run, fit
-from fact_train.generative.rates import set_relative_rates
+from fact_train.generative.t5 import set_relative_rates
 from fact_train.harness.workspace import Workspace
 from tests.support import ROOT
 from tests.tiny import tiny_t5

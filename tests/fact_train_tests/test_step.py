@@ -9,7 +9,7 @@ from transformers import MT5Config, T5Config
 
 from fact_train import GenerativeConfig
 from fact_train.generative.family import GenerativeFamily
-from fact_train.generative.loss import IGNORED, cross_entropy
+from fact_train.generative.t5 import IGNORED, cross_entropy
 from fact_train.harness.family import Task
 from fact_train.harness.graph import GraphedStep
 from fact_train.harness.step import TrainingStep

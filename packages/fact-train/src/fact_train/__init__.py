@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from fact_train.cli import fit_command, read_seeds
     from fact_train.documents.inputs import find_inputs, read_input
     from fact_train.generative.config import GenerativeConfig
-    from fact_train.generative.tokens import model_text
+    from fact_train.generative.prompts import model_text
     from fact_train.harness.config import Positive, Share, TrainConfig, setting
     from fact_train.harness.data import split_data_name
     from fact_train.harness.family import (
@@ -103,7 +103,7 @@ _MODULES = {
     "cli": ("fit_command", "read_seeds"),
     "harness.logs": ("show_progress",),
     "generative.config": ("GenerativeConfig",),
-    "generative.tokens": ("model_text",),
+    "generative.prompts": ("model_text",),
     "harness.config": ("Positive", "Share", "TrainConfig", "setting"),
     "harness.data": ("split_data_name",),
     "modeling.device": ("pick_device", "pick_dtype", "tune_cpu_memory"),

@@ -13,12 +13,9 @@ from transformers import AutoConfig, AutoModelForSeq2SeqLM
 from fact_eval import FactError, Mention, Record, normalize_attitudes, place, position
 from fact_train.generative.config import GenerativeConfig
 from fact_train.generative.decoder import decode
-from fact_train.generative.loss import IGNORED
-from fact_train.generative.prompts import Prompt, make_prompts
-from fact_train.generative.rates import set_relative_rates
+from fact_train.generative.prompts import Prompt, Vocabulary, make_prompts
 from fact_train.generative.search import Grounded, Search, free_search, grounded_search
-from fact_train.generative.t5 import T5
-from fact_train.generative.tokens import Vocabulary
+from fact_train.generative.t5 import IGNORED, T5, set_relative_rates
 from fact_train.harness.family import PredictOptions, Refused, Task, as_prediction
 from fact_train.harness.run import Run
 from fact_train.modeling.packing import pack

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from fact_eval import Attitude, Step, score_of_label
-from fact_train.generative.tokens import Ids, Vocabulary
+from fact_train.generative.prompts import Ids, Vocabulary
 
 
 class Query(NamedTuple):

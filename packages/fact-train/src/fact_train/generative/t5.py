@@ -3,17 +3,17 @@
 transformers builds one mask for a whole row, so it cannot keep packed examples apart.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
-from fact_train.generative.loss import cross_entropy
 from fact_train.modeling.layers import attend, dropout, mask_bias
 from fact_train.modeling.packing import same_segment
 
@@ -130,3 +130,45 @@ class T5:
     def loss(self, batch: dict[str, Tensor]) -> Tensor:
         """The mean cross-entropy of the output tokens that are not `IGNORED`."""
         return cross_entropy(self.logits(batch).flatten(0, 1), batch["labels"].flatten())
+
+
+IGNORED = -100
+
+
+class _CrossEntropy(torch.autograd.Function):
+    """The softmax is turned into its own gradient in place, in the logits' type."""
+
+    @staticmethod
+    def forward(ctx: Any, logits: Tensor, labels: Tensor) -> Tensor:
+        counted = (labels != IGNORED).float()[:, None]
+        weights, gold = counted / counted.sum(), labels.clamp(min=0)[:, None]
+        gradient = logits.softmax(-1)
+        likelihood = gradient.gather(1, gold).float().clamp(min=torch.finfo(torch.float32).tiny)
+        # Near 1, bf16 rounds p - 1 to nothing. The sum of the other probabilities keeps it.
+        gradient.scatter_(1, gold, 0.0)
+        gradient.scatter_(1, gold, -gradient.sum(-1, keepdim=True).to(gradient.dtype))
+        ctx.save_for_backward(gradient, weights)
+        return -(likelihood.log() * weights).sum()
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:
+        gradient, weights = ctx.saved_tensors
+        return gradient.mul_((weights * upstream).to(gradient.dtype)), None
+
+
+def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
+    """The mean loss of [tokens, vocabulary] logits, over the labels that are not `IGNORED`."""
+    loss: Tensor = _CrossEntropy.apply(logits, labels)  # type: ignore[no-untyped-call]
+    return loss
+
+
+#: A tensor with this root mean square learns at `learning_rate` itself.
+_USUAL_SIZE = 0.25
+_LEAST_SIZE = 1e-3
+
+
+def set_relative_rates(network: nn.Module) -> None:
+    """Scale each tensor's rate by its size, to a power of two, so that few groups result."""
+    for parameter in network.parameters():
+        size = max(float(parameter.detach().square().mean().sqrt()), _LEAST_SIZE)
+        vars(parameter)["rate_scale"] = 2.0 ** round(math.log2(size / _USUAL_SIZE))
