@@ -266,3 +266,16 @@ def test_the_invented_release_survives_chain_and_scores_one():
 @pytest.mark.parametrize("split", ["train", "dev", "test"])
 def test_newswire_survives_chain_and_scores_one(split):
     assert_survives_chain(read_records(SHARED / "newswire" / f"{split}.jsonl"))
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("It isn't so", ["It", "is", "n't", "so"]),
+        ("It is n't", ["It", "is", "n't"]),
+        ("WE DON’T", ["WE", "DO", "N’T"]),
+        ("Ann's won'ts", ["Ann", "'", "s", "won", "'", "ts"]),
+    ],
+)
+def test_the_negation_of_a_contraction_is_a_word_of_its_own(text, words):
+    assert [text[start:end] for start, end in word_spans(text)] == words

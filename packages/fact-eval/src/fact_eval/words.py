@@ -3,8 +3,11 @@
 import re
 from functools import lru_cache
 
-WORD = re.compile(r"\w+|[^\w\s]")
-_INSIDE_WORD = re.compile(r"(?<=\w)\w")
+#: A word is a run of letters and digits, or any other single character that is not a space.
+#: As in the Penn Treebank, `n't` is a word of its own, so `isn't` is `is` and `n't`.
+WORD = re.compile(r"[nN]['’][tT]\b|\w+(?!(?<=[nN])['’][tT]\b)|[^\w\s]")
+#: Matches at a place between two letters or digits, unless `n't` starts there.
+_INSIDE_WORD = re.compile(r"(?<=\w)(?![nN]['’][tT]\b)\w")
 
 Span = tuple[int, int]
 

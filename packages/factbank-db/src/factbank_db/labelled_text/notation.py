@@ -20,6 +20,7 @@ from fact_eval import (
 NO_LABEL = "-"
 QUOTED = r'"(?:[^"\\]|\\.)*+"'
 _BARE = r'[^;>=#@"]+'
+_IN_CONTRACTION = re.compile(r"(?<=\w)\w")
 _MENTION = re.compile(
     rf"(?:(?P<quoted>{QUOTED})\s*|(?P<bare>{_BARE}))(?:(?P<mark>[#@])\s*(?P<number>\d{{1,9}}))?"
 )
@@ -116,8 +117,23 @@ def _place(written: str, text: str, is_source: bool) -> Mention:
     return _occurrence(words, match["number"], text)
 
 
+def _counted_places(words: str, text: str) -> list[tuple[int, int]]:
+    """Return the places that `#1`, `#2` and so on count.
+
+    Half of a contraction, such as the `is` of `isn't`, counts only in a sentence where the word
+    never stands alone. Elsewhere it is named by its offset.
+    """
+    places = occurrences(words, text)
+    alone = [
+        (start, end)
+        for start, end in places
+        if not _IN_CONTRACTION.match(text, start) and not _IN_CONTRACTION.match(text, end)
+    ]
+    return alone or list(places)
+
+
 def _occurrence(words: str, number: str | None, text: str) -> Mention:
-    spans = occurrences(words, text)
+    spans = _counted_places(words, text)
     if not spans:
         raise FactError(
             f"{words!r} is not in the sentence; copy whole words in their letter case, "
@@ -142,7 +158,7 @@ def _write_place(mention: Mention, text: str) -> str:
     written = words if plain and words not in UNPLACED_SOURCES else quote(words)
     if mention.start is None:
         return written
-    starts = [start for start, _ in occurrences(words, text)]
+    starts = [start for start, _ in _counted_places(words, text)]
     if mention.start not in starts:
         return f"{written}@{mention.start}"
     return written if len(starts) == 1 else f"{written}#{starts.index(mention.start) + 1}"
