@@ -5,12 +5,11 @@ from math import log, sqrt
 import pytest
 import torch
 
-from fact_baselines.attitudes import scored
+from fact_baselines.attitudes import best_tree, scored
 from fact_baselines.examples import UNKNOWN
 from fact_baselines.model.losses import binary_loss, label_loss, score_loss
 from fact_baselines.model.pooling import SpanPooling
 from fact_baselines.smoothing import lds_weights, score_bin
-from fact_baselines.trees import best_tree
 from fact_eval.records import Mention
 
 

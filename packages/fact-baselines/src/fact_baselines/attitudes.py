@@ -1,5 +1,7 @@
 """Reading attitudes, whichever of their spellings a record uses."""
 
+from collections.abc import Sequence
+
 from fact_eval import AUTHOR, Attitude, Mention, five_label, label_of_score, score_of_label
 
 #: Projections that list only the targets of sources other than the author.
@@ -38,3 +40,19 @@ def scored(target: Mention, score: float, chain: tuple[Mention, ...] = ()) -> At
     """An attitude with a score, kept within the scale, and the label that it falls in."""
     score = round(min(max(score, -3.0), 3.0), 4)
     return Attitude(chain, target, label_of_score(score), score)
+
+
+def best_tree(parents: Sequence[Sequence[float]]) -> list[tuple[int, int]]:
+    """Edges (child, parent) that hang every source under the author, source 0, parents first.
+
+    Each step takes the likeliest edge into the tree so far, so no cycle can form.
+    """
+    waiting = dict.fromkeys(range(1, len(parents)), 0)  # each one's best parent in the tree
+    edges = []
+    while waiting:
+        joining = max(waiting, key=lambda child: parents[child][waiting[child]])
+        edges.append((joining, waiting.pop(joining)))
+        for child, parent in waiting.items():
+            if parents[child][joining] > parents[child][parent]:
+                waiting[child] = joining
+    return edges

@@ -11,8 +11,8 @@ from torch import Tensor
 
 from fact_baselines.attitudes import chain_of, score_of
 from fact_baselines.batches import Batcher
-from fact_baselines.ceiling import best_attitudes
 from fact_baselines.config import SpanConfig, check_settings
+from fact_baselines.decoding import best_attitudes
 from fact_baselines.examples import (
     Example,
     Target,
@@ -23,8 +23,7 @@ from fact_baselines.examples import (
 )
 from fact_baselines.inference import Inference
 from fact_baselines.model.encoder import Encoder
-from fact_baselines.model.network import SpanNetwork
-from fact_baselines.model.rates import set_rates
+from fact_baselines.model.network import SpanNetwork, set_rates
 from fact_baselines.model.storage import load_heads, save_network
 from fact_baselines.sentences import Sentence, tokenize
 from fact_baselines.smoothing import lds_weights, score_bin

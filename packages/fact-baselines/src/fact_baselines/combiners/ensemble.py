@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import TypeVar
 
-from fact_baselines.attitudes import label_of, labelled, score_of, scored
-from fact_baselines.combiners.systems import (
+from fact_baselines.attitudes import best_tree, label_of, labelled, score_of, scored
+from fact_baselines.combiners import (
     Predictions,
     aligned,
     covers_author,
@@ -19,7 +19,6 @@ from fact_baselines.combiners.systems import (
     like,
     require_alike,
 )
-from fact_baselines.trees import best_tree
 from fact_eval import Attitude, FactError, Mention, Record, score_of_label
 
 #: An answer raises expected F1 when its chance of being right is over half the F1, about 0.8.

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from msgspec.structs import replace
 
 from fact_baselines.attitudes import label_of
-from fact_baselines.combiners.systems import (
+from fact_baselines.combiners import (
     Predictions,
     aligned,
     covers_author,
