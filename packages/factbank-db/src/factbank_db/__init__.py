@@ -8,6 +8,7 @@ from factbank_db.importing import SplitRule, fetch_corpus, import_corpus, read_c
 from factbank_db.loading import SAMPLE_FOLDER, corpus_available, load_corpus, open_corpus
 from factbank_db.projections import project
 from factbank_db.published import beside_published
+from factbank_db.sentences import sentence_spans, spans_from_starts, unescape_quotation_marks
 from factbank_db.splits import save_manifest
 from factbank_db.stats import corpus_statistics, label_shift
 from factbank_db.store.rows import list_corpora, remove_corpus
@@ -41,4 +42,7 @@ __all__ = [
     "remove_corpus",
     "resplit",
     "save_manifest",
+    "sentence_spans",
+    "spans_from_starts",
+    "unescape_quotation_marks",
 ]
