@@ -1,70 +1,107 @@
-"""Rows of cells as a table in plain text, Markdown or LaTeX. Whatever a cell holds stays text."""
+"""Write rows of cells as a table: for a terminal, in Markdown, in LaTeX or for a spreadsheet.
+
+A cell may hold a user's text. In every kind of table that text stays text, and never becomes an
+escape sequence, markup or a formula.
+"""
 
 import csv
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import TextIO
 
-Rows = Sequence[Sequence[str]]
+#: The rows of a table. A whole number is written with thousands separators.
+Rows = Sequence[Sequence[str | int]]
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
-_MARKDOWN = re.compile(r"[\\`*_\[\]<>|&$~]")
-_LATEX = str.maketrans(
+#: A spreadsheet program runs a cell that starts with one of these characters.
+FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
+
+# Control characters, line separators, and the characters that change the direction of writing.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_MARKDOWN_SPECIAL = re.compile(r"[\\`*_\[\]<>|&$~]")
+_LATEX_SPELLINGS = str.maketrans(
     {special: f"\\{special}" for special in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$"}
     | {"[": "{[}", "]": "{]}", "*": "{*}", "–": "--", "Δ": r"$\Delta$"}
 )
-FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 
 def printable(text: str) -> str:
-    """`text` with a space for each character that would steer a terminal."""
-    return _CONTROL.sub(" ", text)
-
-
-def text_table(rows: Rows, left: int = 1) -> str:
-    """Aligned columns: the first `left` to the left, and the figures to the right."""
-    cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    lines = (
-        "  ".join(
-            cell.ljust(width) if place < left else cell.rjust(width)
-            for place, (cell, width) in enumerate(zip(row, widths, strict=True))
-        )
-        for row in cells
-    )
-    return "\n".join(line.rstrip() for line in lines)
-
-
-def markdown_table(rows: Rows, left: int = 1) -> str:
-    """A pipe table whose first row is its header."""
-    head, *body = [[_MARKDOWN.sub(r"\\\g<0>", printable(cell)) for cell in row] for row in rows]
-    rule = [":--" if place < left else "--:" for place in range(len(head))]
-    return "\n".join(f"| {' | '.join(row)} |" for row in [head, rule, *body])
-
-
-def latex_table(rows: Rows, left: int = 1) -> str:
-    """A `tabular` with booktabs' rules, whose first row is its header."""
-    head, *body = (" & ".join(printable(c).translate(_LATEX) for c in row) + r" \\" for row in rows)
-    begin = r"\begin{tabular}{" + "l" * left + "r" * (len(rows[0]) - left) + "}"
-    return "\n".join(
-        [begin, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"]
-    )
-
-
-def write_sheet(rows: Iterable[Sequence[object]], stream: TextIO) -> None:
-    """CSV for a spreadsheet: an apostrophe goes before any text that would start a formula."""
-    writer = csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    for row in rows:
-        writer.writerow([_inert(cell) if isinstance(cell, str) else cell for cell in row])
-
-
-def _inert(cell: str) -> str:
-    risky = cell.lstrip().startswith(FORMULA_STARTS) or cell.startswith(("\t", "\r"))
-    return "'" + cell if risky else cell
+    """Return `text` as one line, with a space for each character that could control a terminal."""
+    return _UNPRINTABLE.sub(" ", text)
 
 
 def figure(value: float | None) -> str:
-    """A figure to three places, or a dash for one that cannot be computed."""
+    """Return a figure with three decimal places, or a dash if it could not be computed."""
     return "–" if value is None else f"{value:.3f}"
+
+
+def text_table(rows: Rows, left: int = 1) -> str:
+    """Return the rows as aligned columns that are safe to print in a terminal.
+
+    The first `left` columns are aligned to the left, and the others to the right.
+    """
+    cells = _printable_cells(rows)
+    widths = [max(map(terminal_width, column)) for column in zip(*cells, strict=True)]
+    lines = []
+    for row in cells:
+        padded = []
+        for column, cell in enumerate(row):
+            padding = " " * (widths[column] - terminal_width(cell))
+            padded.append(cell + padding if column < left else padding + cell)
+        lines.append("  ".join(padded).rstrip())
+    return "\n".join(lines)
+
+
+def terminal_width(text: str) -> int:
+    """Return how many columns of a terminal `text` fills.
+
+    A Chinese character fills two, and a combining accent fills none.
+    """
+    if text.isascii():
+        return len(text)
+    wide = sum(unicodedata.east_asian_width(character) in ("W", "F") for character in text)
+    combining = sum(unicodedata.combining(character) > 0 for character in text)
+    return len(text) + wide - combining
+
+
+def markdown_table(rows: Rows, left: int = 1) -> str:
+    """Return a Markdown table whose header is the first row, aligned as by `text_table`."""
+    header, *body = [list(map(_markdown_text, row)) for row in _printable_cells(rows)]
+    alignments = [":--" if column < left else "--:" for column in range(len(header))]
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, alignments, *body])
+
+
+def latex_table(rows: Rows, left: int = 1) -> str:
+    """Return a LaTeX `tabular` whose header is the first row. It needs the booktabs package."""
+    header, *body = (
+        " & ".join(cell.translate(_LATEX_SPELLINGS) for cell in row) + r" \\"
+        for row in _printable_cells(rows)
+    )
+    alignments = "l" * left + "r" * (len(rows[0]) - left)
+    begin, end = r"\begin{tabular}{" + alignments + "}", r"\end{tabular}"
+    return "\n".join([begin, r"\toprule", header, r"\midrule", *body, r"\bottomrule", end])
+
+
+def write_sheet(rows: Iterable[Sequence[object]], stream: TextIO) -> None:
+    """Write the rows as CSV, with an apostrophe before any text that would start a formula."""
+    writer = csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    for row in rows:
+        writer.writerow([_sheet_text(cell) if isinstance(cell, str) else cell for cell in row])
+
+
+def _printable_cells(rows: Rows) -> list[list[str]]:
+    return [
+        [f"{cell:,}" if isinstance(cell, int) else printable(cell) for cell in row] for row in rows
+    ]
+
+
+def _markdown_text(cell: str) -> str:
+    return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", cell)
+
+
+def _sheet_text(cell: str) -> str:
+    if cell.lstrip().startswith(FORMULA_STARTS) or cell.startswith(("\t", "\r")):
+        return "'" + cell
+    return cell
