@@ -35,7 +35,7 @@ JSON = (
     ],
 )
 def test_a_mention_becomes_the_nearest_word_with_offsets(written, text, expected):
-    (attitude,) = normalize_attitudes([Attitude((), Mention(written), "CT+")], text)
+    (attitude,) = normalize_attitudes([Attitude((), Mention(written), "CT+")], text, "nearest-word")
     assert attitude.target == expected
 
 

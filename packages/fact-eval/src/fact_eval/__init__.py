@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     )
     from fact_eval.conversion import convert
     from fact_eval.error_analysis import differences, errors
+    from fact_eval.figure_names import comparable_figures, figure_name, figure_title, read_figure
     from fact_eval.files import (
         MAX_LINE_CHARACTERS,
         atomic_writer,
@@ -49,7 +50,7 @@ if TYPE_CHECKING:
     from fact_eval.inputs import Opened, gold_records, open_input, predicted_records
     from fact_eval.labels import LABELS, five_label, label_of_score, polarity_of, score_of_label
     from fact_eval.normalize import normalize_attitudes
-    from fact_eval.options import Options
+    from fact_eval.options import NORMALIZATIONS, Options
     from fact_eval.prefixes import task_prefix
     from fact_eval.problems import FactError, unknown_name
     from fact_eval.records import (
@@ -67,7 +68,7 @@ if TYPE_CHECKING:
         mention_at,
     )
     from fact_eval.scoring import score
-    from fact_eval.scoring.pairs import needs_parsing, readings
+    from fact_eval.scoring.pairs import needs_parsing, read_predictions, readings
     from fact_eval.tables import latex_table, markdown_table, printable, text_table
     from fact_eval.views import PRONOUN_NOTE, comparison_page, terminal_view, write_views
     from fact_eval.views.page import figures_table
@@ -86,6 +87,7 @@ __all__ = [
     "MAX_CHAIN_DEPTH",
     "MAX_LINE_CHARACTERS",
     "MAX_SENTENCE_CHARACTERS",
+    "NORMALIZATIONS",
     "PROJECTIONS",
     "PRONOUN_NOTE",
     "STANDARD_STREAM",
@@ -108,6 +110,7 @@ __all__ = [
     "at_line",
     "atomic_writer",
     "check_not_input",
+    "comparable_figures",
     "compare",
     "comparison_page",
     "comparison_table",
@@ -115,6 +118,8 @@ __all__ = [
     "decode_object",
     "differences",
     "errors",
+    "figure_name",
+    "figure_title",
     "figures_table",
     "five_label",
     "fold_keys",
@@ -144,7 +149,9 @@ __all__ = [
     "predicted_records",
     "printable",
     "read_conll",
+    "read_figure",
     "read_jiant",
+    "read_predictions",
     "read_records",
     "read_sentence",
     "readings",
@@ -183,6 +190,7 @@ _MODULES = {
     ),
     "conversion": ("convert",),
     "error_analysis": ("differences", "errors"),
+    "figure_names": ("comparable_figures", "figure_name", "figure_title", "read_figure"),
     "files": (
         "MAX_LINE_CHARACTERS",
         "atomic_writer",
@@ -215,7 +223,7 @@ _MODULES = {
     "inputs": ("Opened", "gold_records", "open_input", "predicted_records"),
     "labels": ("LABELS", "five_label", "label_of_score", "polarity_of", "score_of_label"),
     "normalize": ("normalize_attitudes",),
-    "options": ("Options",),
+    "options": ("NORMALIZATIONS", "Options"),
     "prefixes": ("task_prefix",),
     "problems": ("FactError", "unknown_name"),
     "records": (
@@ -232,7 +240,7 @@ _MODULES = {
         "UNPLACED_SOURCES",
         "mention_at",
     ),
-    "scoring.pairs": ("needs_parsing", "readings"),
+    "scoring.pairs": ("needs_parsing", "read_predictions", "readings"),
     "scoring": ("score",),
     "tables": ("latex_table", "markdown_table", "printable", "text_table"),
     "views": ("PRONOUN_NOTE", "comparison_page", "terminal_view", "write_views"),

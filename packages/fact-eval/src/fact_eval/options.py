@@ -8,7 +8,11 @@ from fact_eval.labels import NOT_A_HEAD
 from fact_eval.problems import unknown_name
 from fact_eval.records import PROJECTIONS
 
+NEAR_MISS = "near-miss"
+NEAREST_WORD = "nearest-word"
+NORMALIZATIONS = (NEAR_MISS, NEAREST_WORD)
 CHOICES = {
+    "normalize": NORMALIZATIONS,
     "match": ("words", "span", "contains-head"),
     "missing": ("error", "empty"),
     "join": ("id", "text", "order"),
@@ -42,6 +46,8 @@ class Options:
     logit_labels: Sequence[str] = ()
     #: The system was given the gold targets; predictions on other words are set aside.
     gold_heads: bool = False
+    #: How a predicted mention that is not in the sentence is repaired. See `fact_eval.normalize`.
+    normalize: str = NEAR_MISS
 
     def __post_init__(self) -> None:
         from fact_eval.files.values import read_label, read_score  # `--help` reads CHOICES

@@ -68,6 +68,12 @@ def reading_options(command: Command) -> Command:
             metavar="LABEL,...",
             help="The class of each logit in jiant predictions.  [default: CT-,PR-,UU,PR+,CT+,O]",
         ),
+        _choice(
+            "normalize",
+            "How a mention that is not in the sentence is repaired. nearest-word is the 2023 "
+            "paper's rule, under which an invented word can earn a hit.",
+            "near-miss",
+        ),
         _choice("join", "What pairs a prediction with its sentence. By default, its id if any."),
         _choice("missing", "What a gold sentence with no prediction is.", "error"),
     ]

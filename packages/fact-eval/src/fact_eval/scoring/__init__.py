@@ -67,7 +67,7 @@ def signature(tally: Tally) -> str:
     fields = {
         "fact-eval": __version__,
         "match": tally.options.match,
-        "norm": "nearest-word",
+        "norm": tally.options.normalize,
         "heads": "gold" if tally.gold_heads else "predicted",
         "labels": ",".join(tally.labels) or "none",
         "gold": f"{tally.gold_digest % 2**48:012x}",

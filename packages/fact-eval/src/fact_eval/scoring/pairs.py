@@ -4,7 +4,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import count, zip_longest
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -13,14 +13,13 @@ from fact_eval.answers import is_settled, parse_output, settle
 from fact_eval.files.values import shown
 from fact_eval.formats import Parsed
 from fact_eval.formats.placing import place
-from fact_eval.inputs import Predictions
+from fact_eval.inputs import Predictions, Source, predicted_records
 from fact_eval.normalize import (
     all_in_place,
     has_empty_mention,
     has_wrong_offsets,
     mentions_of,
-    needs_repair,
-    normalize_attitudes,
+    repair_mentions,
 )
 from fact_eval.options import Options
 from fact_eval.problems import FactError
@@ -80,6 +79,16 @@ def read_pairs(gold: Iterable[Record], predicted: Predictions, options: Options)
     settled = settle([record for *_, record in waiting], options.label_map, options.projection)
     for (number, sentence, _), record in zip(waiting, settled, strict=True):
         yield _pair(number, sentence, record, options)
+
+
+def read_predictions(source: Source, **options: Any) -> list[Record]:
+    """Return a system's records with the attitudes that the scorer would count."""
+    settings = Options(**options)
+    records = list(predicted_records(source, settings).records)
+    strings = [replace(r, format=settings.format or r.format) for r in records if needs_parsing(r)]
+    settled = iter(settle(strings, settings.label_map, settings.projection))
+    records = [next(settled) if needs_parsing(record) else record for record in records]
+    return [replace(r, attitudes=readings(r, settings)[1].attitudes) for r in records]
 
 
 def needs_parsing(record: Record) -> bool:
@@ -147,16 +156,16 @@ def readings(
     heads = gold.attitudes if gold and options.match == "contains-head" else ()
     if not needs_parsing(record):
         raw = _prepared(record.attitudes, _listed_fragments(record), text, heads)
-        return raw, *_normalized(raw, text, heads)
+        return raw, *_normalized(raw, text, heads, options.normalize)
     strict, mended = _parsed(record, options)
     raw = _prepared(strict.attitudes, strict.malformed, text, heads)
     read = raw
     if mended is not strict:
         read = _prepared(mended.attitudes, mended.malformed, text, heads)
-    normalized, repairs = _normalized(read, text, heads)
+    normalized, repairs = _normalized(read, text, heads, options.normalize)
     if record.attitudes:  # normalized by the system itself, and with its confidences
         own = _prepared(record.attitudes, normalized.malformed, text, heads)
-        normalized = _normalized(own, text, heads)[0]
+        normalized = _normalized(own, text, heads, options.normalize)[0]
     return raw, normalized, repairs._replace(labels=mended.repairs)
 
 
@@ -177,12 +186,15 @@ def _parsed(record: Record, options: Options) -> tuple[Parsed, Parsed]:
     return strict, parse_output(*written, aliases=options.label_map, repair=True)
 
 
-def _normalized(reading: Reading, text: str, heads: Sequence[Attitude]) -> tuple[Reading, Repairs]:
+def _normalized(
+    reading: Reading, text: str, heads: Sequence[Attitude], rule: str
+) -> tuple[Reading, Repairs]:
     if reading.in_place:
         return reading, NO_REPAIRS
+    mended, repaired = repair_mentions(reading.attitudes, text, rule)
     attitudes = reading.attitudes
-    if repaired := sum(needs_repair(mention, text) for mention in mentions_of(attitudes)):
-        attitudes = normalize_attitudes(attitudes, text)
+    if repaired:
+        attitudes = tuple(place(mended, text))
         attitudes = reduced_to_heads(attitudes, heads) if heads else attitudes
     misplaced = sum(has_wrong_offsets(mention, text) for mention in mentions_of(attitudes))
     return Reading(attitudes, reading.malformed), Repairs(repaired, misplaced=misplaced)
