@@ -114,7 +114,7 @@ def test_ctrl_c_still_works_after_it_has_stopped_a_run(quick, tmp_path):
     ("damage", "message"),
     [
         (lambda run: (run / "model/tokenizer.json").unlink(), "has no tokenizer.json"),
-        (lambda run: (run / "model/tokenizer.json").write_text("{}"), "cannot load the model"),
+        (lambda run: (run / "model/tokenizer.json").write_text("{}"), "model cannot be loaded"),
         (lambda run: save_file({}, run / "model/model.safetensors"), "of its weights"),
         (lambda run: shutil.rmtree(run / "model"), "has no model folder"),
         (lambda run: (run / "run.json").write_text('{"tasks": []}'), "not the manifest"),
@@ -154,7 +154,7 @@ def test_a_run_is_replaced_only_when_asked_and_only_by_a_whole_one(quick, tmp_pa
     first = weights(fit(quick, tmp_path))
     with pytest.raises(FactError, match="already holds a run"):
         fit(quick, tmp_path)
-    with pytest.raises(FactError, match="cannot load the model"):
+    with pytest.raises(FactError, match="model cannot be loaded"):
         fit(replace(quick, model=str(tmp_path / "no" / "such")), tmp_path, overwrite=True)
     torch.testing.assert_close(weights(fit(quick, tmp_path, resume=True)), first)
     assert fit(replace(quick, seed=1), tmp_path, overwrite=True).config.seed == 1

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
         load_tokenizer,
         load_weights,
         plain_quotes,
+        plain_tokenizer,
     )
     from fact_train.prediction import Job, Tally, iter_predictions
     from fact_train.prediction.attribution import predict_in_context
@@ -84,6 +85,7 @@ __all__ = [
     "pick_device",
     "pick_dtype",
     "plain_quotes",
+    "plain_tokenizer",
     "predict_command",
     "predict_in_context",
     "read_input",
@@ -120,7 +122,13 @@ _MODULES = {
     "harness.graph": ("GraphedStep",),
     "modeling.layers": ("attend", "dropout", "mask_bias"),
     "modeling.packing": ("TokenGrid", "batches_by_length", "pack", "round_up", "same_segment"),
-    "modeling.pretrained": ("load_pretrained", "load_tokenizer", "load_weights", "plain_quotes"),
+    "modeling.pretrained": (
+        "load_pretrained",
+        "load_tokenizer",
+        "load_weights",
+        "plain_quotes",
+        "plain_tokenizer",
+    ),
     "harness.run": ("Run", "is_finished", "summary_table"),
     "harness.step": ("Batch", "TrainingStep"),
     "prediction": ("Job", "Tally", "iter_predictions"),

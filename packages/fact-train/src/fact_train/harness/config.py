@@ -117,6 +117,15 @@ def differences(saved: Mapping[str, Any], config: TrainConfig) -> list[str]:
     ]
 
 
+def check_weights(config: TrainConfig) -> None:
+    """Raise FactError unless `config` gives one weight for each corpus, or no weight at all."""
+    if config.weight and len(config.weight) != len(config.data):
+        raise FactError(
+            f"There are {len(config.weight)} values of --weight for {len(config.data)} of --data. "
+            "Give one --weight for each --data, or none."
+        )
+
+
 def read_toml(path: Path) -> dict[str, Any]:
     """The table in a TOML file."""
     try:

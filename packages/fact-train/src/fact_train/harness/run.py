@@ -4,6 +4,7 @@ import errno
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from statistics import mean, stdev
 from typing import Annotated, Any
@@ -13,11 +14,13 @@ import msgspec
 from fact_eval import AUTHOR_PROJECTIONS, FactError
 from fact_train.harness.config import TrainConfig, saved_config
 from fact_train.harness.family import Task, config_type
+from fact_train.harness.fingerprints import fingerprint, read_fingerprints
 
 FORMAT = 1
 MANIFEST = "run.json"
 MODEL = "model"
 SCORES = "scores.json"
+FINGERPRINTS = "trained-on.json"
 LOG = "train.log"
 METRICS = "logs"
 UNFINISHED = "unfinished"
@@ -93,6 +96,17 @@ class Run:
     def scores(self) -> dict[str, dict[str, Any]]:
         """The result of `fact_eval.score` for `dev` and for `test`, where the corpus has them."""
         return _read_json(self.path / SCORES)
+
+    @cached_property
+    def fingerprints(self) -> frozenset[bytes]:
+        """The fingerprints of the sentences that this run and its `--init` parents trained on."""
+        if "trained_on" not in self.manifest:  # fact-train 0.2 kept none.
+            return frozenset()
+        return read_fingerprints(self.path / FINGERPRINTS)
+
+    def trained_on(self, text: str) -> bool:
+        """Return whether this run, or one of its `--init` parents, trained on the sentence."""
+        return fingerprint(text) in self.fingerprints
 
     def predictions(self, split: str) -> Path:
         """The file of the best weights' predictions on `dev` or `test`."""
