@@ -9,7 +9,7 @@ from factbank_db.loading import SAMPLE_FOLDER, corpus_available, load_corpus, op
 from factbank_db.projections import project
 from factbank_db.published import beside_published
 from factbank_db.sentences import sentence_spans, spans_from_starts, unescape_quotation_marks
-from factbank_db.splits import save_manifest
+from factbank_db.splits import is_split_as_published, save_manifest
 from factbank_db.stats import corpus_statistics, label_shift
 from factbank_db.store.rows import list_corpora, remove_corpus
 
@@ -32,6 +32,7 @@ __all__ = [
     "find_leaks",
     "how_to_obtain",
     "import_corpus",
+    "is_split_as_published",
     "label_shift",
     "leak_key",
     "list_corpora",

@@ -13,8 +13,13 @@ import msgspec
 from fact_eval import FactError, atomic_writer, unknown_name
 from factbank_db.checks import leak_key
 from factbank_db.corpus import SPLITS, Corpus, Entry, Note, by_split
+from factbank_db.loading import is_stored
 from factbank_db.projections import legacy_sentences
+from factbank_db.store import DEFAULT_DB
+from factbank_db.store.rows import list_corpora
 
+_FACTBANK_2022 = "by article, seed 6, 70/20/10 (the 2022 recipe, unconfirmed)"
+_FACTBANK_2017 = "by sentence, seed 42, 68/25/7 (the 2017 recipe, unconfirmed)"
 METHODS = ("own", "article", "sentence")
 #: The seed and ratios of the 2022 paper's split by article, and of the 2017 split by sentence.
 _RECIPES = {"article": (6, (70, 20, 10)), "sentence": (42, (68, 25, 7))}
@@ -171,3 +176,18 @@ def _read(path: Path) -> _Manifest:
             f"{path} is not a split manifest ({error}); it must be JSON in UTF-8, "
             "as --save-manifest writes it"
         ) from None
+
+
+def is_split_as_published(corpus: str, db: str | Path = DEFAULT_DB) -> bool:
+    """Return whether `corpus` has the split that its files state, or FactBank's published one.
+
+    A split that a user chose, with a seed, ratios or a manifest, is never the published one.
+    """
+    if not is_stored(corpus, db):
+        return True  # A folder and a bundled corpus have only the split that their files state.
+    method = next(row["split_method"] for row in list_corpora(db) if row["name"] == corpus)
+    if method == _FACTBANK_2022:
+        return corpus != "factbank-old"
+    if method == _FACTBANK_2017:
+        return corpus != "factbank"
+    return method == "own"
