@@ -297,7 +297,7 @@ def test_flags_override_a_toml_file_and_seeds_give_a_mean_and_sd(quick, tmp_path
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("epoch = 3", "unknown setting 'epoch'. Did you mean 'epochs'?"),
+        ("epoch = 3", "The setting 'epoch' is unknown. Did you mean 'epochs'?"),
         ("epochs = 0", "$.epochs"),
         ("learning_rate = 0,001", "line 1"),
         ('data = "sample:chain"', "Did you mean 'chains'?"),

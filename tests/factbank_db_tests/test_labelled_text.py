@@ -69,7 +69,7 @@ def test_a_file_as_people_type_it_reads_the_same(change):
         ("He said.\nsaid CT+", "line 2: this looks like a target line"),
         ("He said.\n  said CT+\n  said UU", "line 3: the author labels 'said' twice"),
         ("He said.\n  said UU; " + "He > " * 20 + "He UU", "line 2: .* the limit is 16"),
-        ("== a tset", "line 1: unknown split 'tset'. Did you mean 'test'"),
+        ("== a tset", "line 1: The split 'tset' is unknown. Did you mean 'test'"),
         ("My title\n== a", "line 2: there is text above"),
         ("== a\nHe said.\n== b\n  said CT+", "line 4: an indented line needs a sentence"),
         pytest.param("word " * 5000, "line 1: .* over the limit", id="long"),

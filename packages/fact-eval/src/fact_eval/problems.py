@@ -1,16 +1,37 @@
-"""The error that every package raises when its input, not its code, is at fault."""
+"""The error that every package raises when its input is at fault, and helpers for its message."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+_LONGEST_SHOWN = 60
+
 
 class FactError(Exception):
-    """A fault that the user can mend. The message is one line: where, what, and the fix."""
+    """A fault that the user can mend.
+
+    The message gives the place if there is one, then what is wrong, and then what to do.
+    """
+
+
+def shown(value: object) -> str:
+    """Return `value` in quotes, with control characters escaped, cut short to fit a message."""
+    text = repr(value)
+    if len(text) > _LONGEST_SHOWN:
+        return text[: _LONGEST_SHOWN - 3] + "..."
+    return text
+
+
+def listing(names: Iterable[str], conjunction: str = "and") -> str:
+    """Return the names as they stand in a sentence: `a, b and c`."""
+    words = list(names)
+    if len(words) < 2:
+        return "".join(words)
+    return f"{', '.join(words[:-1])} {conjunction} {words[-1]}"
 
 
 def unknown_name(kind: str, name: str, choices: Iterable[str]) -> FactError:
-    """The error for a mistyped name, with the nearest valid one and all the others."""
+    """Return the error for a mistyped name. It suggests the nearest choice, and lists them all."""
     valid = list(choices)
     nearest = get_close_matches(name, valid, n=1)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
-    return FactError(f"unknown {kind} {name!r}.{hint} Choose from: {', '.join(valid)}.")
+    return FactError(f"The {kind} {name!r} is unknown.{hint} Choose from: {', '.join(valid)}.")

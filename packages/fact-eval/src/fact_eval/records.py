@@ -39,8 +39,9 @@ class Attitude(Struct, frozen=True, omit_defaults=True, gc=False):
 class Record(Struct, frozen=True, gc=False):
     """A sentence and its attitudes, with what they cover.
 
-    `exhaustive` is false where only some targets were labelled, and in predictions made on gold
-    heads. A generative prediction keeps its raw string in `output`, written in `format`.
+    `exhaustive` is false where only some targets are labelled. Whether a system was given its
+    targets is a note: see `fact_eval.notes`.
+    A generative prediction keeps its raw string in `output`, written in `format`.
     `extra` holds a file's other fields, which pass through prediction unchanged.
     """
 
@@ -58,6 +59,18 @@ class Record(Struct, frozen=True, gc=False):
 def mention_at(text: str, start: int, end: int) -> Mention:
     """The mention that covers `text[start:end]`."""
     return Mention(text[start:end], start, end)
+
+
+def chain_of(attitude: Attitude) -> tuple[Mention, ...]:
+    """Return an attitude's sources without the author, whom `author-triplets` writes out."""
+    return tuple(
+        source for source in attitude.source if source.text != AUTHOR or source.start is not None
+    )
+
+
+def chain_name(attitude: Attitude) -> str:
+    """Return whose attitude it is: `AUTHOR`, or the sources from the outermost, as `Wu > she`."""
+    return " > ".join(source.text for source in chain_of(attitude)) or AUTHOR
 
 
 def names_author(source: str, text: str) -> bool:

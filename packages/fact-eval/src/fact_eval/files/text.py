@@ -1,7 +1,6 @@
 """Text in and out: the one place that decodes a file, and the one that writes it whole."""
 
 import io
-import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -9,10 +8,10 @@ from functools import partial
 from pathlib import Path
 from typing import TextIO
 
+from fact_eval.outputs import STANDARD_STREAM, atomic_writer  # noqa: F401
 from fact_eval.problems import FactError
 
 MAX_LINE_CHARACTERS = 1_000_000
-STANDARD_STREAM = "-"
 
 #: Lines without their endings, each with its number from 1.
 Lines = Iterable[tuple[int, str]]
@@ -63,32 +62,3 @@ def _opened(path: str | Path) -> Iterator[TextIO]:
         raise FactError(f"{path}: {error.strerror}; give the path of a readable file") from None
     with stream:
         yield stream
-
-
-@contextmanager
-def atomic_writer(path: str | Path) -> Iterator[TextIO]:
-    """A UTF-8 text stream whose file appears whole or not at all. `-` is stdout."""
-    if str(path) == STANDARD_STREAM:
-        yield sys.stdout
-        return
-    if os.path.exists(path) and not os.path.isfile(path):  # a pipe or device cannot be replaced
-        with open(path, "w", encoding="utf-8", newline="") as stream:
-            yield stream
-        return
-    final = Path(path).resolve()
-    temporary = final.with_name(f".{final.name[:100]}.{os.urandom(4).hex()}.tmp")
-    final.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        with open(temporary, "x", encoding="utf-8", newline="") as stream:
-            if final.exists():
-                temporary.chmod(final.stat().st_mode)
-            yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-        temporary.replace(final)
-    except OSError as error:
-        if error.filename in (None, str(temporary)):
-            error.filename = str(path)
-        raise
-    finally:
-        temporary.unlink(missing_ok=True)

@@ -1,0 +1,121 @@
+"""What a prediction says of itself, such as that the system was given the targets.
+
+In a file, and in `Record.extra`, each note is a field with the note's name. An input may have a
+field of its own with such a name. A prediction keeps that field as `input_NAME`.
+"""
+
+from collections.abc import Iterable
+from typing import Any, Literal
+
+import msgspec
+from msgspec.structs import fields, replace
+
+from fact_eval.mentions import Span
+from fact_eval.records import Attitude, Record
+
+
+class PredictionNotes(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The notes of one prediction. A note at its default is not written."""
+
+    #: The system was given the targets, and did not find them itself.
+    gold_heads: bool = False
+    #: The labels stand for signs alone: CT+ is positive and CT- is negative.
+    polarity_only: bool = False
+    #: `free` means that `attitudes` were parsed from `output`, and `grounded` the reverse.
+    decoding: Literal["free", "grounded"] | None = None
+    #: The output hit the token limit, so its last attitudes may be missing.
+    truncated: bool = False
+    #: The fragments of the output that did not parse.
+    malformed: tuple[str, ...] = ()
+    #: The model, or a model that it started from, was trained on this sentence.
+    trained_on: bool = False
+    #: The stretches of the text that are inside a quotation of several sentences.
+    quoted: tuple[Span, ...] = ()
+    #: Why the system made no prediction for the sentence.
+    refusal: str | None = None
+
+
+NO_NOTES = PredictionNotes()
+_NOTE_TYPES = {note.name: note.type for note in fields(PredictionNotes)}
+NOTE_NAMES = frozenset(_NOTE_TYPES)
+
+
+def notes_of(record: Record) -> PredictionNotes:
+    """Return a record's notes. A field with a note's name but another type is not a note."""
+    if NOTE_NAMES.isdisjoint(record.extra):
+        return NO_NOTES
+    notes = {}
+    for name, value in record.extra.items():
+        if name in NOTE_NAMES:
+            try:
+                notes[name] = msgspec.convert(value, _NOTE_TYPES[name], strict=False)
+            except msgspec.ValidationError:
+                continue
+    return PredictionNotes(**notes)
+
+
+def with_notes(record: Record, notes: PredictionNotes) -> Record:
+    """Return `record` with the notes that are set in `notes`. Its other notes stay."""
+    extra = dict(record.extra)
+    earlier = notes_of(record)
+    # The trip through JSON turns tuples into lists, as they are in a record read from a file.
+    for name, value in msgspec.json.decode(msgspec.json.encode(notes)).items():
+        if name in extra and (name == "refusal" or not getattr(earlier, name)):
+            _keep_as_input(extra, name, extra.pop(name))
+        extra[name] = value
+    return replace(record, extra=extra)
+
+
+def as_prediction(
+    record: Record,
+    attitudes: Iterable[Attitude],
+    projection: str,
+    notes: PredictionNotes = NO_NOTES,
+) -> Record:
+    """Return the prediction that gives `attitudes` for the input `record`.
+
+    The input's other fields pass through. If the input is itself a prediction, its notes are
+    dropped, apart from `quoted`, which describes the text and so stays true.
+    """
+    extra = dict(record.extra)
+    earlier = notes_of(record)
+    was_predicted = is_own_prediction(record)
+    for name in [name for name in extra if name in NOTE_NAMES]:
+        is_note = bool(getattr(earlier, name))
+        if is_note and name == "quoted":
+            continue
+        value = extra.pop(name)
+        if not (is_note and was_predicted):
+            _keep_as_input(extra, name, value)
+    if record.output is not None and record.format is None:
+        _keep_as_input(extra, "output", record.output)
+    if record.format is not None and record.output is None:
+        _keep_as_input(extra, "format", record.format)
+    prediction = Record(
+        record.id,
+        record.text,
+        tuple(attitudes),
+        record.document,
+        projection,
+        exhaustive=not notes.gold_heads,  # Targets that were not given have no label.
+        extra=extra,
+    )
+    return prediction if notes == NO_NOTES else with_notes(prediction, notes)
+
+
+def is_own_prediction(record: Record) -> bool:
+    """Return whether `record` has a mark that this toolkit's predictions have and gold lacks."""
+    notes = notes_of(record)
+    if notes.gold_heads or notes.polarity_only or notes.decoding:
+        return True
+    if record.output is not None and record.format is not None:
+        return True
+    return any(attitude.confidence is not None for attitude in record.attitudes)
+
+
+def _keep_as_input(extra: dict[str, Any], name: str, value: object) -> None:
+    """Add `value` to `extra` as `input_NAME`, with the prefix repeated until the name is free."""
+    name = f"input_{name}"
+    while name in extra:
+        name = f"input_{name}"
+    extra[name] = value
