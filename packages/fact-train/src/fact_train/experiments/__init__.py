@@ -6,10 +6,8 @@ from fact_train.experiments.collecting import collect
 from fact_train.experiments.definition import Experiment, read_experiment
 from fact_train.experiments.overrides import Options
 from fact_train.experiments.plan import Plan, make_plan
-from fact_train.experiments.preparing import fetch_needs, outline, outline_text
-from fact_train.experiments.report import Report
-from fact_train.experiments.running import train_missing
-from fact_train.experiments.table import report_table, write_report
+from fact_train.experiments.report import Report, report_table, write_report
+from fact_train.experiments.running import fetch_needs, outline, outline_text, train_missing
 
 __all__ = [
     "Experiment",

@@ -6,11 +6,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from fact_eval import AUTHOR_PROJECTIONS, FactError, Record, read_records, write_records
-from fact_train.experiments.corpora import Data
 from fact_train.experiments.definition import System
 from fact_train.experiments.plan import COMBINERS, Plan, Row, task_data
 from fact_train.experiments.search import search_of
-from fact_train.experiments.trainings import Training, digest
+from fact_train.experiments.trainings import Data, Training, digest
 from fact_train.harness.family import load_plugin
 from fact_train.harness.run import Run
 from factbank_db import project
