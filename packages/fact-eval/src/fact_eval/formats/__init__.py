@@ -19,6 +19,7 @@ __all__ = [
     "Shape",
     "Step",
     "get_format",
+    "projection_read",
 ]
 
 FormatName = Literal[
@@ -46,3 +47,10 @@ def get_format(name: str, raw_labels: bool = False) -> Format:
     if name.startswith("inline"):
         return InlineFormat(name, spelling)
     return TupleFormat(name, spelling, named=name != "tuple")
+
+
+def projection_read(format_name: str | None, projection: str) -> str:
+    """Return the projection that an answer in this format covers, if `projection` was asked for."""
+    if format_name in FORMATS:
+        return get_format(format_name).projection_read(projection)
+    return projection

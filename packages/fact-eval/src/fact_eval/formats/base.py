@@ -74,6 +74,10 @@ class Format(ABC):
     def projections(self) -> tuple[str, ...]:
         """The projections that this format can hold."""
 
+    def projection_read(self, projection: str) -> str:
+        """Return the projection that an output covers, when `projection` was asked for."""
+        return projection
+
     def check(self, projection: str) -> None:
         """Refuse a projection that this format cannot hold."""
         if projection not in self.projections:

@@ -37,6 +37,10 @@ class InlineFormat(Format):
     def projections(self) -> tuple[str, ...]:
         return AUTHOR_PROJECTIONS
 
+    def projection_read(self, projection: str) -> str:
+        """Return `author` whatever was asked for, since this format cannot name a source."""
+        return "author"
+
     def label_piece(self, label: str) -> str:
         return " " + f"{BAR} ".join(self.spelling[label])
 
