@@ -95,7 +95,7 @@ def test_another_spelling_reads_the_same(tmp_path, clean, old, new):
         (RECORDS, '["Muñoz"]', json.dumps(["GEN"] * 17), "line 2: .*more than 16 sources"),
         (RECORDS, '["Muñoz"]', "[" * 5000, "line 2: "),
         (RECORDS, "Muñoz left", "x" * 20_001, "line 2: .*limit of 20,000"),
-        (RECORDS, "Muñoz left", "x" * 1_000_000, "line 2: longer than 1,000,000"),
+        (RECORDS, "Muñoz left", "x" * 1_000_000, "line 2: The line is longer than 1,000,000"),
         (RECORDS, RECORDS, json.dumps([with_attitude()], indent=1), "line 1: .*each line"),
         (RECORDS, RECORDS, json.dumps([with_attitude()]), "line 1: .*each line"),
         (JIANT, "[1, 2]", "[1, 3]", "line 2: .*2 tokens"),

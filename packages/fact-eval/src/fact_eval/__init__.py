@@ -5,7 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 from fact_eval.labels import label_of, polarity_label, score_of
 from fact_eval.mentions import in_sentence_order
-from fact_eval.notes import PredictionNotes, as_prediction, notes_of, with_notes
+from fact_eval.notes import (
+    NOTE_NAMES,
+    PredictionNotes,
+    as_prediction,
+    keep_as_input,
+    notes_of,
+    with_notes,
+)
 from fact_eval.outputs import check_outputs, check_unchanged, is_stream, reporting_full_disk
 from fact_eval.problems import listing, shown
 from fact_eval.projections import (
@@ -103,6 +110,7 @@ __all__ = [
     "MAX_LINE_CHARACTERS",
     "MAX_SENTENCE_CHARACTERS",
     "NORMALIZATIONS",
+    "NOTE_NAMES",
     "PROJECTIONS",
     "PRONOUN_NOTE",
     "STANDARD_STREAM",
@@ -154,6 +162,7 @@ __all__ = [
     "iter_lines",
     "iter_records",
     "json_line",
+    "keep_as_input",
     "label_of",
     "label_of_score",
     "latex_table",

@@ -61,7 +61,7 @@ def with_notes(record: Record, notes: PredictionNotes) -> Record:
     # The trip through JSON turns tuples into lists, as they are in a record read from a file.
     for name, value in msgspec.json.decode(msgspec.json.encode(notes)).items():
         if name in extra and (name == "refusal" or not getattr(earlier, name)):
-            _keep_as_input(extra, name, extra.pop(name))
+            keep_as_input(extra, name, extra.pop(name))
         extra[name] = value
     return replace(record, extra=extra)
 
@@ -86,11 +86,11 @@ def as_prediction(
             continue
         value = extra.pop(name)
         if not (is_note and was_predicted):
-            _keep_as_input(extra, name, value)
+            keep_as_input(extra, name, value)
     if record.output is not None and record.format is None:
-        _keep_as_input(extra, "output", record.output)
+        keep_as_input(extra, "output", record.output)
     if record.format is not None and record.output is None:
-        _keep_as_input(extra, "format", record.format)
+        keep_as_input(extra, "format", record.format)
     prediction = Record(
         record.id,
         record.text,
@@ -113,7 +113,7 @@ def is_own_prediction(record: Record) -> bool:
     return any(attitude.confidence is not None for attitude in record.attitudes)
 
 
-def _keep_as_input(extra: dict[str, Any], name: str, value: object) -> None:
+def keep_as_input(extra: dict[str, Any], name: str, value: object) -> None:
     """Add `value` to `extra` as `input_NAME`, with the prefix repeated until the name is free."""
     name = f"input_{name}"
     while name in extra:

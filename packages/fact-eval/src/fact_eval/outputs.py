@@ -17,7 +17,7 @@ STANDARD_STREAM = "-"
 _STANDARD_PATHS = (STANDARD_STREAM, "/dev/stdout", "/dev/stderr")
 _SQLITE_HEADER = b"SQLite format 3\0"
 _SQLITE_SIDE_FILES = ("-wal", "-shm", "-journal")
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+NO_ROOM_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def is_stream(path: str | Path) -> bool:
@@ -160,7 +160,7 @@ def reporting_full_disk(place: str | Path, advice: str = "run the command again"
 def _no_room_code(error: BaseException | None) -> int | None:
     """Return the error number of the full disk that caused `error`, if one did."""
     while error is not None:
-        for code in _NO_ROOM:
+        for code in NO_ROOM_ERRORS:
             if isinstance(error, OSError) and error.errno == code:
                 return code
             # safetensors and tokenizers are written in Rust, and give the number only as text.
