@@ -3,10 +3,12 @@
 import csv
 import io
 import shutil
+import subprocess
+import sys
 
 import pytest
 
-from fact_eval import views
+from fact_eval import FactError, PredictionNotes, views, with_notes
 from tests.fact_eval_tests.samples import output, record, wu
 
 MARKUP = '</script><script>window.ran=1</script><img src=x onerror="window.ran=1"><!-- 😀 rose'
@@ -41,6 +43,21 @@ def test_a_sentence_is_no_formula_but_a_score_is_a_number(start):
     row, empty = csv.DictReader(io.StringIO(stream.getvalue()))
     assert (row["text"], row["label"], row["score"]) == (f"'{start}SUM(A1) fell", "PR-", "-2.0")
     assert (empty["text"], empty["target"]) == ("Hi", "")
+
+
+def test_a_spreadsheet_that_was_corrected_is_replaced_only_with_overwrite(tmp_path):
+    sheet, page = tmp_path / "sheet.csv", tmp_path / "page.html"
+    sheet.write_text("corrected by hand")
+    with pytest.raises(FactError, match="--overwrite"):
+        views.write_views(iter(GOLD), str(page), str(sheet))
+    assert sheet.read_text() == "corrected by hand" and page.exists()
+    views.write_views(iter(GOLD), None, str(sheet), overwrite=True)
+    assert "rained" in sheet.read_text(encoding="utf-8")
+
+
+def test_the_terminal_view_imports_neither_jinja_nor_numpy():
+    code = "import sys, fact_eval.views; sys.exit(bool({'jinja2', 'numpy'} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 @pytest.fixture(scope="module")
@@ -88,6 +105,21 @@ def test_annotations_are_marked_and_filtered(show):
     assert shown(tab, label="UU", source="other") == []
 
 
+def test_a_refused_sentence_is_marked_in_every_view(show):
+    reason = "It is <i>too long."
+    refused = with_notes(record("Fares rose."), PredictionNotes(refusal=reason))
+    assert views.terminal_view(refused, color=False) == f"Fares rose.\n  Not labelled: {reason}"
+    stream = io.StringIO()
+    views.write_annotation_csv([refused, record("Hi")], stream)
+    assert [row["refusal"] for row in csv.DictReader(io.StringIO(stream.getvalue()))] == [
+        reason,
+        "",
+    ]
+    tab = show(views.annotation_page([refused, record("Hi")]))
+    notes = tab.locator("article p + p").all_inner_texts()
+    assert notes == [f"Not labelled: {reason}", "No events."]
+
+
 def test_a_comparison_has_its_parts_and_filters(show):
     tab = show(views.comparison_page(GOLD, SYSTEMS, resamples=10))
     assert tab.locator(".confusion").count() == 2 and tab.locator("svg circle").count() == 10
@@ -106,6 +138,24 @@ def test_markup_in_any_field_stays_text(show):
         assert tab.locator("article p").first.inner_text() == MARKUP + "UU"
         assert (tab.locator("script").count(), tab.locator("img").count()) == (2, 0)
         assert tab.evaluate("window.ran") is None and shown(tab, "<script>") == [MARKUP]
+
+
+@pytest.mark.parametrize("text", ["<!--<script>", "</SCRIPT >", "a\\</b> &amp; {{ 1 }}"])
+def test_no_sentence_ends_the_pages_data_early(show, text):
+    tab = show(views.annotation_page([record(text), record("Hi", id="2")]))
+    assert shown(tab, text) == ["1"] and tab.inner_text("article p") == text
+
+
+def test_an_overview_opens_the_page_as_text(show):
+    overview = views.PageOverview(
+        rows=[["system", "F1"], [MARKUP, "0.5"]],
+        notes=[MARKUP],
+        links={"page-2.html": MARKUP},
+        heading=MARKUP,
+    )
+    tab = show(views.comparison_page(GOLD, SYSTEMS, overview=overview, resamples=10))
+    assert [tab.inner_text(part) for part in ("tbody th", "a", "h2")] == [MARKUP] * 3
+    assert tab.get_attribute("a", "href") == "page-2.html" and tab.locator("img").count() == 0
 
 
 def test_ten_thousand_sentences_show_a_page_at_a_time(show):

@@ -93,7 +93,7 @@ if TYPE_CHECKING:
     from fact_eval.scoring.pairs import needs_parsing, read_predictions, readings
     from fact_eval.tables import latex_table, markdown_table, printable, text_table
     from fact_eval.views import PRONOUN_NOTE, comparison_page, terminal_view, write_views
-    from fact_eval.views.page import figures_table
+    from fact_eval.views.pages import PageOverview
     from fact_eval.words import WORD, Span, occurrences, word_spans
 
 __version__ = "0.1.1"
@@ -127,6 +127,7 @@ __all__ = [
     "Mention",
     "Opened",
     "Options",
+    "PageOverview",
     "PredictionNotes",
     "Record",
     "Shape",
@@ -152,7 +153,6 @@ __all__ = [
     "errors",
     "figure_name",
     "figure_title",
-    "figures_table",
     "five_label",
     "fold_keys",
     "get_format",
@@ -290,7 +290,7 @@ _MODULES = {
     "scoring": ("score",),
     "tables": ("latex_table", "markdown_table", "printable", "text_table"),
     "views": ("PRONOUN_NOTE", "comparison_page", "terminal_view", "write_views"),
-    "views.page": ("figures_table",),
+    "views.pages": ("PageOverview",),
     "words": ("Span", "WORD", "occurrences", "word_spans"),
 }
 

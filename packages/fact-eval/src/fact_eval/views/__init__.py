@@ -1,18 +1,70 @@
-"""Views for people: self-contained pages that also show in a notebook, the terminal, and CSV."""
+"""Show who believes what: in the terminal, as a spreadsheet, or as an HTML page.
 
-from fact_eval.views.annotations import annotation_page
-from fact_eval.views.comparisons import comparison_page
-from fact_eval.views.page import Page
-from fact_eval.views.segments import PRONOUN_NOTE
+A page is one file that needs no network, and it also shows in a notebook.
+"""
+
+import os
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from fact_eval.files import write_records
+from fact_eval.outputs import atomic_writer
+from fact_eval.records import Record
+from fact_eval.views.pages import Page, PageOverview, annotation_page
+from fact_eval.views.sentences import PRONOUN_NOTE
 from fact_eval.views.terminal import terminal_view, write_annotation_csv
-from fact_eval.views.writing import write_views
+
+if TYPE_CHECKING:
+    from fact_eval.views.comparisons import comparison_page
 
 __all__ = [
     "PRONOUN_NOTE",
     "Page",
+    "PageOverview",
     "annotation_page",
     "comparison_page",
     "terminal_view",
     "write_annotation_csv",
     "write_views",
 ]
+
+
+def write_views(
+    records: Iterable[Record],
+    html: str | None,
+    csv: str | None,
+    jsonl: str | None = None,
+    *,
+    overwrite: bool = False,
+) -> None:
+    """Write the records to each file that is named, or print them if no file is named.
+
+    People correct spreadsheets by hand, so raise FactError if the `csv` file would change and
+    `overwrite` is false. The other files are written before that.
+    """
+    paths = [path for path in (html, csv, jsonl) if path]
+    if not paths:
+        color = not os.environ.get("NO_COLOR")
+        for record in records:
+            click.echo(terminal_view(record, color) + "\n")
+    if len(paths) > 1:
+        records = list(records)
+    if jsonl:
+        write_records(records, jsonl)
+    if html:
+        with atomic_writer(html) as stream:
+            stream.write(annotation_page(records))
+    if csv:
+        with atomic_writer(csv, overwrite=overwrite) as stream:
+            write_annotation_csv(records, stream)
+
+
+def __getattr__(name: str) -> Any:
+    """Import `comparison_page` on first use, because it is the only view that needs numpy."""
+    if name == "comparison_page":
+        from fact_eval.views.comparisons import comparison_page
+
+        return comparison_page
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,23 +1,41 @@
-"""The page of a comparison: table, intervals, errors, and every sentence side by side."""
+"""Make the page of a comparison: its tables, its intervals, and the systems' answers side by side.
 
+This module works out what the page shows, and templates/comparison.html lays it out.
+"""
+
+import math
 from collections.abc import Iterator, Sequence
-from dataclasses import fields
-from html import escape
+from dataclasses import dataclass, fields
 from typing import Any
 
 from fact_eval.comparison import Comparison, Systems, compare, runs_of
 from fact_eval.comparison.table import method_note, paired_rows, system_rows
 from fact_eval.error_analysis import Row, aligned, kind_rows, kind_title, summary_of
-from fact_eval.error_analysis.findings import CORRECT, KINDS, Finding, reviews
+from fact_eval.error_analysis.findings import CORRECT, KINDS, reviews
+from fact_eval.figure_names import figure_title
 from fact_eval.inputs import Source, gold_records, rereadable
 from fact_eval.options import Options
 from fact_eval.records import Record
-from fact_eval.views.page import LABEL_FILTER, Card, Page, chip, figures_table, page, sentence_card
-from fact_eval.views.plots import confusion_table, interval_plot
-from fact_eval.views.segments import source_title
+from fact_eval.views.pages import LABEL_CHOICES, Card, Page, PageOverview, card_macros, render_page
+from fact_eval.views.sentences import cut_at_targets
 
-_KIND_FILTER = {"error": "every error", **{kind: kind_title(kind) for kind in KINDS}}
-_AGREEMENT_FILTER = {"differ": "systems differ", "agree": "systems agree"}
+_ANY_ERROR = "error"
+_KIND_TITLES = {kind: kind_title(kind) for kind in KINDS}
+_AGREEMENT_CHOICES = {"differ": "systems differ", "agree": "systems agree"}
+_TICK_STEPS = (0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1)
+_WIDEST_TICK_STEP = 2
+_MOST_STEPS = 5
+
+
+@dataclass(frozen=True)
+class IntervalPlot:
+    """One figure of every system that has it, drawn along one axis."""
+
+    title: str
+    #: Each system's name, with the `mean`, `low`, `high` and `values` that `compare` gives it.
+    estimates: dict[str, dict[str, Any]]
+    #: The values that are marked on the axis, from its left end to its right end.
+    ticks: list[float]
 
 
 def comparison_page(
@@ -25,87 +43,86 @@ def comparison_page(
     systems: Systems,
     comparison: Comparison | None = None,
     title: str = "Comparison of systems",
+    *,
+    overview: PageOverview | None = None,
     **keywords: Any,
 ) -> Page:
-    """A self-contained HTML page that compares `systems`. It also shows in a notebook.
+    """Return a page that compares `systems`, with their errors in each sentence.
 
-    The arguments are those of `compare`. Pass its result as `comparison` if you have it.
+    `gold`, `systems` and `keywords` are the arguments of `compare`. If you already have its
+    result, pass that as `comparison`.
     """
     sentences = list(gold_records(gold))
     runs = {name: list(map(rereadable, runs_of(system))) for name, system in systems.items()}
+    names = list(runs)
     comparison = comparison or compare(sentences, runs, **keywords)
-    options = Options(**{f.name: keywords[f.name] for f in fields(Options) if f.name in keywords})
-    reviewed = reviews(sentences, [first for first, *_ in runs.values()], options)
-    summaries = dict(zip(runs, map(summary_of, reviewed), strict=True))
+    option_names = {option.name for option in fields(Options)}
+    options = Options(**{name: keywords[name] for name in option_names & keywords.keys()})
+    first_runs = [system_runs[0] for system_runs in runs.values()]
+    reviewed = reviews(sentences, first_runs, options)
+    summaries = dict(zip(names, map(summary_of, reviewed), strict=True))
     filters = {
-        "label": LABEL_FILTER,
-        "kind": _KIND_FILTER,
-        "system": {str(column): name for column, name in enumerate(runs)},
-        "agreement": _AGREEMENT_FILTER,
+        "label": LABEL_CHOICES,
+        "kind": {_ANY_ERROR: "every error", **_KIND_TITLES},
+        "system": {str(column): name for column, name in enumerate(names)},
+        "agreement": _AGREEMENT_CHOICES,
     }
-    head = "<thead><tr><th>source<th>target<th>gold" + "".join(f"<th>{escape(n)}" for n in runs)
-    cards = [_card(sentence, rows, head) for sentence, rows in aligned(reviewed)]
-    return page(title, _figures(comparison) + _errors(summaries), filters, cards)
-
-
-def _figures(comparison: Comparison) -> str:
-    tests = figures_table(paired_rows(comparison), left=2) if comparison["tests"] else ""
-    plots = "".join(interval_plot(comparison, metric) for metric in comparison["metrics"])
-    return (
-        f"{figures_table(system_rows(comparison))}{tests}"
-        f"<p class=note>{escape(method_note(comparison))}<br>"
-        f"<code>{escape(comparison['signature'])}</code></p>"
-        "<h2>Intervals</h2><p class=note>The dot is the mean, the bar its 95% interval, and each "
-        f"tick a run.</p><div class=gallery>{plots}</div>"
+    return render_page(
+        "comparison.html",
+        title,
+        filters,
+        [_card(sentence, rows, names) for sentence, rows in aligned(reviewed)],
+        overview=overview,
+        system_rows=system_rows(comparison),
+        test_rows=paired_rows(comparison) if comparison["tests"] else None,
+        method_note=method_note(comparison),
+        signature=comparison["signature"],
+        plots=list(_interval_plots(comparison)),
+        kind_rows=kind_rows(summaries),
+        summaries=summaries,
     )
 
 
-def _errors(summaries: dict[str, dict[str, Any]]) -> str:
-    matrices = "".join(
-        confusion_table(name, summary["confusion"])
-        for name, summary in summaries.items()
-        if summary["confusion"]
-    )
-    return (
-        "<h2>Errors</h2><p class=note>From here on, each system is its first run. A confusion "
-        "matrix has gold labels down and predicted ones across.</p>"
-        f"{figures_table(kind_rows(summaries))}<div class=gallery>{matrices}</div>"
-    )
-
-
-def _card(sentence: Record, rows: Sequence[Row], head: str) -> Card:
-    body = "".join(map(_row, rows))
-    table = f"<div class=wide><table class=sides>{head}<tbody>{body}</table></div>" if rows else ""
+def _card(sentence: Record, rows: Sequence[Row], names: Sequence[str]) -> Card:
     gold = [row.attitude for row in rows if row.attitude and row.in_gold]
+    segments = cut_at_targets(sentence.text, gold)
+    markup = card_macros().comparison_card(sentence, segments, rows, names, _KIND_TITLES)
     tags = [tag for row in rows for tag in _tags(row)]
-    return Card(sentence_card(sentence, gold, table), f"{sentence.id} {sentence.text}", tags)
-
-
-def _row(row: Row) -> str:
-    attitude = row.attitude
-    source, target = (source_title(attitude), attitude.target.text) if attitude else ("", "")
-    gold = (chip(attitude.label) or "✓") if attitude and row.in_gold else "–"
-    answers = "".join(map(_cell, row.findings))
-    return f"<tr><td>{escape(source)}<td>{escape(target)}<td>{gold}{answers}"
-
-
-def _cell(finding: Finding | None) -> str:
-    if finding is None:
-        return "<td>–"
-    guess = finding.predicted
-    said = (chip(guess.label) or "✓") if guess else escape(finding.fragment[:200]) or "–"
-    if finding.kind == CORRECT:
-        return f"<td>{said}"
-    whose = f": {escape(source_title(guess))}" if guess and finding.kind == "wrong_source" else ""
-    return f"<td class=wrong>{said} <i>✗ {kind_title(finding.kind)}{whose}</i>"
+    return Card(markup, f"{sentence.id} {sentence.text}", tags)
 
 
 def _tags(row: Row) -> Iterator[tuple[str, ...]]:
-    """The label is gold's, or the predicted one where gold has none."""
+    """Yield the label, kind, system and agreement by which the filters find this row."""
     agreement = "differ" if row.differs else "agree"
     for column, finding in enumerate(row.findings):
-        if finding:
-            attitude = finding.gold or finding.predicted
-            label = attitude.label or "" if attitude else ""
-            for kind in [CORRECT] if finding.kind == CORRECT else [finding.kind, "error"]:
-                yield label, kind, str(column), agreement
+        if finding is None:
+            continue
+        attitude = finding.gold or finding.predicted
+        label = attitude.label if attitude and attitude.label else ""
+        yield label, finding.kind, str(column), agreement
+        if finding.kind != CORRECT:
+            yield label, _ANY_ERROR, str(column), agreement
+
+
+def _interval_plots(comparison: Comparison) -> Iterator[IntervalPlot]:
+    """Yield a plot for each figure of which any system has an interval."""
+    for metric in comparison["metrics"]:
+        estimates = {}
+        values = []
+        for system in comparison["systems"]:
+            estimate = system["figures"][metric]
+            if estimate and estimate["low"] is not None:
+                estimates[system["name"]] = estimate
+                values += [estimate["low"], estimate["high"], *estimate["values"]]
+        if estimates:
+            yield IntervalPlot(figure_title(metric), estimates, _ticks(min(values), max(values)))
+
+
+def _ticks(low: float, high: float) -> list[float]:
+    """Return two or more evenly spaced round numbers that reach from `low` to `high`."""
+    large_enough = (step for step in _TICK_STEPS if high - low <= _MOST_STEPS * step)
+    step = next(large_enough, _WIDEST_TICK_STEP)
+    first, last = math.floor(low / step), math.ceil(high / step)
+    if first == last:
+        first -= 1
+    return [number * step for number in range(first, last + 1)]

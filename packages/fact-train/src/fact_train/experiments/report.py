@@ -10,11 +10,11 @@ from typing import Any
 
 from fact_eval import (
     Comparison,
+    PageOverview,
     Record,
     atomic_writer,
     compare,
     comparison_page,
-    figures_table,
     latex_table,
     markdown_table,
     mean_and_sd,
@@ -163,15 +163,16 @@ def _pages(report: Report) -> dict[str, str]:
     names = ["page.html", *(f"page-{n}.html" for n in range(2, len(compared) + 1))]
     sections = dict(zip(names, compared, strict=False))
     layout = _Layout(report)
-    links = [f'<a href="{name}">{escape(each.name)}</a>' for name, each in sections.items()]
-    lines = [*map(escape, layout.notes), *([" · ".join(links)] if len(links) > 1 else [])]
-    whole = f"{figures_table(layout.rows, layout.left)}<p class=note>{'<br>'.join(lines)}</p>"
-    return {
-        name: comparison_page(each.gold, each.systems, each.comparison, report.title).replace(
-            "</h1>", f"</h1>{whole}<h2>{escape(each.name)}</h2>", 1
+    links = {name: each.name for name, each in sections.items()} if len(sections) > 1 else {}
+    pages: dict[str, str] = {}
+    for name, each in sections.items():
+        overview = PageOverview(
+            rows=layout.rows, left=layout.left, notes=layout.notes, links=links, heading=each.name
         )
-        for name, each in sections.items()
-    }
+        pages[name] = comparison_page(
+            each.gold, each.systems, each.comparison, report.title, overview=overview
+        )
+    return pages
 
 
 class _Layout:

@@ -5,10 +5,7 @@ const element = (id) => document.getElementById(id);
 const { cards, tags } = JSON.parse(element("data").textContent);
 const menus = [...document.querySelectorAll("#filters select")];
 const size = Number(element("cards").dataset.size);
-const ENTITIES = { amp: "&", lt: "<", gt: ">", quot: '"', "#x27": "'" };
-const searchable = cards.map(([, text]) =>
-  text.replace(/&(amp|lt|gt|quot|#x27);/g, (_, name) => ENTITIES[name]).toLowerCase(),
-);
+const searchable = cards.map(([, text]) => text.toLowerCase());
 let matching = cards;
 let first = 0;
 
