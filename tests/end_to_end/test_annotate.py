@@ -7,6 +7,7 @@ from click.testing import CliRunner
 
 from fact_baselines.config import SpanConfig
 from fact_cli.cli import cli
+from fact_eval import notes_of
 from fact_eval.files import read_records
 from fact_train import fit
 from tests.toy import by_heart
@@ -57,6 +58,12 @@ def test_no_file_is_replaced_unasked(annotate, tmp_path):
 def test_a_refused_sentence_is_named(annotate):
     result = annotate("-", input="The yard.\nRain" + " rain" * 600 + ".\n", status=1)
     assert "The yard." in result.stdout and "stdin:2" in result.stderr
+
+
+def test_a_refused_sentence_keeps_its_place_in_the_view(annotate):
+    text = "The yard.\nRain" + " rain" * 600 + ".\nThe yard.\n"
+    annotate("-", "--records", "a.jsonl", "--batch-size", "1", input=text, status=1)
+    assert [bool(notes_of(r).refusal) for r in read_records("a.jsonl")] == [False, True, False]
 
 
 def test_a_run_of_two_tasks_shows_both(annotate, tiny_t5_model, toy_corpus, tmp_path):

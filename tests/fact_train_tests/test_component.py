@@ -1,11 +1,13 @@
 """The spaCy component, on a tiny real model."""
 
+import pickle
 import subprocess
 import sys
 
 import pytest
 import spacy
 from spacy.tokens import Doc, DocBin
+from spacy.util import ignore_error
 
 from fact_train.harness.family import Refused
 
@@ -65,6 +67,15 @@ def test_a_saved_pipeline_loads_again(nlp, tmp_path):
 def test_too_long_a_sentence_is_refused_by_name(nlp):
     with pytest.raises(Refused, match="It begins 'Rain rain"):
         nlp("Rain" + " rain" * 600)
+
+
+def test_the_error_handler_gets_only_the_doc_that_is_refused(nlp):
+    texts = [TEXT, "Rain" + " rain" * 600, "The mill may shut."]
+    with pytest.raises(Refused):
+        list(nlp.pipe(texts))
+    tolerant = pickle.loads(pickle.dumps(nlp))
+    tolerant.set_error_handler(ignore_error)
+    assert [rows(doc) for doc in tolerant.pipe(texts)] == [ROWS, [("shut", "PR+")]]
 
 
 def test_spacy_finds_the_component_without_loading_torch():

@@ -1,6 +1,7 @@
 """The `predict` command, on a tiny real model."""
 
 import json
+import pickle
 import shutil
 import subprocess
 import sys
@@ -9,8 +10,9 @@ import pytest
 from click.testing import CliRunner
 from filelock import FileLock
 
-from fact_eval import score
+from fact_eval import FactError, score
 from fact_eval.files import write_records
+from fact_train import Predictor
 from fact_train.cli import cli
 from fact_train.harness.family import Refused
 from fact_train.prediction import Job, iter_predictions, predict_files
@@ -105,6 +107,53 @@ def test_gold_heads_keep_their_offsets_in_a_quoted_sentence(predict):
     assert [attitude["target"] for attitude in predicted["attitudes"]] == [target, target]
 
 
+def test_marks_written_as_entities_give_the_same_attitudes(predict):
+    text = 'Wu said: "The yard. She has not left." "The mill may shut," Wu said.'
+    escaped = parsed(predict(input=text.replace('"', "&quot;")).stdout)
+    assert list(map(rows, escaped)) == list(map(rows, parsed(predict(input=text).stdout)))
+    targets = [(r["text"], a["target"]) for r in escaped for a in r["attitudes"]]
+    assert targets and all(text[t["start"] : t["end"]] == t["text"] for text, t in targets)
+
+
+def test_a_prediction_says_if_the_run_was_trained_on_its_sentence(predict):
+    result = predict(input=f"{TOY[0].text}\nNobody has seen this.\n")
+    assert [record.get("trained_on") for record in parsed(result.stdout)] == [True, None]
+    assert "1 that the run was trained on" in result.stderr
+
+
+@pytest.fixture(scope="module")
+def predictor(memorized_run):
+    return Predictor.load(memorized_run, precision="fp32")
+
+
+@pytest.mark.parametrize(
+    ("sentences", "settings", "message"),
+    [
+        ({"text": ["The yard."]}, {}, "names of its columns"),
+        (["The yard.", float("nan")], {}, "Sentence 2 is a float"),
+        ([{"text": "The yard."}], {}, "Sentence 1 is a dict"),
+        (["The yard."], {"gold_heads": True}, "lists no target"),
+        (TOY, {"gold_heads": True, "decoding": "free"}, "needs grounded decoding"),
+        (["The yard."], {"decoding": "fre"}, "Did you mean 'free'"),
+        (["The yard."], {"min_confidence": 50}, "no probability"),
+    ],
+)
+def test_a_predictor_refuses_what_it_would_get_wrong(predictor, sentences, settings, message):
+    with pytest.raises(FactError, match=message):
+        predictor.predict(sentences, **settings)
+
+
+def test_a_predictor_warns_of_several_sentences_in_one_string(predictor, caplog):
+    predictor.predict(["The yard.", "The yard. The mill may shut."])
+    assert "Text 2 seems to hold several sentences" in caplog.text
+
+
+def test_a_predictor_pickles_as_its_run_and_settings(predictor):
+    pickled = pickle.dumps(predictor)
+    assert len(pickled) < 1000
+    assert pickle.loads(pickled).predict(TOY) == predictor.predict(TOY)
+
+
 def test_shards_joined_are_the_whole(predict):
     shares = [predict("toy.txt", "--shard", f"{index}/3").stdout for index in (1, 2, 3)]
     assert all(shares) and summary("".join(shares)) == summary(predict("toy.txt").stdout)
@@ -137,16 +186,18 @@ def test_a_refused_sentence_is_named_and_the_rest_are_written(predict, tmp_path,
         list(iter_predictions(Job(memorized_run, "long.txt")))
 
 
-def test_a_users_own_refusal_field_passes_through(predict):
-    line = '{"id": "1", "text": "The yard.", "refusal": "no comment"}'
+@pytest.mark.parametrize("gold", [{}, {"attitudes": []}])
+@pytest.mark.parametrize("name", ["refusal", "truncated", "quoted", "output"])
+def test_a_users_field_with_one_of_our_names_is_kept(predict, name, gold):
+    line = json.dumps({"id": "1", "text": "The yard.", name: "no comment"} | gold)
     [record] = parsed(predict(input=line).stdout)
-    assert record["refusal"] == "no comment"
+    assert record[f"input_{name}"] == "no comment" != record.get(name)
 
 
 def test_a_truncated_output_is_named(predict, memorized_run, tmp_path):
     run = changed_run(memorized_run, tmp_path / "short", max_tokens=14)
     assert (
-        "Truncated: the output for sentence stdin:1" in predict(input=TOY[2].text, run=run).stderr
+        "Truncated: The output for sentence stdin:1" in predict(input=TOY[2].text, run=run).stderr
     )
 
 
@@ -157,7 +208,7 @@ def test_shards_count_from_one(predict):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["tyo.txt"], "tyo.txt: no such file"),
+        (["tyo.txt"], "tyo.txt: There is no such file"),
         (["toy.txt", "bad.jsonl"], "bad.jsonl, line 2"),
         (["toy.txt", "--gold-heads"], "lists no target"),
         (["toy.txt", "--resume"], "needs --out"),
@@ -220,7 +271,7 @@ def test_a_changed_job_does_not_resume(predict, killed, tmp_path, memorized_run)
 def test_a_pipe_resumes_only_with_the_same_sentences(predict, tmp_path):
     predict("--out", "out.jsonl", input=LINES)
     other = predict("--out", "out.jsonl", "--resume", input="Wu left.\n" + LINES, status=1)
-    assert "parts from the input at sentence stdin:1" in other.stderr
+    assert "input differs at sentence stdin:1" in other.stderr
     predict("--out", "out.jsonl", "--resume", input=LINES + "Wu left.\n")
     assert len(parsed((tmp_path / "out.jsonl").read_text())) == len(TOY) + 1
 
@@ -244,7 +295,7 @@ def test_a_job_that_ran_out_of_room_resumes(predict, tmp_path, monkeypatch):
 def test_two_jobs_cannot_share_an_output(predict, tmp_path):
     (tmp_path / "out.jsonl.unfinished").mkdir()
     with FileLock(tmp_path / "out.jsonl.unfinished" / ".lock"):
-        assert "another process" in predict("toy.txt", "--out", "out.jsonl", status=1).stderr
+        assert "Another process" in predict("toy.txt", "--out", "out.jsonl", status=1).stderr
 
 
 def test_the_function_counts_what_it_wrote(predict, memorized_run):

@@ -1,5 +1,6 @@
 """Text as sentences: kinds of input, splitting, and quotations. No model is involved."""
 
+import gzip
 import json
 import textwrap
 
@@ -8,8 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fact_eval.problems import FactError
-from fact_train.documents import splitting
-from fact_train.documents.inputs import find_inputs, read_input
+from fact_train.documents import read_sentences
+from fact_train.documents import sentences as splitting
+from fact_train.documents.files import find_inputs
 from fact_train.documents.quotations import MAX_SENTENCES
 
 
@@ -17,7 +19,7 @@ from fact_train.documents.quotations import MAX_SENTENCES
 def read(tmp_path):
     def read(content, kind="auto", name="news.txt", **options):
         (tmp_path / name).write_bytes(content.encode())
-        return list(read_input(find_inputs([tmp_path / name], kind)[0], **options))
+        return list(read_sentences([tmp_path / name], kind=kind, **options))
 
     return read
 
@@ -79,7 +81,7 @@ def test_the_layout_of_a_text_is_found(read, content, expected):
 def test_lines_keep_their_numbers_and_an_odd_one_is_named(read, caplog):
     records = read("Wu left.\n\n" * 12 + "Wu left. The mill shut.\n")
     assert [record.id for record in records[-2:]] == ["news.txt:23", "news.txt:25"]
-    assert "line 25: seems to hold several sentences" in caplog.text
+    assert "line 25: This line seems to hold several sentences" in caplog.text
 
 
 def test_the_kind_can_be_forced(read):
@@ -102,7 +104,9 @@ def test_json_sentences_keep_their_ids_and_json_documents_are_split(read):
 
 def test_blank_documents_and_files_are_named(read, caplog):
     assert not read(json_lines({"id": "a", "text": " "}), "documents") + read("\n")
-    assert "document a is blank" in caplog.text and "news.txt holds no text" in caplog.text
+    assert (
+        "document a is blank" in caplog.text and "news.txt: This input holds no text" in caplog.text
+    )
 
 
 def test_a_record_with_gold_is_never_split(read):
@@ -113,8 +117,8 @@ def test_a_record_with_gold_is_never_split(read):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.csv", "id,text\n1,Wu left.\n", "Save the text as .txt"),
-        ("a.txt", '{"sentence": "Wu left."}\n', 'line 1: no "text"'),
+        ("a.html", "<p>Wu left.</p>\n", "Save the text as .txt"),
+        ("a.txt", '{"sentence": "Wu left."}\n', 'line 1: There is no "text"'),
         ("a.txt", 'Export\n{"id": 1, "text": "Wu left."}\n', "line 1"),
         ("a.json", '[\n {"id": 1, "text": "Wu left."}\n]\n', "one JSON object on each line"),
     ],
@@ -124,11 +128,96 @@ def test_other_formats_are_not_read_as_sentences(read, name, content, message):
         read(content, name=name)
 
 
+@pytest.mark.parametrize(
+    ("name", "content", "column"),
+    [
+        ("a.csv", 'id,Text,year\r\na,"Wu left, ""sadly"".",2020\r\n,,\r\n', None),
+        ("a.csv", '\ufeffid;body;year\na;"Wu left, ""sadly"".";2020\n', "body"),
+        ("a.tsv", 'id\tbody\tyear\na\tWu left, "sadly".\t2020\n', "body"),
+        ("a.jsonl", json_lines({"id": "a", "body": 'Wu left, "sadly".', "year": "2020"}), "body"),
+    ],
+)
+def test_a_rows_text_comes_from_the_named_column(read, name, content, column):
+    [record] = read(content, name=name, text_column=column)
+    assert (record.id, record.text, record.extra) == ("a", 'Wu left, "sadly".', {"year": "2020"})
+
+
+def test_a_cell_may_hold_a_long_document(read):
+    records = read('text\n"' + "Wu left.\n\n" * 15_000 + '"\n', name="a.csv")
+    assert (len(records), records[-1].id) == (15_000, "0:15000")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("id,body\n1,Wu left.\n", "line 1: .*'body'.*--text-column"),
+        ("id,text\n1,Wu left.\n2,Wu left, sadly.\n", "line 3: .*3 cells"),
+        ('id,text\n1,"Wu left.\n2,Rain fell.\n', "line 2: This row cannot be read"),
+        ("id,text\n1,Wu left.\n1,Rain fell.\n", "line 3: .*also on line 2"),
+        ("text,text\nWu left.,Rain fell.\n", "line 1: Two columns"),
+    ],
+)
+def test_a_fault_in_a_table_is_named_by_line(read, content, message):
+    with pytest.raises(FactError, match=message):
+        read(content, name="a.csv")
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("a.txt", "Wu left. Rain fell."), ("a.csv", "text\nWu left. Rain fell.\n")],
+)
+def test_a_compressed_file_gives_the_same_sentences(tmp_path, name, content):
+    (tmp_path / f"{name}.gz").write_bytes(gzip.compress(content.encode()))
+    assert texts(read_sentences([tmp_path / f"{name}.gz"])) == ["Wu left.", "Rain fell."]
+
+
+def test_splitting_loses_no_field_of_a_row(read, caplog):
+    fields = {"document": "a.pdf", "document_start": 7, "Format": "PDF", "quoted": [[0, 2]]}
+    first, _ = read(json_lines({"id": "a", "text": "Wu left. Rain fell."} | fields))
+    kept = {f"input_{name}": value for name, value in fields.items()}
+    assert first.extra == kept | {"document_start": 0, "document_end": 8}
+    assert all(name in caplog.text for name in kept)
+
+
+def test_a_row_with_several_sentences_is_named_however_late(read, caplog):
+    rows = [{"text": "Wu left."}] * 2000 + [{"id": "last", "text": "Wu left. Rain fell."}]
+    assert len(read(json_lines(*rows))) == 2001
+    assert "The text of last seems to hold several sentences" in caplog.text
+
+
+def test_joined_lines_are_named_unless_the_user_asked_for_documents(read, caplog):
+    read("Wu said that prices\nwill rise.\n", "documents")
+    assert not caplog.text
+    read("Wu said that prices\nwill rise.\n")
+    assert "line 2: This line seems to continue the one above" in caplog.text
+
+
+def test_ids_from_several_inputs_never_repeat(tmp_path):
+    paths = [tmp_path / "a.jsonl", tmp_path / "b.jsonl"]
+    for path in paths:
+        path.write_text(json_lines({"text": "Wu left."}))
+    assert [record.id for record in read_sentences(paths)] == ["a.jsonl:0", "b.jsonl:0"]
+    for path in paths:
+        path.write_text(json_lines({"id": "1", "text": "Wu left."}))
+    with pytest.raises(FactError, match=r"b\.jsonl: The id '1' is also in .*a\.jsonl"):
+        list(read_sentences(paths))
+
+
+def test_a_spacy_pipeline_can_find_the_sentences(read, tmp_path):
+    import spacy
+
+    nlp = spacy.blank("en")
+    nlp.add_pipe("sentencizer", config={"punct_chars": [";"]})
+    nlp.to_disk(tmp_path / "pipeline")
+    records = read("Wu left; Rain fell. It shut.", "documents", spacy_model=tmp_path / "pipeline")
+    assert texts(records) == ["Wu left;", "Rain fell. It shut."]
+
+
 def test_a_folder_gives_its_text_files_in_order(tmp_path, caplog):
     for name in ("b.txt", "a/b.TXT", ".hidden.txt", "scan.pdf"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text("Wu left.")
-    assert [source.name for source in find_inputs([tmp_path])] == ["a/b.TXT", "b.txt"]
+    assert [source.name for source in find_inputs([tmp_path], warn=True)] == ["a/b.TXT", "b.txt"]
     assert "scan.pdf" in caplog.text
 
 
@@ -140,7 +229,12 @@ def test_text_with_no_blank_line_is_split_before_it_is_all_read(monkeypatch):
     assert len(list(lines)) > 200
 
 
-@pytest.mark.parametrize("marks", ['""', "“”", "‘’", "''", "«»", "„“", ("``", "''"), "`'"])
+ENTITIES = [("&quot;", "&quot;"), ("&#8220;", "&#x201D;"), ("&lsquo;", "&rsquo;")]
+
+
+@pytest.mark.parametrize(
+    "marks", ['""', "“”", "‘’", "''", "«»", "„“", ("``", "''"), "`'", *ENTITIES]
+)
 def test_a_quotation_is_followed_across_sentences(read, marks):
     text = "Wu spoke. {}We won. The workers' mill didn't shut. It is over,{} he said. Rain fell."
     found = quoted(read(text.format(*marks)))
@@ -200,7 +294,7 @@ PIECES = ["Wu", "left", "Mr.", "J.", "12", "北京。", "é", "x" * 250, *".!?,\
 def test_any_text_is_covered_once_and_offsets_lead_back(tmp_path_factory, pieces, kind):
     text, path = "It " + "".join(pieces), tmp_path_factory.getbasetemp() / "any.txt"
     path.write_bytes(text.encode())
-    records = list(read_input(find_inputs([path], kind)[0]))
+    records = list(read_sentences([path], kind=kind))
     assert "".join("".join(record.text for record in records).split()) == "".join(text.split())
     for record in records:
         assert text[record.extra["document_start"] : record.extra["document_end"]] == record.text

@@ -53,10 +53,10 @@ def combine_command(
     pos-switch NOUNS OTHER    the first system for nouns, the second for the rest
     ensemble A B ...          a vote, weighted by confidence
     """
-    from fact_train import find_inputs, read_input
+    from fact_train import read_sentences
 
     check_not_input(out, [*systems, source])
-    inputs = (r for file in find_inputs([source]) for r in read_input(file)) if source else None
+    inputs = read_sentences([source]) if source else None
     write_records(
         combine(combiner, systems, split=split, inputs=inputs, gold_heads=gold_heads), out
     )

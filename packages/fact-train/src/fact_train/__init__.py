@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fact_train.cli import fit_command, read_seeds
-    from fact_train.documents.inputs import find_inputs, read_input
+    from fact_train.documents import read_sentences
     from fact_train.generative.config import GenerativeConfig
     from fact_train.generative.prompts import model_text
     from fact_train.harness.config import Positive, Share, TrainConfig, setting
@@ -40,11 +40,11 @@ if TYPE_CHECKING:
         plain_quotes,
         plain_tokenizer,
     )
-    from fact_train.prediction import Job, Tally, iter_predictions
-    from fact_train.prediction.attribution import predict_in_context
-    from fact_train.prediction.command import predict_command, read_share
-    from fact_train.prediction.output import check_free
+    from fact_train.prediction import Job, SentenceCounts, iter_predictions
+    from fact_train.prediction.command import predict_command
+    from fact_train.prediction.output import check_job_outputs
     from fact_train.prediction.predictor import Predictor
+    from fact_train.prediction.settings import job_options, read_share
 
 __all__ = [
     "Batch",
@@ -56,8 +56,8 @@ __all__ = [
     "Predictor",
     "Refused",
     "Run",
+    "SentenceCounts",
     "Share",
-    "Tally",
     "Task",
     "TokenGrid",
     "TrainConfig",
@@ -66,15 +66,15 @@ __all__ = [
     "as_prediction",
     "attend",
     "batches_by_length",
-    "check_free",
+    "check_job_outputs",
     "dropout",
     "family_type",
-    "find_inputs",
     "fit",
     "fit_command",
     "fit_seeds",
     "is_finished",
     "iter_predictions",
+    "job_options",
     "load_plugin",
     "load_pretrained",
     "load_tokenizer",
@@ -87,9 +87,8 @@ __all__ = [
     "plain_quotes",
     "plain_tokenizer",
     "predict_command",
-    "predict_in_context",
-    "read_input",
     "read_seeds",
+    "read_sentences",
     "read_share",
     "round_up",
     "same_segment",
@@ -131,11 +130,11 @@ _MODULES = {
     ),
     "harness.run": ("Run", "is_finished", "summary_table"),
     "harness.step": ("Batch", "TrainingStep"),
-    "prediction": ("Job", "Tally", "iter_predictions"),
-    "prediction.attribution": ("predict_in_context",),
-    "prediction.command": ("predict_command", "read_share"),
-    "documents.inputs": ("find_inputs", "read_input"),
-    "prediction.output": ("check_free",),
+    "prediction": ("Job", "SentenceCounts", "iter_predictions"),
+    "prediction.settings": ("job_options", "read_share"),
+    "prediction.command": ("predict_command",),
+    "documents": ("read_sentences",),
+    "prediction.output": ("check_job_outputs",),
     "prediction.predictor": ("Predictor",),
 }
 

@@ -3,30 +3,39 @@
 spaCy imports this module for each of its users, so the model's libraries load only with a run.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 import msgspec
 from spacy.language import Language
 from spacy.tokens import Doc, Span
+from spacy.util import raise_error
 
-from fact_eval import Attitude, Mention, Record
-from fact_train.documents.inputs import START, sentence_records
-from fact_train.documents.quotations import mark_quotations
-from fact_train.documents.splitting import Sentence, sentences_at, split_document
-from fact_train.harness.family import PredictOptions, Refused
-from fact_train.prediction.attribution import predict_in_context
-from fact_train.prediction.job import confident
+from fact_eval import Attitude, Mention, Record, notes_of
+from fact_train.documents.sentences import (
+    DOCUMENT_START,
+    document_records,
+    sentences_at,
+    split_document,
+)
+from fact_train.harness.family import Refused
+from fact_train.prediction.settings import PredictionSettings
+from factbank_db import spans_from_starts
 
 # Spans cannot be serialized, so a Doc keeps its records as JSON, and spans are made on demand.
-_KEY = "fact_train.records"
-_RECORD = msgspec.json.Decoder(Record)
+_USER_DATA_KEY = "fact_train.records"
+_RECORD_DECODER = msgspec.json.Decoder(Record)
+_CONFIG_NAMES = ("task", "min_confidence", "decoding", "batch_size", "device", "precision")
+
+#: spaCy calls a handler with the component's name, the component, the Docs and the error.
+_ErrorHandler = Callable[[str, Any, list[Doc], Exception], None]
 
 
 @dataclass(frozen=True)
 class SpanAttitude:
-    """An attitude in a Doc. `source` is empty for the author; GEN and DUMMY are strings."""
+    """An attitude in a Doc. `source` is empty for the author, and GEN and DUMMY are strings."""
 
     source: tuple[Span | str, ...]
     target: Span | str
@@ -35,48 +44,9 @@ class SpanAttitude:
     confidence: float | None
 
 
-class Factuality:
-    """Predicts the attitudes of each sentence of a Doc, with a run of any family."""
-
-    def __init__(
-        self,
-        run: str,
-        *,
-        task: str | None = None,
-        min_confidence: float = 0.0,
-        device: str = "auto",
-        precision: str = "auto",
-    ) -> None:
-        from fact_train.prediction.predictor import Predictor
-
-        self.predictor = Predictor.load(run, device=device, precision=precision)
-        self.predictor.check_finds_targets()
-        self.task, self.min_confidence = task, min_confidence
-        add_extensions()
-
-    def __call__(self, doc: Doc) -> Doc:
-        return next(self.pipe([doc]))
-
-    def pipe(self, docs: Iterable[Doc], batch_size: int = 128) -> Iterator[Doc]:
-        """Annotate `batch_size` documents at a time. Too long a sentence raises `Refused`."""
-        remaining = iter(docs)
-        while batch := list(islice(remaining, batch_size)):
-            by_doc = [_sentences(doc) for doc in batch]
-            records = (record for sentences in by_doc for record in sentences)
-            pairs = predict_in_context(self.predictor, records, PredictOptions(), self.task)
-            for doc, sentences in zip(batch, by_doc, strict=True):
-                doc.user_data[_KEY] = [self._line(*pair) for pair in islice(pairs, len(sentences))]
-                yield doc
-
-    def _line(self, sentence: Record, result: Record | Refused) -> str:
-        if isinstance(result, Refused):
-            raise Refused(f"{result} It begins {sentence.text[:40]!r}.")
-        return msgspec.json.encode(confident(result, self.min_confidence)).decode()
-
-
 @Language.factory(
     "factuality",
-    default_config={"task": None, "min_confidence": 0.0, "device": "auto", "precision": "auto"},
+    default_config={name: getattr(PredictionSettings(), name) for name in _CONFIG_NAMES},
     assigns=["doc._.attitudes", "doc._.fact_records"],
 )
 def make_factuality(
@@ -85,57 +55,145 @@ def make_factuality(
     run: str,
     task: str | None,
     min_confidence: float,
+    decoding: Any,
+    batch_size: int | None,
     device: str,
     precision: str,
-) -> Factuality:
-    """What `nlp.add_pipe("factuality", config={"run": ...})` calls."""
-    return Factuality(
-        run, task=task, min_confidence=min_confidence, device=device, precision=precision
+) -> "Factuality":
+    """Return the component for `nlp.add_pipe("factuality", config={"run": ...})`.
+
+    spaCy finds the keys of the config in this signature. `PredictionSettings` checks their values.
+    """
+    settings = PredictionSettings(
+        task=task,
+        min_confidence=min_confidence,
+        decoding=decoding,
+        batch_size=batch_size,
+        device=device,
+        precision=precision,
     )
+    return Factuality(run, settings, name)
 
 
-def _sentences(doc: Doc) -> list[Record]:
+class Factuality:
+    """Predicts the attitudes of each sentence of a Doc, with a run of any family."""
+
+    def __init__(self, run: str, settings: PredictionSettings, name: str = "factuality") -> None:
+        from fact_train.prediction.predictor import Predictor
+
+        self.name = name
+        self.settings = settings
+        self.predictor = Predictor.load(run, device=settings.device, precision=settings.precision)
+        self.predictor.check_targets(settings, has_targets=False)
+        self._error_handler: _ErrorHandler = raise_error
+        add_extensions()
+
+    def __call__(self, doc: Doc) -> Doc:
+        """Annotate one Doc. Raise `Refused` if a sentence is past the model's limit."""
+        _store(doc, list(self.predictor.stream(_sentence_records(doc), self.settings)))
+        return doc
+
+    def pipe(self, docs: Iterable[Doc], batch_size: int = 128) -> Iterator[Doc]:
+        """Annotate `batch_size` Docs at a time.
+
+        A Doc with a refused sentence goes to the error handler, which by default raises the error.
+        If the handler returns, that Doc is left out, as spaCy's own components leave it out.
+        """
+        remaining = iter(docs)
+        while batch := list(islice(remaining, batch_size)):
+            try:
+                predictions = self._predict(batch)
+            except Exception as error:
+                self._error_handler(self.name, self, batch, error)
+                continue
+            for doc, records in zip(batch, predictions, strict=True):
+                try:
+                    _store(doc, records)
+                except Refused as error:
+                    self._error_handler(self.name, self, [doc], error)
+                else:
+                    yield doc
+
+    def _predict(self, docs: Sequence[Doc]) -> list[list[Record]]:
+        """Return each Doc's predictions. The model gets the sentences of all Docs together."""
+        by_doc = [_sentence_records(doc) for doc in docs]
+        sentences = (record for records in by_doc for record in records)
+        predictions = self.predictor.stream(sentences, self.settings)
+        return [list(islice(predictions, len(records))) for records in by_doc]
+
+    def set_error_handler(self, error_handler: _ErrorHandler) -> None:
+        """Take the handler that `nlp.set_error_handler` was given."""
+        self._error_handler = error_handler
+
+    def get_error_handler(self) -> _ErrorHandler:
+        """Return the handler, which spaCy uses when it calls the component for one Doc."""
+        return self._error_handler
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        add_extensions()  # The process that unpickles the component may not have them yet.
+
+
+def _sentence_records(doc: Doc) -> list[Record]:
+    """Return a record for each of the Doc's own sentences, or else for each that we find."""
     text = doc.text
     if doc.has_annotation("SENT_START"):
-        sentences = sentences_at(Sentence(text, 0, 1), [s.start_char for s in doc.sents])
+        starts = [sentence.start_char for sentence in doc.sents]
+        sentences = sentences_at(text, spans_from_starts(text, starts))
     else:
         sentences = split_document(text.split("\n"))
-    return list(mark_quotations(sentence_records(Record("doc", ""), sentences)))
+    return list(document_records(Record("doc", ""), sentences))
 
 
-def records_of(doc: Doc) -> list[Record] | None:
-    """`doc._.fact_records`: one record for each sentence, or None if the component has not run."""
-    lines = doc.user_data.get(_KEY)
-    if lines is None:
-        return None
-    # A Doc cut from another may carry that one's user data, whose offsets do not fit it.
-    records, text = [_RECORD.decode(line) for line in lines], doc.text
-    return records if all(text.startswith(r.text, r.extra[START]) for r in records) else None
-
-
-def attitudes_of(doc: Doc) -> list[SpanAttitude] | None:
-    """`doc._.attitudes`: the attitudes in order, or None if the component has not run."""
-    records = records_of(doc)
-    if records is None:
-        return None
-    return [_in_doc(a, doc, record.extra[START]) for record in records for a in record.attitudes]
-
-
-def _in_doc(attitude: Attitude, doc: Doc, offset: int) -> SpanAttitude:
-    def span(mention: Mention) -> Span | str:
-        if mention.start is None or mention.end is None:
-            return mention.text
-        # A mention may be part of a token, as `didn` is of `did` and `n't`.
-        found = doc.char_span(offset + mention.start, offset + mention.end, alignment_mode="expand")
-        return mention.text if found is None else found
-
-    source = tuple(map(span, attitude.source))
-    return SpanAttitude(
-        source, span(attitude.target), attitude.label, attitude.score, attitude.confidence
-    )
+def _store(doc: Doc, records: Sequence[Record]) -> None:
+    """Keep the predictions in `doc`, or raise `Refused` if one of its sentences was refused."""
+    for record in records:
+        refusal = notes_of(record).refusal
+        if refusal:
+            raise Refused(f"{refusal} It begins {record.text[:40]!r}.")
+    doc.user_data[_USER_DATA_KEY] = [msgspec.json.encode(record).decode() for record in records]
 
 
 def add_extensions() -> None:
     """Register `doc._.attitudes` and `doc._.fact_records`, to read saved Docs without a model."""
     Doc.set_extension("attitudes", getter=attitudes_of, force=True)
     Doc.set_extension("fact_records", getter=records_of, force=True)
+
+
+def records_of(doc: Doc) -> list[Record] | None:
+    """Return a record for each sentence of `doc`, or None if the component has not seen it."""
+    lines = doc.user_data.get(_USER_DATA_KEY)
+    if lines is None:
+        return None
+    records = [_RECORD_DECODER.decode(line) for line in lines]
+    text = doc.text
+    # A Doc that was cut from another may carry that one's user data, whose offsets do not fit.
+    if all(text.startswith(record.text, record.extra[DOCUMENT_START]) for record in records):
+        return records
+    return None
+
+
+def attitudes_of(doc: Doc) -> list[SpanAttitude] | None:
+    """Return the attitudes of `doc` in order, or None if the component has not seen it."""
+    records = records_of(doc)
+    if records is None:
+        return None
+    return [
+        _span_attitude(attitude, doc, record.extra[DOCUMENT_START])
+        for record in records
+        for attitude in record.attitudes
+    ]
+
+
+def _span_attitude(attitude: Attitude, doc: Doc, sentence_start: int) -> SpanAttitude:
+    def span_of(mention: Mention) -> Span | str:
+        if mention.start is None or mention.end is None:
+            return mention.text
+        start, end = sentence_start + mention.start, sentence_start + mention.end
+        # A mention may be only a part of one of spaCy's tokens.
+        span = doc.char_span(start, end, alignment_mode="expand")
+        return mention.text if span is None else span
+
+    source = tuple(map(span_of, attitude.source))
+    target = span_of(attitude.target)
+    return SpanAttitude(source, target, attitude.label, attitude.score, attitude.confidence)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from fact_baselines.attitudes import SOURCE_PROJECTIONS, chain_of
 from fact_eval import AUTHOR_PROJECTIONS, Attitude, FactError, Options, Record, predicted_records
-from fact_train import PredictOptions, Run, accepted, as_prediction, load_plugin
+from fact_train import Run, as_prediction, load_plugin
 
 #: One sequence of records for each system.
 Predictions = Sequence[Sequence[Record]]
@@ -181,13 +181,6 @@ def _is_polarity(system: Run | list[Record]) -> bool:
 
 
 def _predict(run: Run, inputs: Sequence[Record], gold_heads: bool) -> list[Record]:
-    from fact_train import (
-        Predictor,  # torch loads only when there is a model to run
-        predict_in_context,
-    )
+    from fact_train import Predictor  # torch loads only when there is a model to run
 
-    predictor = Predictor.load(run.path)
-    if inputs and not any(record.attitudes for record in inputs):
-        predictor.check_finds_targets()
-    pairs = predict_in_context(predictor, inputs, PredictOptions(gold_heads))
-    return accepted(result for _, result in pairs)
+    return Predictor.load(run.path).predict(inputs, gold_heads=gold_heads)

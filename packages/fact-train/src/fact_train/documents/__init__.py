@@ -1,1 +1,245 @@
-"""Reading the input of a prediction: files, documents, sentences and quotations."""
+"""Read the input of a prediction as one record for each sentence. Nothing here needs torch.
+
+The first lines of a file show whether it is a corpus, rows with a text each, or plain text. Rows
+and plain text are either sentences, which stay whole, or documents, which are split. One rule
+chooses between those two, and whatever does not fit the choice is named in a warning.
+"""
+
+import logging
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, groupby, islice
+from pathlib import Path
+from typing import TypeVar
+
+from fact_eval import FactError, Lines, Record, gold_records, name_of, open_input
+from fact_train.documents.files import InputFile, find_inputs
+from fact_train.documents.quotations import Gap, mark_quotations, marks_pair_up
+from fact_train.documents.rows import RowReader, has_attitudes
+from fact_train.documents.sentences import (
+    count_sentences,
+    document_records,
+    misfit_lines,
+    sentence_per_line,
+    split_document,
+)
+
+logger = logging.getLogger(__name__)
+
+_Item = TypeVar("_Item")
+
+# The head of a file, which decides how the file is read, ends at the first of these limits.
+_HEAD_LINES, _HEAD_CHARACTERS = 2_000, 2_000_000
+# A list of sentences has a few lines that are not exactly one. A larger share means documents,
+# and so does a single line with a whole paragraph.
+_MOST_MISFITS = 0.1
+_SENTENCES_IN_PARAGRAPH = 4
+_MOST_WARNINGS_FOR_A_FILE = 20
+
+_JSON_START = re.compile(r"\s*(?:\[\s*)?\{\s*(?:[\"']|$)")
+_JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+_TABLE_SUFFIXES = (".csv", ".tsv")
+_MARKUP_SUFFIXES = (".html", ".htm", ".xml", ".rtf", ".pdf", ".conll", ".conllu")
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """The arguments of `read_sentences` that hold for every file."""
+
+    kind: str
+    text_column: str | None
+    quotations: bool
+    spacy_model: str | None
+    warn: bool
+
+
+def read_sentences(
+    paths: Sequence[str | Path],
+    *,
+    kind: str = "auto",
+    text_column: str | None = None,
+    quotations: bool = True,
+    spacy_model: str | None = None,
+    warn: bool = True,
+) -> Iterator[Record]:
+    """Yield a record for each sentence of the files and folders in `paths`, in order.
+
+    A record has gold attitudes if its file has them. Raise FactError if two inputs share an id.
+    The settings are those of a prediction's `Job`. Pass `warn=False` for a second reading.
+    """
+    options = _Reading(kind, text_column, quotations, spacy_model, warn)
+    files = find_inputs(paths, warn=warn)
+    is_one_of_several = len(files) > 1
+    first_use: dict[str, InputFile] = {}
+    for file in files:
+        reader = _FileReader(file, options, is_one_of_several)
+        for record in reader.records():
+            if is_one_of_several and first_use.setdefault(record.id, file) is not file:
+                raise FactError(
+                    f"{name_of(file.path)}: The id {record.id!r} is also in "
+                    f"{name_of(first_use[record.id].path)}. Give the inputs different ids, or "
+                    "predict each one by itself."
+                )
+            yield record
+
+
+class _FileReader:
+    """Reads one file."""
+
+    def __init__(self, file: InputFile, options: _Reading, is_one_of_several: bool) -> None:
+        self.file = file
+        self.options = options
+        self.kind = options.kind
+        if file.is_from_folder and self.kind == "auto":
+            self.kind = "documents"
+        id_prefix = f"{file.name}:" if is_one_of_several else ""
+        self.rows = RowReader(file, options.text_column, id_prefix, self._warn)
+        self.warnings = 0
+
+    def records(self) -> Iterator[Record]:
+        """Yield the file's records."""
+        yield from self._read()
+        if self.warnings > _MOST_WARNINGS_FOR_A_FILE:
+            unshown = self.warnings - _MOST_WARNINGS_FOR_A_FILE
+            logger.warning("%s: %d more warnings are not shown.", name_of(self.file.path), unshown)
+
+    def _read(self) -> Iterable[Record]:
+        opened = open_input(self.file.path)
+        is_authors_csv = opened.header is not None and opened.header.has_output
+        is_corpus = opened.kind in ("jiant", "conll") or is_authors_csv
+        if is_corpus and self.kind in ("auto", "records") and not self.options.text_column:
+            return gold_records(opened)
+
+        rest = iter(opened.lines)
+        head = _take_head(rest, _line_length)
+        filled = [line for _, line in head if line.strip()]
+        if not filled:
+            self._warn("This input holds no text.")
+        first_line = next((line for line in filled if not line.startswith("#")), "")
+        suffix = self.file.suffix
+        is_json = suffix in _JSON_SUFFIXES or bool(opened.fields or _JSON_START.match(first_line))
+        if suffix in _TABLE_SUFFIXES or (self.options.text_column and not is_json):
+            return self._read_rows(self.rows.read_table(chain(head, rest)))
+        if self.kind == "records" or (is_json and self.kind != "documents" and has_attitudes(head)):
+            return self.rows.read_json(chain(head, rest))
+        if is_json:
+            return self._read_rows(self.rows.read_json(chain(head, rest)))
+        if suffix in _MARKUP_SUFFIXES and self.kind == "auto":
+            raise FactError(
+                f"{opened.name}: This {suffix} file cannot be read. Save the text as .txt, CSV or "
+                "JSON Lines, or add `--as sentences` or `--as documents` if it is plain text."
+            )
+        return self._read_text(head, rest)
+
+    def _warn(self, message: str, place: str = "") -> None:
+        if self.options.warn:
+            self.warnings += 1
+            if self.warnings <= _MOST_WARNINGS_FOR_A_FILE:
+                logger.warning("%s%s: %s", name_of(self.file.path), place, message)
+
+    # Rows of JSON Lines or of a table
+
+    def _read_rows(self, rows: Iterator[Record]) -> Iterator[Record]:
+        if self.kind == "documents":
+            return self._split_rows(rows)
+        if self.kind == "sentences":
+            return self._follow_quotations_in_rows(rows)
+        head = _take_head(rows, lambda row: len(row.text))
+        counts = [count_sentences(row.text) for row in head]
+        if _are_documents(counts, misfits=sum(count > 1 for count in counts)):
+            return self._split_rows(chain(head, rows))
+        return self._follow_quotations_in_rows(self._warn_of_long_rows(chain(head, rows)))
+
+    def _split_rows(self, rows: Iterable[Record]) -> Iterator[Record]:
+        for row in rows:
+            if not row.text.strip():
+                self._warn(f"The document {row.id} is blank, and gets no record.")
+            yield from self._split(self.rows.as_document(row), row.text.split("\n"))
+
+    def _warn_of_long_rows(self, rows: Iterable[Record]) -> Iterator[Record]:
+        for row in rows:
+            if self.options.warn and count_sentences(row.text) > 1:
+                self._warn(
+                    f"The text of {row.id} seems to hold several sentences, but is labelled as "
+                    "one, like the other rows. Add `--as documents` to split every text."
+                )
+            yield row
+
+    def _follow_quotations_in_rows(self, rows: Iterable[Record]) -> Iterator[Record]:
+        for document, sentences in groupby(rows, lambda row: row.document):
+            if document is None or not self.options.quotations:
+                yield from sentences
+            else:
+                yield from mark_quotations((sentence, Gap.LINE) for sentence in sentences)
+
+    # Plain text
+
+    def _read_text(self, head: Sequence[tuple[int, str]], rest: Lines) -> Iterator[Record]:
+        document = Record(self.file.name, "")
+        lines: Lines = chain(head, rest)
+        if self.kind == "documents" or (self.kind == "auto" and self._is_one_document(head)):
+            return self._split(document, (line for _, line in lines))
+        if self.kind == "auto" and self.options.warn:
+            lines = self._warn_of_misfit_lines(lines)
+        quotations = self.options.quotations
+        if quotations and not marks_pair_up(line.strip() for _, line in head):
+            quotations = False
+            self._warn(
+                "Many quotation marks have no partner, as in a shuffled list, so each line is "
+                "labelled by itself. Add `--as documents` if the lines are running text."
+            )
+        return document_records(document, sentence_per_line(lines), quotations, ids_by_line=True)
+
+    def _is_one_document(self, head: Sequence[tuple[int, str]]) -> bool:
+        crowded, continuing = misfit_lines(head)
+        counts = [crowded.get(number, 1) for number, line in head if line.strip()]
+        if not _are_documents(counts, misfits=len(crowded.keys() | continuing)):
+            return False
+        if continuing:
+            self._warn(
+                "This line seems to continue the one above, so the file is read as a document "
+                "and such lines are joined. Add `--as sentences` if each line is a sentence, or "
+                "`--as documents` to confirm.",
+                f", line {min(continuing)}",
+            )
+        return True
+
+    def _warn_of_misfit_lines(self, lines: Lines) -> Iterator[tuple[int, str]]:
+        remaining = iter(lines)
+        while part := _take_head(remaining, _line_length):
+            crowded, continuing = misfit_lines(part)
+            for number in sorted(crowded.keys() | continuing):
+                doubt = "hold several sentences" if number in crowded else "continue the one above"
+                self._warn(
+                    f"This line seems to {doubt}, but is labelled as one sentence, like the other "
+                    "lines. Add `--as documents` to find the sentences regardless of the lines.",
+                    f", line {number}",
+                )
+            yield from part
+
+    def _split(self, document: Record, lines: Iterable[str]) -> Iterator[Record]:
+        sentences = split_document(lines, self.options.spacy_model)
+        return document_records(document, sentences, self.options.quotations)
+
+
+def _are_documents(sentence_counts: Sequence[int], misfits: int) -> bool:
+    """Return whether lines or rows must be split. `misfits` of them are not one whole sentence."""
+    has_paragraph = any(count >= _SENTENCES_IN_PARAGRAPH for count in sentence_counts)
+    return has_paragraph or misfits > _MOST_MISFITS * len(sentence_counts)
+
+
+def _take_head(items: Iterator[_Item], length_of: Callable[[_Item], int]) -> list[_Item]:
+    """Take as many lines or rows from `items` as make up the head of a file."""
+    head, characters = [], 0
+    for item in islice(items, _HEAD_LINES):
+        head.append(item)
+        characters += length_of(item)
+        if characters > _HEAD_CHARACTERS:
+            break
+    return head
+
+
+def _line_length(numbered_line: tuple[int, str]) -> int:
+    _, line = numbered_line
+    return len(line)

@@ -1,45 +1,64 @@
-"""Find the quotations that run over several sentences, which one sentence cannot show."""
+"""Find the quotations that run over several sentences, which no single sentence can show.
+
+In `"We won. The mill will shut. It is over," Wu said.` the middle sentence has no mark. This
+module pairs opening and closing marks across sentences, and gives each record that a quotation
+fills or runs beyond the note `quoted`. Single and double marks are paired separately.
+"""
 
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from enum import IntEnum
+from enum import Enum, IntEnum, auto
 from typing import NamedTuple
 
-from msgspec.structs import replace
+from fact_eval import MAX_SENTENCE_CHARACTERS, PredictionNotes, Record, Span, with_notes
+from factbank_db import unescape_quotation_marks
 
-from fact_eval import MAX_SENTENCE_CHARACTERS, Record, Span
-from fact_train.documents.boundaries import has_words
-
-#: The field of a record that lists its quoted stretches, without their marks.
-QUOTED = "quoted"
-#: A quotation mark that finds no partner within this reach is a stray one.
+#: A quotation mark that finds no partner within this distance quotes nothing.
 MAX_SENTENCES, MAX_PARAGRAPHS = 200, 6
-
 SINGLE_MARKS = "`'‘’‚"
-_MARK = re.compile(r"``|''|[\"“”„«»]|(?<!\w)[`'‘’‚]|[`'‘’‚](?!\w)")
-_OPENS, _CLOSES = ("``", "`", "“", "‘", "„", "‚", "«"), ("''", "”", "’", "»")
-_ELISION = re.compile(r"(?:\d\ds?|s|d|m|n|t|re|ve|ll|em|til|till|tis|twas|cause|bout|round)\b")
-_MEASURE = re.compile(r"(?<!\d)\d{1,3} ?$|[¼½¾]$")
-_INTRODUCTION = re.compile(r"(?:said|says|saying|added|adding|wrote|asked) ?, ?$")
-_PUNCTUATION = tuple(".,;:!?…。！？")
 
 
 class Gap(IntEnum):
-    """What lies between a sentence and the one before it."""
+    """What lies between a sentence and the one before it. The value counts the line breaks."""
 
     SPACE = 0
     LINE = 1
     PARAGRAPH = 2
 
 
-class _Reach(IntEnum):
-    """How far back a closing mark may look. One that may be an inch or a possessive looks least."""
+def mark_quotations(sentences: Iterable[tuple[Record, Gap]]) -> Iterator[Record]:
+    """Yield one document's records, with `quoted` on those that need it."""
+    pairer = _MarkPairer()
+    for record, gap in sentences:
+        pairer.add(record, gap)
+        if len(pairer.sentences) > MAX_SENTENCES:
+            yield pairer.release_oldest()
+    while pairer.sentences:
+        yield pairer.release_oldest()
 
-    SENTENCE = 0
-    PARAGRAPH = 1
-    DOCUMENT = 2
+
+def marks_pair_up(sentences: Iterable[str]) -> bool:
+    """Return whether most closing marks follow an opening one, which is not so in shuffled text."""
+    pairer = _MarkPairer()
+    for text in sentences:
+        pairer.add(Record("", text), Gap.LINE)
+    return pairer.unopened_quotations <= max(1, pairer.long_quotations // 3)
+
+
+# The marks of one sentence
+
+
+class _Reach(Enum):
+    """How far back a closing mark may find its opening mark."""
+
+    #: The mark may be an inch sign or a possessive, as in `12"` and `workers'`.
+    SENTENCE = auto()
+    #: The mark follows a word.
+    PARAGRAPH = auto()
+    #: The mark follows punctuation, so it certainly closes a quotation.
+    DOCUMENT = auto()
 
 
 class _Mark(NamedTuple):
@@ -50,170 +69,231 @@ class _Mark(NamedTuple):
     reach: _Reach
 
 
+# An apostrophe between two letters is no mark.
+_MARK = re.compile(r"``|''|[\"“”„«»]|(?<!\w)[`'‘’‚]|[`'‘’‚](?!\w)")
+_OPENING_SHAPES = ("``", "`", "“", "‘", "„", "‚", "«")
+_CLOSING_SHAPES = ("''", "”", "’", "»")
+# An apostrophe before one of these stands for missing letters, as in `'90s` and `'em`.
+_SHORTENED_WORD = re.compile(
+    r"(?:\d\ds?|s|d|m|n|t|re|ve|ll|em|til|till|tis|twas|cause|bout|round)\b"
+)
+_NUMBER_OF_INCHES = re.compile(r"(?<!\d)\d{1,3} ?$|[¼½¾]$")
+_VERB_THAT_INTRODUCES = re.compile(r"(?:said|says|saying|added|adding|wrote|asked) ?, ?$")
+_PUNCTUATION = tuple(".,;:!?…。！？")
+
+
+def _marks(text: str) -> Iterator[_Mark]:
+    """Yield the quotation marks of one sentence, in order."""
+    is_double_open = False
+    straight_marks_left = text.count('"')
+    for match in _MARK.finditer(text):
+        symbol = match[0]
+        start, end = match.span()
+        before, after = text[max(start - 12, 0) : start], text[end : end + 8]
+        opens = _opens(symbol, before, after)
+        if opens is None:
+            may_open = symbol == '"' and not is_double_open
+            has_partner = straight_marks_left % 2 == 0
+            opens = may_open and (has_partner or not _ends_quoted_clause(before))
+        if symbol == '"':
+            straight_marks_left -= 1
+        is_single = symbol in SINGLE_MARKS
+        if is_single and opens and (symbol == "’" or _SHORTENED_WORD.match(after)):
+            continue  # This is an apostrophe.
+        if not is_single:
+            is_double_open = opens
+        yield _Mark(start, end, is_single, opens, _reach(is_single, before, after))
+
+
+def _opens(symbol: str, before: str, after: str) -> bool | None:
+    """Return whether a mark opens a quotation, or None if its surroundings do not show that.
+
+    The spacing counts for more than the shape, because people often type the wrong shape.
+    """
+    left = before.rstrip("\"'`“‘")
+    is_free_on_left = not left or left[-1] in " \t\r\n\xa0([{—–"
+    is_free_on_right = (
+        not after or after[0].isspace() or after[0] in ",;:!?)]}—" or after[:2] in (".", ". ")
+    )
+    if is_free_on_left != is_free_on_right:
+        return is_free_on_left
+    if symbol in _OPENING_SHAPES or symbol in _CLOSING_SHAPES:
+        return symbol in _OPENING_SHAPES
+    if not is_free_on_left:
+        is_between_words = after[0].isalnum() and not before[-1].isdigit()
+        return None if is_between_words else False
+    if not after.strip():
+        return False
+    return True if not before.strip() else None
+
+
+def _ends_quoted_clause(before: str) -> bool:
+    """Return whether `before` ends as `It is over ,` does, and not as `Wu said ,` does."""
+    ends_clause = before.rstrip().endswith((",", ".", "!", "?"))
+    return ends_clause and not _VERB_THAT_INTRODUCES.search(before)
+
+
+def _reach(is_single: bool, before: str, after: str) -> _Reach:
+    if before.rstrip("\"'”’) ").endswith(_PUNCTUATION):
+        return _Reach.DOCUMENT
+    if is_single and before.endswith("s"):
+        return _Reach.SENTENCE
+    if after.lstrip().startswith(_PUNCTUATION):
+        return _Reach.PARAGRAPH
+    if is_single or _NUMBER_OF_INCHES.search(before):
+        return _Reach.SENTENCE
+    return _Reach.PARAGRAPH
+
+
+# Pairing the marks of a document
+
+
 @dataclass
-class _Held:
+class _Sentence:
+    """A sentence that waits, because a later mark may still close a quotation around it."""
+
     record: Record
+    #: The text with entities such as `&quot;` written as marks, and its offsets in the record.
+    text: str
+    offsets: Sequence[int]
     gap: Gap
     paragraph: int
     quoted: list[Span] = field(default_factory=list)
 
 
 @dataclass
-class _Opening:
-    sentence: int
-    mark: _Mark
-    #: Whether a doubtful mark has closed it. That counts unless a plain one follows.
-    seems_closed: bool = False
+class _OpenQuotation:
+    sentence_number: int
+    #: The offset after the opening mark.
+    start: int
+    #: Whether a mark followed that may be an inch sign or a possessive. Such a mark ends the
+    #: quotation, unless a clearer closing mark comes in the same paragraph.
+    may_be_closed: bool = False
 
 
-def mark_quotations(sentences: Iterable[tuple[Record, Gap]]) -> Iterator[Record]:
-    """One document's records, with `quoted` on those that a quotation fills or runs beyond."""
-    finder = _Finder()
-    for record, gap in sentences:
-        finder.add(record, gap)
-        if len(finder.held) > MAX_SENTENCES:
-            yield finder.release()
-    while finder.held:
-        yield finder.release()
-
-
-def is_running_text(sentences: Iterable[str]) -> bool:
-    """Whether quotations close after they open, as they do not in a shuffled list."""
-    finder = _Finder()
-    for text in sentences:
-        finder.add(Record("", text), Gap.LINE)
-    return finder.strays <= max(1, finder.crossings // 3)
-
-
-class _Finder:
-    """Pairs marks among the latest sentences. Sentences are numbered from the document's start."""
+class _MarkPairer:
+    """Pairs the marks of the latest sentences, which are numbered from the document's start."""
 
     def __init__(self) -> None:
-        self.held: deque[_Held] = deque()
-        self.first = 0
-        self.paragraph = 0
-        self.open: dict[bool, list[_Opening]] = {False: [], True: []}
-        self.strays = self.crossings = 0
-
-    @property
-    def last(self) -> int:
-        return self.first + len(self.held) - 1
+        self.sentences: deque[_Sentence] = deque()
+        #: How many certain closing marks had no opening mark.
+        self.unopened_quotations = 0
+        #: How many quotations ran over more than one sentence.
+        self.long_quotations = 0
+        self._oldest_number = 0
+        self._paragraph = 0
+        # The open quotations of each kind of mark, with the outermost first.
+        self._open_single: deque[_OpenQuotation] = deque()
+        self._open_double: deque[_OpenQuotation] = deque()
 
     def add(self, record: Record, gap: Gap) -> None:
-        self.paragraph += gap == Gap.PARAGRAPH
-        self.held.append(_Held(record, gap, self.paragraph))
-        # A text over the limit will be refused, and its marks could take long to pair.
-        for mark in _marks(record.text[:MAX_SENTENCE_CHARACTERS]):
-            (self._open if mark.opens else self._close)(mark, self.open[mark.is_single])
+        """Take the document's next sentence."""
+        if gap == Gap.PARAGRAPH:
+            self._paragraph += 1
+        text, offsets = unescape_quotation_marks(record.text)
+        self.sentences.append(_Sentence(record, text, offsets, gap, self._paragraph))
+        # A text over the limit will be refused, so the rest of its marks are not needed.
+        for mark in _marks(text[:MAX_SENTENCE_CHARACTERS]):
+            stack = self._open_single if mark.is_single else self._open_double
+            if mark.opens:
+                self._open(mark, stack)
+            else:
+                self._close(mark, stack)
 
-    def release(self) -> Record:
-        for stack in self.open.values():
-            while stack and stack[0].sentence == self.first:
-                stack.pop(0)
-        held = self.held.popleft()
-        self.first += 1
-        spans = [s for s in _merged(held.quoted) if has_words(held.record.text[s[0] : s[1]])]
-        extra = held.record.extra | {QUOTED: [list(span) for span in spans]}
-        return replace(held.record, extra=extra) if spans else held.record
+    def release_oldest(self) -> Record:
+        """Return the oldest sentence's record, and forget the quotations that it left open."""
+        for stack in (self._open_single, self._open_double):
+            while stack and stack[0].sentence_number == self._oldest_number:
+                stack.popleft()
+        sentence = self.sentences.popleft()
+        self._oldest_number += 1
+        quoted = tuple(
+            (sentence.offsets[start], sentence.offsets[end])
+            for start, end in _merged(sentence.quoted)
+            if _has_words(sentence.text, start, end)
+        )
+        if not quoted:
+            return sentence.record
+        return with_notes(sentence.record, PredictionNotes(quoted=quoted))
 
-    def _open(self, mark: _Mark, stack: list[_Opening]) -> None:
-        while stack and stack[-1].seems_closed:
+    @property
+    def _newest_number(self) -> int:
+        return self._oldest_number + len(self.sentences) - 1
+
+    def _sentence(self, number: int) -> _Sentence:
+        return self.sentences[number - self._oldest_number]
+
+    def _paragraphs_since(self, quotation: _OpenQuotation) -> int:
+        return self._paragraph - self._sentence(quotation.sentence_number).paragraph
+
+    def _open(self, mark: _Mark, stack: deque[_OpenQuotation]) -> None:
+        while stack and stack[-1].may_be_closed:
             stack.pop()
-        gap = self.held[-1].gap if mark.start == 0 else Gap.SPACE
-        if stack and gap:
+        gap = self.sentences[-1].gap
+        starts_line = mark.start == 0 and gap != Gap.SPACE
+        if stack and starts_line:
             # Each paragraph of a long quotation opens with a mark, and only the last one closes.
-            between = range(stack[0].sentence + 1, self.last)
-            if all(self.held[number - self.first].gap < gap for number in between):
-                self._quote(stack[0], self.last - 1, len(self.held[-2].record.text))
-        if stack and (gap or self._paragraphs_since(stack[-1])):
+            # So an open quotation from the paragraph just above runs to that paragraph's end.
+            between = range(stack[0].sentence_number + 1, self._newest_number)
+            if all(self._sentence(number).gap < gap for number in between):
+                self._quote(stack[0], self._newest_number - 1, len(self.sentences[-2].text))
+        if stack and (starts_line or self._paragraphs_since(stack[-1]) > 0):
             stack.clear()
-        stack.append(_Opening(self.last, mark))
+        stack.append(_OpenQuotation(self._newest_number, mark.end))
 
-    def _close(self, mark: _Mark, stack: list[_Opening]) -> None:
+    def _close(self, mark: _Mark, stack: deque[_OpenQuotation]) -> None:
         if not stack:
-            self.strays += mark.reach == _Reach.DOCUMENT and not mark.is_single
-        elif mark.reach == _Reach.SENTENCE:
-            if stack[-1].sentence == self.last:
-                stack[-1].seems_closed = True
-        else:
-            # Of a doubtfully closed quotation and an open one around it, the open one needs it.
-            while len(stack) > 1 and stack[-1].seems_closed:
-                stack.pop()
-            reach = MAX_PARAGRAPHS if mark.reach == _Reach.DOCUMENT else 0
-            opening = stack.pop()
-            if self._paragraphs_since(opening) <= (0 if opening.seems_closed else reach):
-                self._quote(opening, self.last, mark.start)
+            if mark.reach == _Reach.DOCUMENT and not mark.is_single:
+                self.unopened_quotations += 1
+            return
+        if mark.reach == _Reach.SENTENCE:
+            if stack[-1].sentence_number == self._newest_number:
+                stack[-1].may_be_closed = True
+            return
+        # An inner quotation that may be closed already leaves this mark to the outer one.
+        while len(stack) > 1 and stack[-1].may_be_closed:
+            stack.pop()
+        quotation = stack.pop()
+        may_cross_paragraphs = mark.reach == _Reach.DOCUMENT and not quotation.may_be_closed
+        most_paragraphs = MAX_PARAGRAPHS if may_cross_paragraphs else 0
+        if self._paragraphs_since(quotation) <= most_paragraphs:
+            self._quote(quotation, self._newest_number, mark.start)
 
-    def _paragraphs_since(self, opening: _Opening) -> int:
-        return self.paragraph - self.held[opening.sentence - self.first].paragraph
+    def _quote(self, quotation: _OpenQuotation, last_number: int, last_offset: int) -> None:
+        """Note the stretches of a quotation that ends at `last_offset` of the given sentence."""
+        first_number = quotation.sentence_number
+        if first_number == last_number:
+            # The model sees both marks and the speaker of most such quotations, and needs no help.
+            sentence = self._sentence(first_number)
+            is_unclosed = last_offset == len(sentence.text)
+            has_words_before = _has_words(sentence.text, 0, quotation.start)
+            has_words_after = _has_words(sentence.text, last_offset, len(sentence.text))
+            if is_unclosed or not (has_words_before or has_words_after):
+                sentence.quoted.append((quotation.start, last_offset))
+            return
+        self.long_quotations += 1
+        for number in range(first_number, last_number + 1):
+            sentence = self._sentence(number)
+            start = quotation.start if number == first_number else 0
+            end = last_offset if number == last_number else len(sentence.text)
+            sentence.quoted.append((start, end))
 
-    def _quote(self, opening: _Opening, last: int, end: int) -> None:
-        self.crossings += last > opening.sentence
-        for number in range(opening.sentence, last + 1):
-            held = self.held[number - self.first]
-            text = held.record.text
-            span = (
-                opening.mark.end if number == opening.sentence else 0,
-                end if number == last else len(text),
-            )
-            # The model sees the whole of a quotation that stays within its sentence.
-            if last > opening.sentence or end == len(text) or fills(span, text):
-                held.quoted.append(span)
+
+_LETTER_OR_DIGIT = re.compile(r"[^\W_]")
 
 
-def fills(span: Span, text: str) -> bool:
-    """Whether `text` has no word outside `span`, and so names no speaker."""
-    return not has_words(text[: span[0]]) and not has_words(text[span[1] :])
+def _has_words(text: str, start: int, end: int) -> bool:
+    return _LETTER_OR_DIGIT.search(text, start, end) is not None
 
 
 def _merged(spans: Iterable[Span]) -> list[Span]:
+    """Return the spans in order, with those that touch or overlap joined into one."""
     merged: list[Span] = []
     for start, end in sorted(spans):
-        if merged and start <= merged[-1][1]:
-            merged[-1] = merged[-1][0], max(end, merged[-1][1])
-        else:
-            merged.append((start, end))
+        if merged:
+            previous_start, previous_end = merged[-1]
+            if start <= previous_end:
+                merged[-1] = (previous_start, max(end, previous_end))
+                continue
+        merged.append((start, end))
     return merged
-
-
-def _marks(text: str) -> Iterator[_Mark]:
-    is_open = {False: False, True: False}
-    straight_left = text.count('"')
-    for match in _MARK.finditer(text):
-        start, end = match.span()
-        before, after = text[max(start - 12, 0) : start], text[end : end + 8]
-        is_single = match[0] in SINGLE_MARKS
-        opens = _opens(match[0], before, after)
-        if opens is None:
-            ends_clause = before.rstrip().endswith(tuple(",.!?")) and not _INTRODUCTION.search(
-                before
-            )
-            is_paired = straight_left % 2 == 0
-            opens = match[0] == '"' and not is_open[False] and (is_paired or not ends_clause)
-        straight_left -= match[0] == '"'
-        if not (opens and is_single and (match[0] == "’" or _ELISION.match(after))):
-            is_open[is_single] = opens
-            yield _Mark(start, end, is_single, opens, _reach(is_single, before, after))
-
-
-def _opens(mark: str, before: str, after: str) -> bool | None:
-    """Spacing decides, as people type the wrong mark, and then shape. None if neither can."""
-    free_left = not before.strip("\"'`“‘") or before.rstrip("\"'`“‘")[-1] in " \t\r\n\xa0([{—–"
-    free_right = not after or after[0].isspace() or after[0] in ",;:!?)]}—" or after[:2] in ". "
-    if free_left != free_right:
-        return free_left
-    if mark in _OPENS or mark in _CLOSES:
-        return mark in _OPENS
-    if not free_left:
-        return None if after[0].isalnum() and not before[-1].isdigit() else False
-    if not before.strip() or not after.strip():
-        return bool(after.strip())
-    return None
-
-
-def _reach(is_single: bool, before: str, after: str) -> _Reach:
-    if before.rstrip("\"'”’) ").endswith(_PUNCTUATION):
-        return _Reach.DOCUMENT
-    is_doubtful = is_single or _MEASURE.search(before)
-    ends_clause = after.lstrip().startswith(_PUNCTUATION) and not (is_single and before[-1:] == "s")
-    return _Reach.SENTENCE if is_doubtful and not ends_clause else _Reach.PARAGRAPH

@@ -1,17 +1,19 @@
-"""Prediction on files: reading inputs, splitting documents, and long jobs."""
+"""Label new text with a trained run. `fact_train.prediction.job` gives the order of the steps."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from fact_train.prediction.settings import Job
+
 if TYPE_CHECKING:
-    from fact_train.prediction.job import Job, Tally, iter_predictions
+    from fact_train.prediction.job import SentenceCounts, iter_predictions
     from fact_train.prediction.output import predict_files
 
-__all__ = ["Job", "Tally", "iter_predictions", "predict_files"]
+__all__ = ["Job", "SentenceCounts", "iter_predictions", "predict_files"]
 
 
 def __getattr__(name: str) -> Any:
-    # `--help` imports this package, and must not wait for the readers.
+    # These names are imported on first use, so that `--help` does not wait for the readers.
     if name in __all__:
         module = "output" if name == "predict_files" else "job"
         return getattr(import_module(f"{__name__}.{module}"), name)

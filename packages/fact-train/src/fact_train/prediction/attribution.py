@@ -1,187 +1,212 @@
-"""Prediction on sentences in context: what a quotation says is never the author's word."""
+"""Keep a quotation's claims from the author, in a sentence whose marks are in other sentences.
 
-from __future__ import annotations
+`ShownSentence` gives the model the missing quotation marks, and moves its answer back to the
+real text. `attribute_quotation` then corrects whatever the model still gave to the author.
+"""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import tee
-from typing import TYPE_CHECKING
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Sequence
 
-import msgspec
 from msgspec.structs import replace
 
 from fact_eval import (
-    AUTHOR,
-    AUTHOR_PROJECTIONS,
     DUMMY,
     MAX_CHAIN_DEPTH,
     Attitude,
     Mention,
     Record,
     Span,
+    chain_of,
+    coverage_of,
     label_of_score,
     mention_at,
+    notes_of,
 )
-from fact_train.documents.quotations import QUOTED, SINGLE_MARKS
-from fact_train.harness.family import PredictOptions, Refused
-
-if TYPE_CHECKING:
-    from fact_train.prediction.predictor import Predictor
+from fact_train.documents.quotations import SINGLE_MARKS
+from factbank_db import unescape_quotation_marks
 
 _LINE_BREAK = re.compile(r"(?<!\s)\s*\n\s*")
-_NOBODY = Mention(DUMMY)
-
-
-def predict_in_context(
-    predictor: Predictor,
-    records: Iterable[Record],
-    options: PredictOptions,
-    task: str | None = None,
-) -> Iterator[tuple[Record, Record | Refused]]:
-    """Each record with its prediction, in order, heeding the stretches that it has as `quoted`."""
-    views, queued = tee(map(_View, records))
-    results = predictor.stream((view.shown for view in queued), options, task)
-    for view, result in zip(views, results, strict=True):
-        yield view.record, result if isinstance(result, Refused) else view.restore(result)
+_UNNAMED_SPEAKER = Mention(DUMMY)
 
 
 def with_attitudes(record: Record, attitudes: Iterable[Attitude]) -> Record:
-    """`record` with other attitudes, and without a raw output that would contradict them."""
+    """Return `record` with other attitudes, and without a raw output that would contradict them."""
     attitudes = tuple(attitudes)
     if attitudes == record.attitudes:
         return record
     return replace(record, attitudes=attitudes, output=None, format=None)
 
 
-class _View:
-    """A sentence as the model is shown it: on one line, with the quotation marks that it lacks."""
+class ShownSentence:
+    """A sentence as the model sees it.
 
-    def __init__(self, record: Record) -> None:
-        self.record = self.shown = record
-        self.quoted = _quoted(record)
-        if self.quoted or "\n" in record.text:
-            opening, closing = _missing_marks(record.text, self.quoted)
-            breaks = _LINE_BREAK.finditer(record.text)
-            dropped = {place for gap in breaks for place in range(gap.start() + 1, gap.end())}
-            kept = [place for place in range(len(record.text)) if place not in dropped]
-            #: Each shown character's place in the sentence; an added mark has none.
-            self.places = [*(None for _ in opening), *kept, *(None for _ in closing)]
-            text = opening + _LINE_BREAK.sub(" ", record.text) + closing
-            forward = {place: shown for shown, place in enumerate(self.places)}
-            places = [forward.get(place) for place in range(len(record.text))]
-            self.shown = replace(record, text=text, attitudes=_moved(record, places, text))
+    The shown text is on one line, has plain marks in place of entities such as `&quot;`, and has
+    the quotation marks that the sentence lacks.
+    """
+
+    def __init__(self, original: Record) -> None:
+        self.original = original
+        #: The record to give to the model.
+        self.record = original
+        text = original.text
+        quoted = notes_of(original).quoted
+        self._quoted = [(start, end) for start, end in quoted if 0 <= start < end <= len(text)]
+        plain, offsets = unescape_quotation_marks(text)
+        if not self._quoted and "\n" not in text and plain == text:
+            return
+
+        # A line break and the spaces around it become one space.
+        dropped: set[int] = set()
+        for line_break in _LINE_BREAK.finditer(plain):
+            dropped.update(range(line_break.start() + 1, line_break.end()))
+        kept = [index for index in range(len(plain)) if index not in dropped]
+        # These say where each shown character, apart from the added marks, is in the original.
+        self._starts = [offsets[index] for index in kept]
+        self._ends = [offsets[index + 1] for index in kept]
+
+        plain_quoted = [(bisect_left(offsets, a), bisect_left(offsets, b)) for a, b in self._quoted]
+        self._opening, closing = _missing_marks(plain, plain_quoted)
+        self._text = self._opening + _LINE_BREAK.sub(" ", plain) + closing
+        attitudes = _moved(original.attitudes, self._to_shown)
+        self.record = replace(original, text=self._text, attitudes=attitudes)
 
     def restore(self, predicted: Record) -> Record:
-        """The prediction for the shown text, as one for the sentence."""
-        if self.shown is self.record:
+        """Return the prediction for the shown text as a prediction for the original sentence."""
+        if self.record is self.original:
             return predicted
-        text = self.record.text
-        moved = _moved(predicted, self.places, text)
-        restored = replace(predicted, text=text, attitudes=moved)
-        if len(moved) < len(predicted.attitudes):
+        attitudes = _moved(predicted.attitudes, self._to_original)
+        restored = replace(predicted, text=self.original.text, attitudes=attitudes)
+        if len(attitudes) < len(predicted.attitudes):
             restored = replace(restored, output=None, format=None)
-        for span in self.quoted:
+        for span in self._quoted:
             restored = attribute_quotation(restored, span)
         return restored
 
+    def _to_shown(self, start: int, end: int) -> Mention | None:
+        first, after_last = bisect_left(self._starts, start), bisect_left(self._starts, end)
+        if first >= after_last:
+            return None
+        return mention_at(self._text, len(self._opening) + first, len(self._opening) + after_last)
 
-def _quoted(record: Record) -> list[Span]:
-    if QUOTED not in record.extra:
-        return []
-    try:
-        spans = msgspec.convert(record.extra[QUOTED], list[Span])
-    except msgspec.ValidationError:
-        return []  # someone else's field of the same name
-    return [(start, end) for start, end in spans if 0 <= start < end <= len(record.text)]
+    def _to_original(self, start: int, end: int) -> Mention | None:
+        first = max(start - len(self._opening), 0)
+        last = min(end - len(self._opening), len(self._starts)) - 1
+        if first > last:
+            return None  # The mention is an added mark.
+        return mention_at(self.original.text, self._starts[first], self._ends[last])
 
 
 def _missing_marks(text: str, quoted: Sequence[Span]) -> tuple[str, str]:
+    """Return what to put before and after `text`, so that each quoted stretch has both marks."""
     if not quoted:
         return "", ""
-    space = " " if text.endswith((" .", " ''", ' "')) else ""  # tokenized text
-    after, before = text[quoted[0][1] :][:2], text[: quoted[-1][0]][-2:]
-    opening = _mark_like(after[:1], after) + space if quoted[0][0] == 0 else ""
-    closing = space + _mark_like(before[-1:], before) if quoted[-1][1] == len(text) else ""
+    is_tokenized = text.endswith((" .", " ''", ' "'))
+    space = " " if is_tokenized else ""
+    opening = closing = ""
+    start, end = quoted[0]
+    if start == 0:
+        following = text[end : end + 2]
+        opening = _partner_of(following[:1], following) + space
+    start, end = quoted[-1]
+    if end == len(text):
+        preceding = text[max(start - 2, 0) : start]
+        closing = space + _partner_of(preceding[-1:], preceding)
     return opening, closing
 
 
-def _mark_like(partner: str, pair: str) -> str:
-    return "'" if partner and partner in SINGLE_MARKS and pair not in ("``", "''") else '"'
+def _partner_of(mark: str, with_neighbour: str) -> str:
+    """Return the straight mark that pairs with `mark`. Two single marks make a double one."""
+    is_single = mark != "" and mark in SINGLE_MARKS and with_neighbour not in ("``", "''")
+    return "'" if is_single else '"'
 
 
-def _moved(record: Record, places: Sequence[int | None], text: str) -> tuple[Attitude, ...]:
-    """The attitudes with offsets into `text`, less those on a mark that `text` lacks."""
+def _moved(
+    attitudes: Iterable[Attitude], move_span: Callable[[int, int], Mention | None]
+) -> tuple[Attitude, ...]:
+    """Return the attitudes with their mentions in another text.
+
+    An attitude whose target is not in that text is dropped, and such a source becomes DUMMY.
+    """
+
+    def move(mention: Mention) -> Mention | None:
+        if mention.start is None or mention.end is None:
+            return mention
+        return move_span(mention.start, mention.end)
+
     moved = []
-    for attitude in record.attitudes:
-        target = _moved_mention(attitude.target, places, text)
+    for attitude in attitudes:
+        target = move(attitude.target)
         if target is not None:
-            source = tuple(_moved_mention(m, places, text) or _NOBODY for m in attitude.source)
+            source = tuple(move(mention) or _UNNAMED_SPEAKER for mention in attitude.source)
             moved.append(replace(attitude, source=source, target=target))
     return tuple(moved)
 
 
-def _moved_mention(mention: Mention, places: Sequence[int | None], text: str) -> Mention | None:
-    if mention.start is None:
-        return mention
-    kept = [place for place in places[mention.start : mention.end] if place is not None]
-    return mention_at(text, kept[0], kept[-1] + 1) if kept else None
-
-
 def attribute_quotation(record: Record, span: Span) -> Record:
-    """`record` with the targets in `span` taken from the author and given to their speaker.
+    """Return `record` with the targets in `span` taken from the author and given to their speaker.
 
     The speaker is the source that the model found outside the quotation, or else DUMMY.
     """
     by_target: dict[Mention, list[Attitude]] = {}
     for attitude in record.attitudes:
         by_target.setdefault(attitude.target, []).append(attitude)
-    inside = [a for a in record.attitudes if _lies_in(a.target, span)]
-    usual = _speaker(inside, span) or _NOBODY
+    quoted = [attitude for attitude in record.attitudes if _lies_in(attitude.target, span)]
+    usual_speaker = _find_speaker(quoted, span) or _UNNAMED_SPEAKER
     attitudes = []
     for target, group in by_target.items():
         if _lies_in(target, span):
-            group = _attributed(group, _speaker(group, span) or usual, span, record.projection)
-        attitudes += group
-    return record if set(attitudes) == set(record.attitudes) else with_attitudes(record, attitudes)
+            speaker = _find_speaker(group, span) or usual_speaker
+            attitudes += _given_to_speaker(group, speaker, span, record.projection)
+        else:
+            attitudes += group
+    if set(attitudes) == set(record.attitudes):
+        return record
+    return with_attitudes(record, attitudes)
 
 
-def _attributed(
-    group: Sequence[Attitude], speaker: Mention, span: Span, projection: str
+def _given_to_speaker(
+    attitudes: Sequence[Attitude], speaker: Mention, span: Span, projection: str
 ) -> list[Attitude]:
-    authors = [attitude for attitude in group if _is_authors(attitude)]
-    if projection in AUTHOR_PROJECTIONS:
-        return [_uncommitted(attitude) for attitude in group]
-    if projection != "chains":  # these name the innermost source alone
-        return [replace(a, source=(speaker,)) if a in authors else a for a in group]
-    chains = {a.source: a for a in group if _speaker([a], span)}
-    for attitude in group:
-        if not _speaker([attitude], span):
-            chain = (speaker, *(() if attitude in authors else attitude.source))[:MAX_CHAIN_DEPTH]
-            chains.setdefault(chain, replace(attitude, source=chain))
-    by_depth = sorted(chains.values(), key=lambda attitude: len(attitude.source))
-    return [*map(_uncommitted, authors), *by_depth]
+    """Return the attitudes to one quoted target, with the speaker where the author was."""
+    coverage = coverage_of(projection)
+    if not coverage.sources:
+        return [_uncommitted(attitude) for attitude in attitudes]
+    if not coverage.chains:  # Only the innermost source is named.
+        return [each if chain_of(each) else replace(each, source=(speaker,)) for each in attitudes]
+
+    # A chain that already starts outside the quotation stays. Any other goes below the speaker.
+    by_chain = {each.source: each for each in attitudes if _find_speaker([each], span)}
+    for attitude in attitudes:
+        if not _find_speaker([attitude], span):
+            chain = (speaker, *chain_of(attitude))[:MAX_CHAIN_DEPTH]
+            by_chain.setdefault(chain, replace(attitude, source=chain))
+    authors = [_uncommitted(attitude) for attitude in attitudes if not chain_of(attitude)]
+    return authors + sorted(by_chain.values(), key=lambda attitude: len(attitude.source))
 
 
-def _speaker(attitudes: Iterable[Attitude], span: Span) -> Mention | None:
-    outermost = (attitude.source[0] for attitude in attitudes if attitude.source)
-    return next(
-        (m for m in outermost if m == _NOBODY or (m.start is not None and not _lies_in(m, span))),
-        None,
-    )
+def _find_speaker(attitudes: Iterable[Attitude], span: Span) -> Mention | None:
+    """Return the first outermost source that is DUMMY or lies outside the quotation."""
+    for attitude in attitudes:
+        if attitude.source:
+            outermost = attitude.source[0]
+            is_outside = outermost.start is not None and not _lies_in(outermost, span)
+            if is_outside or outermost == _UNNAMED_SPEAKER:
+                return outermost
+    return None
 
 
 def _lies_in(mention: Mention, span: Span) -> bool:
-    return mention.start is not None and span[0] <= mention.start < span[1]
-
-
-def _is_authors(attitude: Attitude) -> bool:
-    return attitude.source in ((), (Mention(AUTHOR),))
+    start, end = span
+    return mention.start is not None and start <= mention.start < end
 
 
 def _uncommitted(attitude: Attitude) -> Attitude:
-    label, score = attitude.label, attitude.score
-    if label in (None, "UU") and (score is None or label_of_score(score) == "UU"):
+    """Return `attitude` with UU for its label and 0 for its score, if it has them."""
+    label_commits = attitude.label not in (None, "UU")
+    score_commits = attitude.score is not None and label_of_score(attitude.score) != "UU"
+    if not label_commits and not score_commits:
         return attitude
-    return replace(
-        attitude, label=label and "UU", score=None if score is None else 0.0, raw_label=None
-    )
+    label = None if attitude.label is None else "UU"
+    score = None if attitude.score is None else 0.0
+    return replace(attitude, label=label, score=score, raw_label=None)

@@ -1,56 +1,63 @@
-"""`Predictor`: a trained run of any family, ready for sentences."""
+"""`Predictor`, a trained run of any family that is loaded and ready for sentences."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Literal
+from typing import Any
 
 import torch
 
-from fact_eval import MAX_SENTENCE_CHARACTERS, FactError, Record, unknown_name
-from fact_train.harness.family import (
-    Family,
-    PredictOptions,
-    Refused,
-    Task,
-    accepted,
+from fact_eval import (
+    MAX_SENTENCE_CHARACTERS,
+    FactError,
+    PredictionNotes,
+    Record,
     as_prediction,
-    family_type,
+    notes_of,
+    unknown_name,
+    with_notes,
 )
+from fact_train.documents.sentences import count_sentences
+from fact_train.harness.family import Family, PredictOptions, Refused, Task, family_type
 from fact_train.harness.run import Run
 from fact_train.modeling.device import explaining_memory, pick_device, pick_dtype, tune_cpu_memory
 from fact_train.modeling.layers import quantize_layers
+from fact_train.prediction.attribution import ShownSentence, with_attitudes
+from fact_train.prediction.settings import Decoding, PredictionSettings, check_gold_heads_are_listed
 
-# Sentences are sorted by length within a window, which also bounds the memory in use.
+logger = logging.getLogger(__name__)
+
+# A family sorts this many sentences by length to batch them. It also bounds the memory in use.
 WINDOW = 2048
-PRECISIONS = ("auto", "bf16", "fp32", "int8")
-
-Decoding = Literal["grounded", "free"]
 
 
 @dataclass(frozen=True)
 class Predictor:
-    """Says who presents which event as how factual. Make one with `Predictor.load`."""
+    """Says who presents which event as how factual. Make one with `Predictor.load`.
+
+    A pickle of it holds the run's path and the settings, so the run must be there to unpickle it.
+    """
 
     run: Run
     family: Family
+    device: str = "auto"
+    precision: str = "auto"
 
     @classmethod
     def load(cls, run: str | Path, *, device: str = "auto", precision: str = "auto") -> "Predictor":
         """Load a run folder. `precision` is auto, bf16, fp32, or int8 on the CPU."""
-        if precision not in PRECISIONS:
-            raise unknown_name("precision", precision, PRECISIONS)
-        if precision == "int8" and device == "cuda":
-            raise FactError("int8 runs on the CPU only. Leave out --device, or use bf16.")
-        opened, place = Run.open(run), pick_device("cpu" if precision == "int8" else device)
+        PredictionSettings(device=device, precision=precision)  # This checks both.
+        opened = Run.open(run)
+        place = pick_device("cpu" if precision == "int8" else device)
         tune_cpu_memory()
         family = family_type(opened.family).load(opened.model, opened.config, opened.tasks)
         if precision == "int8":
             quantize_layers(family.network)
         with explaining_memory("Use --device cpu."):
             family.network.to(place, pick_dtype(precision, place)).eval()
-        return cls(opened, family)
+        return cls(opened, family, device, precision)
 
     def predict(
         self,
@@ -59,79 +66,172 @@ class Predictor:
         gold_heads: bool = False,
         decoding: Decoding | None = None,
         task: str | None = None,
+        min_confidence: float = 0.0,
         batch_size: int | None = None,
     ) -> list[Record]:
-        """One record for each sentence, in order. A sentence past the limits raises `Refused`.
+        """Return a record for each sentence, in order. Raise `Refused` for one past the limits.
 
         With `gold_heads` the model labels the targets that the records list. `task` names one
-        of the run's tasks in place of its first; `all` joins those of the first corpus.
+        of the run's tasks in place of its first, and `all` joins those of the first corpus.
         """
-        inputs = [sentences] if isinstance(sentences, str) else list(sentences)
-        if inputs and not any(isinstance(s, Record) and s.attitudes for s in inputs):
-            self.check_finds_targets()
-        records = (Record(str(n), s) if isinstance(s, str) else s for n, s in enumerate(inputs, 1))
-        return accepted(
-            self.stream(records, PredictOptions(gold_heads, decoding, batch_size), task)
+        settings = PredictionSettings(
+            gold_heads=gold_heads,
+            decoding=decoding,
+            task=task,
+            min_confidence=min_confidence,
+            batch_size=batch_size,
         )
+        records = _as_records(sentences)
+        if records:
+            self.check_targets(settings, any(record.attitudes for record in records))
+        predictions = list(self.stream(records, settings))
+        for prediction in predictions:
+            refusal = notes_of(prediction).refusal
+            if refusal:
+                raise Refused(refusal)
+        return predictions
 
-    def check_finds_targets(self) -> None:
-        """Refuse plain text for a model that finds no targets, and so would report nothing."""
-        if self.family.needs_gold_heads:
+    def check_targets(self, settings: PredictionSettings, has_targets: bool) -> None:
+        """Raise FactError if the input lists no target, and the model would so report nothing."""
+        check_gold_heads_are_listed(settings, has_targets)
+        if self.family.needs_gold_heads and not has_targets:
             raise FactError(
-                f"{self.run.path} only labels given targets, and the input lists none. Give "
-                "records, jiant or CoNLL, or use a generative run, a tagger or a pair head that "
-                "was trained on a corpus with every target labelled."
+                f"{self.run.path}: This run only labels given targets, and the input lists none. "
+                "Give records, jiant or CoNLL, or use a generative run, a tagger or a pair head "
+                "that was trained on a corpus with every target labelled."
             )
 
-    def stream(
-        self, records: Iterable[Record], options: PredictOptions, task: str | None = None
-    ) -> Iterator[Record | Refused]:
-        """Each record's prediction or the reason for its refusal, in order, in bounded memory."""
-        tasks = self._tasks(task)
-        if self.family.needs_gold_heads:
-            options = PredictOptions(True, options.decoding, options.batch_size)
-        remaining = iter(records)
-        while window := list(islice(remaining, WINDOW)):
-            by_task = [self._predict_window(window, each, options) for each in tasks]
-            yield from map(_joined, zip(*by_task, strict=True))
+    def stream(self, records: Iterable[Record], settings: PredictionSettings) -> Iterator[Record]:
+        """Yield each record's prediction, in order and in bounded memory.
 
-    def _predict_window(
+        For a sentence that the model refuses, yield its input record with the note `refusal`.
+        """
+        tasks = self._tasks(settings.task)
+        gold_heads = settings.gold_heads or self.family.needs_gold_heads
+        options = PredictOptions(gold_heads, settings.decoding, settings.batch_size)
+        remaining = iter(records)
+        while window := [ShownSentence(record) for record in islice(remaining, WINDOW)]:
+            shown = [sentence.record for sentence in window]
+            by_task = [self._ask_model(shown, task, options) for task in tasks]
+            for sentence, results in zip(window, zip(*by_task, strict=True), strict=True):
+                result = _join_tasks(sentence.record, results)
+                if isinstance(result, Refused):
+                    yield with_notes(sentence.original, PredictionNotes(refusal=str(result)))
+                    continue
+                prediction = _drop_unsure(sentence.restore(result), settings.min_confidence)
+                if self.run.trained_on(prediction.text):
+                    prediction = with_notes(prediction, PredictionNotes(trained_on=True))
+                yield prediction
+
+    def _ask_model(
         self, records: Sequence[Record], task: Task, options: PredictOptions
-    ) -> list[Record | Refused]:
+    ) -> Iterator[Record | Refused]:
+        """Yield the family's result for each record, without showing it a text over the limit."""
         fitting = [record for record in records if len(record.text) <= MAX_SENTENCE_CHARACTERS]
         with torch.inference_mode(), explaining_memory("Lower --batch-size."):
             results = iter(self.family.predict(fitting, task, options))
-        return [
-            next(results)
-            if len(record.text) <= MAX_SENTENCE_CHARACTERS
-            else Refused(f"sentence {record.id} is over {MAX_SENTENCE_CHARACTERS:,} characters")
-            for record in records
-        ]
+        for record in records:
+            if len(record.text) <= MAX_SENTENCE_CHARACTERS:
+                yield next(results)
+            else:
+                yield Refused(
+                    f"Sentence {record.id} is over the limit of {MAX_SENTENCE_CHARACTERS:,} "
+                    "characters. Split it."
+                )
 
     def _tasks(self, name: str | None) -> list[Task]:
+        """Return the tasks that the setting `task` names."""
         tasks = self.run.tasks
         if name is None:
             return tasks[:1]
         if name == "all":
             if not self.run.joinable_tasks:
-                raise FactError("--task all needs a run of source-target and an author projection")
+                raise FactError(
+                    "`--task all` needs a run that learnt both source-target and an author "
+                    "projection. Leave the option out."
+                )
             return self.run.joinable_tasks
         for task in tasks:
             if name in (task.name, task.corpus, task.projection):
                 return [task]
         raise unknown_name("task", name, [*(task.name for task in tasks), "all"])
 
+    def __reduce__(self) -> tuple[Callable[..., "Predictor"], tuple[Any, ...]]:
+        # A user may have changed a number of the family, such as a span model's `threshold`.
+        attributes = vars(self.family).items()
+        numbers = {name: value for name, value in attributes if isinstance(value, int | float)}
+        return _unpickle, (self.run.path.resolve(), self.device, self.precision, numbers)
 
-def _joined(results: Sequence[Record | Refused]) -> Record | Refused:
-    """The author's and the sources' predictions for one sentence, as chains of one level."""
-    records = [result for result in results if isinstance(result, Record)]
-    if len(results) == 1 or len(records) < len(results):
-        return next((result for result in results if isinstance(result, Refused)), results[0])
-    return as_prediction(
-        records[0],
-        [attitude for record in records for attitude in record.attitudes],
-        "chains",
-        gold_heads=records[0].extra.get("gold_heads"),
-        truncated=any(record.extra.get("truncated") for record in records),
-        malformed=[part for record in records for part in record.extra.get("malformed", ())],
+
+def _unpickle(run: Path, device: str, precision: str, numbers: dict[str, float]) -> Predictor:
+    predictor = Predictor.load(run, device=device, precision=precision)
+    vars(predictor.family).update(numbers)
+    return predictor
+
+
+def _as_records(sentences: Iterable[str | Record] | str) -> list[Record]:
+    """Return what a caller gave to `predict` as records. A string's id is its number from 1."""
+    if isinstance(sentences, str | Record):
+        sentences = [sentences]
+    if isinstance(sentences, Mapping) or hasattr(sentences, "columns"):
+        raise FactError(
+            f"A {type(sentences).__name__} would give the names of its columns, and not its "
+            'sentences. Pass the column with the sentences, as in predict(table["text"]).'
+        )
+    records = []
+    crowded = []
+    for number, sentence in enumerate(sentences, 1):
+        if isinstance(sentence, Record):
+            records.append(sentence)
+        elif isinstance(sentence, str):
+            records.append(Record(str(number), str(sentence)))
+            if count_sentences(sentence) > 1:
+                crowded.append(number)
+        else:
+            raise FactError(
+                f"Sentence {number} is a {type(sentence).__name__}. "
+                "Pass a list of strings or of records."
+            )
+    if crowded:
+        logger.warning(
+            "Text %d seems to hold several sentences (%d of the texts do), but is labelled as "
+            "one. To split documents, use fact_train.prediction.Job or the spaCy component.",
+            crowded[0],
+            len(crowded),
+        )
+    return records
+
+
+def _join_tasks(shown: Record, results: Sequence[Record | Refused]) -> Record | Refused:
+    """Return one result from those of the author's and the sources' tasks for one sentence."""
+    records = []
+    for result in results:
+        if isinstance(result, Refused):
+            return result
+        records.append(result)
+    if len(records) == 1:
+        return records[0]
+    notes = [notes_of(record) for record in records]
+    joined_notes = PredictionNotes(
+        gold_heads=notes[0].gold_heads,
+        truncated=any(each.truncated for each in notes),
+        malformed=tuple(fragment for each in notes for fragment in each.malformed),
     )
+    attitudes = [attitude for record in records for attitude in record.attitudes]
+    return as_prediction(shown, attitudes, "chains", joined_notes)
+
+
+def _drop_unsure(record: Record, min_confidence: float) -> Record:
+    """Return `record` without the attitudes whose confidence is below `min_confidence`."""
+    if min_confidence == 0:
+        return record
+    kept = []
+    for attitude in record.attitudes:
+        if attitude.confidence is None:
+            raise FactError(
+                "These predictions have no confidence, as free decoding and regression give none. "
+                "Leave out --min-confidence."
+            )
+        if attitude.confidence >= min_confidence:
+            kept.append(attitude)
+    return with_attitudes(record, kept)
