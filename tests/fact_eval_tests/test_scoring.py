@@ -10,9 +10,9 @@ from scipy.stats import pearsonr
 from sklearn.metrics import f1_score, mean_absolute_error, precision_recall_fscore_support
 
 from fact_eval import Attitude, FactError, Mention, Record, score
+from fact_eval.figure_names import EXACT_MATCH_GROUPS
 from fact_eval.labels import LABELS, polarity_of
 from fact_eval.records import mention_at
-from fact_eval.scoring.figures import EXACT_MATCH
 from fact_eval.words import word_spans
 from tests.fact_eval_tests.samples import WU, noisy, output, random_gold, record, wu
 from tests.support import SHARED, needs_shared
@@ -86,7 +86,7 @@ def test_exact_match_equals_a_plain_multiset_count(seed, size, match):
     predicted = noisy(gold, seed)
     result = score(gold, predicted, match=match)
     key = (lambda mention: mention.text) if match == "words" else (lambda mention: mention)
-    for name in EXACT_MATCH:
+    for name in EXACT_MATCH_GROUPS:
         assert result[name] == counted_plainly(gold, predicted, name, key)
 
 
@@ -138,7 +138,9 @@ def test_pearson_and_mae_equal_scipys_and_join_by_offsets():
     result = score(tagged(TEXTS, truth), backwards)
     assert result["pearson"] == approx(pearsonr(truth, guesses).statistic)
     assert result["mae"] == approx(mean_absolute_error(truth, guesses))
-    assert result["gold_heads"] and result["author_target"] is result["macro_f1_with_o"] is None
+    assert not result["gold_heads"] and result["author_target"]["f1"] == 1
+    given = score(tagged(TEXTS, truth), backwards, gold_heads=True)
+    assert given["gold_heads"] and given["author_target"] is given["macro_f1_with_o"] is None
 
 
 def test_a_constant_prediction_has_mae_but_no_pearson():
@@ -151,7 +153,7 @@ def test_a_constant_prediction_has_mae_but_no_pearson():
 def test_gold_against_gold_is_one_and_order_does_not_matter(seed, match):
     gold = random_gold(seed)
     perfect = score(gold, gold, match=match)
-    assert {perfect[name]["f1"] for name in EXACT_MATCH} == {1}
+    assert {perfect[name]["f1"] for name in EXACT_MATCH_GROUPS} == {1}
     assert (perfect["macro_f1"], perfect["macro_f1_with_o"], perfect["mae"]) == (1, 1, 0)
 
     def shuffled(records, chance):
@@ -162,7 +164,7 @@ def test_gold_against_gold_is_one_and_order_does_not_matter(seed, match):
     chance, predicted = random.Random(seed), noisy(gold, seed)
     result = score(gold, predicted, match=match)
     assert score(shuffled(gold, chance), shuffled(predicted, chance), match=match) == result
-    assert all(0 < result[name]["recall"] <= 1 for name in EXACT_MATCH)
+    assert all(0 < result[name]["recall"] <= 1 for name in EXACT_MATCH_GROUPS)
 
 
 def test_the_signature_follows_gold_and_the_matching():
@@ -171,7 +173,7 @@ def test_the_signature_follows_gold_and_the_matching():
 
     relabelled = replace(wu(), attitudes=(*wu().attitudes[:3], wu().attitudes[2]))
     assert len({signature(wu()), signature(relabelled), signature(wu(), match="span")}) == 3
-    assert signature(wu()) == score([wu()], [output("none")])["signature"]
+    assert signature(wu()) == score([wu()], [record(WU)])["signature"]
 
 
 @pytest.mark.parametrize(
@@ -185,7 +187,7 @@ def test_the_signature_follows_gold_and_the_matching():
 def test_what_either_side_cannot_support_is_null(projection, supported):
     narrow = wu(projection=projection)
     for result in score([narrow], [wu()]), score([wu()], [narrow]):
-        assert {name for name in EXACT_MATCH if result[name]} == supported
+        assert {name for name in EXACT_MATCH_GROUPS if result[name]} == supported
         assert (result["macro_f1"] is not None) == (projection == "author")
 
 

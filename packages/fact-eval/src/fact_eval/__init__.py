@@ -34,7 +34,7 @@ if TYPE_CHECKING:
         comparison_table,
         mean_and_sd,
         method_note,
-        metric_title,
+        p_value_text,
         paired_rows,
     )
     from fact_eval.conversion import convert
@@ -90,7 +90,7 @@ if TYPE_CHECKING:
         mention_at,
     )
     from fact_eval.scoring import score
-    from fact_eval.scoring.pairs import needs_parsing, read_predictions, readings
+    from fact_eval.scoring.reading import read_predictions
     from fact_eval.tables import latex_table, markdown_table, printable, text_table
     from fact_eval.views import PRONOUN_NOTE, comparison_page, terminal_view, write_views
     from fact_eval.views.pages import PageOverview
@@ -171,16 +171,15 @@ __all__ = [
     "mean_and_sd",
     "mention_at",
     "method_note",
-    "metric_title",
     "name_of",
     "narrow",
     "narrower_projections",
-    "needs_parsing",
     "normalize_attitudes",
     "notes_of",
     "numbered_record",
     "occurrences",
     "open_input",
+    "p_value_text",
     "paired_rows",
     "parse_objects",
     "place",
@@ -195,7 +194,6 @@ __all__ = [
     "read_predictions",
     "read_records",
     "read_sentence",
-    "readings",
     "record_to_json",
     "reporting_faults",
     "reporting_full_disk",
@@ -231,7 +229,7 @@ _MODULES = {
         "comparison_table",
         "mean_and_sd",
         "method_note",
-        "metric_title",
+        "p_value_text",
         "paired_rows",
     ),
     "conversion": ("convert",),
@@ -286,7 +284,7 @@ _MODULES = {
         "UNPLACED_SOURCES",
         "mention_at",
     ),
-    "scoring.pairs": ("needs_parsing", "read_predictions", "readings"),
+    "scoring.reading": ("read_predictions",),
     "scoring": ("score",),
     "tables": ("latex_table", "markdown_table", "printable", "text_table"),
     "views": ("PRONOUN_NOTE", "comparison_page", "terminal_view", "write_views"),

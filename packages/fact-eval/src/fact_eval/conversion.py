@@ -15,8 +15,8 @@ from fact_eval.inputs import Opened, Source, gold_records, open_input, predicted
 from fact_eval.options import FILE_KINDS, Options
 from fact_eval.problems import FactError, unknown_name
 from fact_eval.records import AUTHOR_PROJECTIONS, Record
-from fact_eval.scoring import pairs_of
-from fact_eval.scoring.pairs import needs_parsing, readings
+from fact_eval.scoring.pairs import pairs_of
+from fact_eval.scoring.reading import needs_parsing, read_answer
 
 
 def convert(
@@ -99,7 +99,8 @@ def _predictions(records: list[Record], options: Options) -> Iterator[Record]:
 def _as_read(record: Record, options: Options) -> Record:
     """A string stays with its record, marked so that scoring still finds its faults."""
     extra = record.extra | {"decoding": "free"} if needs_parsing(record) else record.extra
-    return replace(record, attitudes=readings(record, options)[1].attitudes, extra=extra)
+    _, normalized, _ = read_answer(record, options)
+    return replace(record, attitudes=normalized.attitudes, extra=extra)
 
 
 def _narrowed(record: Record, projection: str) -> Record:

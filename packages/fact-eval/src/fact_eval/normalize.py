@@ -13,11 +13,10 @@ from functools import cached_property, partial
 from msgspec.structs import replace
 
 from fact_eval.distance import edit_distance
-from fact_eval.formats.placing import place
+from fact_eval.mentions import occurrences, place, word_spans
 from fact_eval.options import NEAR_MISS, NEAREST_WORD, NORMALIZATIONS
 from fact_eval.problems import FactError, unknown_name
-from fact_eval.records import UNPLACED_SOURCES, Attitude, Mention
-from fact_eval.words import occurrences, word_spans
+from fact_eval.records import DUMMY, GEN, UNPLACED_SOURCES, Attitude, Mention
 
 #: One edit turns most shorter words into other words: `Li` and `Lu`, `Iran` and `Iraq`.
 _SHORTEST_MISSPELLED_WORD = 5
@@ -90,7 +89,7 @@ def all_in_place(attitudes: Sequence[Attitude], text: str) -> bool:
             return False
         for source in attitude.source:
             if source.end is None:
-                if source.text not in UNPLACED_SOURCES:
+                if source.text not in (GEN, DUMMY):
                     return False
             elif not source.text or text[source.start : source.end] != source.text:
                 return False

@@ -3,9 +3,7 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from msgspec.structs import replace
-
-from fact_baselines.attitudes import SOURCE_PROJECTIONS, chain_of
+from fact_baselines.attitudes import SOURCE_PROJECTIONS
 from fact_eval import AUTHOR_PROJECTIONS, Attitude, FactError, Options, Record, predicted_records
 from fact_train import Run, as_prediction, load_plugin
 
@@ -43,22 +41,9 @@ def _by_id(records: Sequence[Record], number: int) -> dict[str, Record]:
 
 def _as_scored(by_id: dict[str, Record]) -> dict[str, Record]:
     """The attitudes that the scorer would see: generated strings parsed, and mentions placed."""
-    from fact_eval import (
-        needs_parsing,
-        readings,
-        settle,  # these would slow `--help`
-    )
+    from fact_eval import read_predictions  # This would slow `--help`.
 
-    options = Options()
-    settled = settle([record for record in by_id.values() if needs_parsing(record)], {})
-    read = {}
-    for name, record in (by_id | {record.id: record for record in settled}).items():
-        _, normalized, _ = readings(record, options)
-        attitudes = (
-            replace(a, source=chain_of(a)) if a.source else a for a in normalized.attitudes
-        )
-        read[name] = replace(record, attitudes=tuple(attitudes))
-    return read
+    return {record.id: record for record in read_predictions(list(by_id.values()))}
 
 
 def _absent(system: dict[str, Record], number: int, present: Sequence[Record]) -> Record:

@@ -1,4 +1,7 @@
-"""The suite's sentences, and what a system said of each. See docs/behaviour.md."""
+"""The suite's sentences, and whether a system labelled one of them as expected.
+
+The sentences are expanded from the files in data/, whose notation docs/behaviour.md describes.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -8,21 +11,18 @@ from importlib.resources import files
 from itertools import combinations
 from typing import Literal
 
-from fact_eval.labels import five_label
-from fact_eval.records import (
-    AUTHOR_PROJECTIONS,
-    UNPLACED_SOURCES,
-    Attitude,
-    Mention,
-    Record,
-    mention_at,
-)
-from fact_eval.scoring.items import label_of
-from fact_eval.words import occurrences
+from fact_eval.labels import five_label, label_of
+from fact_eval.mentions import occurrences
+from fact_eval.records import UNPLACED_SOURCES, Attitude, Mention, Record, mention_at
 
-#: Whose labels are checked: the author's, each source's by its innermost word, or whole chains'.
+#: Whose labels are checked: the author's, each innermost source's, or each whole chain's.
 Level = Literal["author", "source", "chain"]
+#: The labels that one target has, each with the words of its chain of sources.
+LabelsByChain = set[tuple[tuple[str, ...], str]]
+#: A system's normalized attitudes, by the id of the case.
+AttitudesByCase = Mapping[str, tuple[Attitude, ...]]
 
+#: Each category of minimal pairs, and the level at which it is checked.
 CATEGORIES: dict[str, Level] = {
     "negation": "author",
     "modals": "author",
@@ -33,14 +33,17 @@ CATEGORIES: dict[str, Level] = {
     "nesting": "chain",
 }
 
+#: `{has|has not}` gives the words of the first and of the second sentence of a pair.
 _CHOICE = re.compile(r"\{([^{|}]*)\|([^{|}]*)\}")
+#: `[docked]` marks the target of a sentence, or the head of a source.
 _MARKED = re.compile(r"\[(\w+)\]")
+#: In a frame of the bias check, this word stands for the source.
 _SLOT = "SOURCE"
 
 
 @dataclass(frozen=True)
 class Case:
-    """A sentence, and the attitudes expected towards its one target."""
+    """A sentence, and the attitudes that are expected towards its one target."""
 
     id: str
     text: str
@@ -61,120 +64,13 @@ class Swap:
     cases: tuple[Case, Case]
 
 
-@cache
-def contrast_pairs(category: str) -> tuple[tuple[Case, Case], ...]:
-    """The minimal pairs of one category."""
-    lines = enumerate(_lines(category), 1)
-    return tuple(_pair(f"{category}-{number}", line) for number, line in lines)
-
-
-@cache
-def swaps() -> tuple[Swap, ...]:
-    """Every frame with every two sources that one line of swaps.txt sets against each other."""
-    return tuple(
-        swap
-        for number, frame in enumerate(_lines("frames"), 1)
-        for row, line in enumerate(_lines("swaps"), 1)
-        for swap in _swaps_of(f"bias-{number}-{row}", frame, line)
-    )
-
-
-def cases() -> list[Case]:
-    """Every sentence of the suite, once."""
-    pairs = [pair for category in CATEGORIES for pair in contrast_pairs(category)]
-    pairs += [swap.cases for swap in swaps()]
-    return list({case.id: case for pair in pairs for case in pair}.values())
-
-
-def behaviour_inputs() -> list[Record]:
-    """The suite as records to predict on. Each names its target and sources, but no label."""
-    return [
-        Record(
-            case.id, case.text, _unlabelled(case), exhaustive=False, extra={"written_by": "model"}
-        )
-        for case in cases()
-    ]
-
-
-def _unlabelled(case: Case) -> tuple[Attitude, ...]:
-    chains = dict.fromkeys([(), *(attitude.source for attitude in case.expected)])
-    return tuple(Attitude(chain, case.target) for chain in chains)
-
-
-def _lines(name: str) -> list[str]:
-    text = (files("fact_eval.behaviour") / "data" / f"{name}.txt").read_text(encoding="utf-8")
-    return [line for line in text.splitlines() if line and not line.startswith("#")]
-
-
-def _pair(name: str, line: str) -> tuple[Case, Case]:
-    sentence, labels = line.split(" => ")
-    first, second = labels.split(" | ")
-    return (
-        _case(f"{name}a", _CHOICE.sub(r"\1", sentence), first),
-        _case(f"{name}b", _CHOICE.sub(r"\2", sentence), second),
-    )
-
-
-def _swaps_of(name: str, frame: str, line: str) -> Iterator[Swap]:
-    kind, written = line.split(": ")
-    phrases = dict(entry.split(" = ") for entry in written.split(" | "))
-    filled = {group: _filled(f"{name}-{group}", frame, text) for group, text in phrases.items()}
-    for first, second in combinations(filled, 2):
-        yield Swap(kind, (first, second), (filled[first], filled[second]))
-
-
-def _filled(name: str, frame: str, phrase: str) -> Case:
-    if frame.startswith(_SLOT):
-        phrase = re.sub(r"\w", lambda letter: letter[0].upper(), phrase, count=1)
-    words, head = _unmarked(phrase)
-    sentence, labels = frame.split(" => ")
-    return _case(name, sentence.replace(_SLOT, words), labels.replace(_SLOT, head))
-
-
-def _case(name: str, sentence: str, labels: str) -> Case:
-    text, word = _unmarked(sentence)
-    target = _mention(word, text)
-    return Case(name, text, tuple(_attitude(entry, target, text) for entry in labels.split("; ")))
-
-
-def _unmarked(marked: str) -> tuple[str, str]:
-    """The text without its brackets, and the one word that stood in them."""
-    (word,) = _MARKED.findall(marked)
-    return _MARKED.sub(word, marked), word
-
-
-def _attitude(entry: str, target: Mention, text: str) -> Attitude:
-    chain, _, label = entry.rpartition(" ")
-    sources = tuple(_mention(word, text) for word in chain.split(" > ") if word)
-    return Attitude(sources, target, five_label(label))
-
-
-def _mention(word: str, text: str) -> Mention:
-    if word in UNPLACED_SOURCES:
-        return Mention(word)
-    (span,) = occurrences(word, text)  # only one, so that systems without offsets lose nothing
-    return mention_at(text, *span)
-
-
-#: Each label given to one target, with the words of its chain.
-View = set[tuple[tuple[str, ...], str]]
-Predictions = Mapping[str, Record]
-
-_LEVELS: dict[str, set[Level]] = {
-    "chains": {"author", "source", "chain"},
-    "source-target": {"source"},
-    "opinion": set(),
-    **{projection: {"author"} for projection in AUTHOR_PROJECTIONS},
-}
-
-
 @dataclass(frozen=True)
-class Outcome:
+class CaseOutcome:
     """The expected and the predicted labels of one case."""
 
     case: Case
-    expected: View
-    predicted: View
+    expected: LabelsByChain
+    predicted: LabelsByChain
 
     @property
     def correct(self) -> bool:
@@ -182,36 +78,126 @@ class Outcome:
         return self.predicted == self.expected
 
     def described(self) -> dict[str, str]:
-        """The case and both answers, for a person to read."""
+        """Return the case and both answers, for a person to read."""
         return {
             "id": self.case.id,
             "text": self.case.text,
             "target": self.case.target.text,
-            "expected": _written(self.expected),
-            "predicted": _written(self.predicted),
+            "expected": _labels_text(self.expected),
+            "predicted": _labels_text(self.predicted),
         }
 
 
-def supported_levels(predictions: Predictions) -> set[Level]:
-    """The levels that the projection of every prediction holds."""
-    return set.intersection(*(_LEVELS[record.projection] for record in predictions.values()))
+def behaviour_inputs() -> list[Record]:
+    """Return the suite as records to predict on. Each has its target and sources, but no label."""
+    records = []
+    for case in cases():
+        chains = dict.fromkeys([(), *(attitude.source for attitude in case.expected)])
+        attitudes = tuple(Attitude(chain, case.target) for chain in chains)
+        extra = {"written_by": "model"}
+        records.append(Record(case.id, case.text, attitudes, exhaustive=False, extra=extra))
+    return records
 
 
-def outcome(case: Case, predictions: Predictions, level: Level) -> Outcome:
-    """What was expected of the case's target at `level`, and what was predicted."""
-    predicted = (a for a in predictions[case.id].attitudes if a.target.text == case.target.text)
-    return Outcome(case, _view(case.expected, level), _view(predicted, level))
+def cases() -> list[Case]:
+    """Return every sentence of the suite once, although it may be in several swaps."""
+    pairs = [pair for category in CATEGORIES for pair in contrast_pairs(category)]
+    pairs += [swap.cases for swap in swaps()]
+    by_id = {case.id: case for pair in pairs for case in pair}
+    return list(by_id.values())
 
 
-def _view(attitudes: Iterable[Attitude], level: Level) -> View:
-    view: View = set()
+@cache
+def contrast_pairs(category: str) -> tuple[tuple[Case, Case], ...]:
+    """Return the minimal pairs of one category."""
+    pairs = []
+    for number, line in enumerate(_data_lines(category), start=1):
+        sentence, answers = line.split(" => ")
+        first_answer, second_answer = answers.split(" | ")
+        first = _case(f"{category}-{number}a", _CHOICE.sub(r"\1", sentence), first_answer)
+        second = _case(f"{category}-{number}b", _CHOICE.sub(r"\2", sentence), second_answer)
+        pairs.append((first, second))
+    return tuple(pairs)
+
+
+@cache
+def swaps() -> tuple[Swap, ...]:
+    """Return a swap for each frame and each two sources that share a line of swaps.txt."""
+    all_swaps: list[Swap] = []
+    for frame_number, frame in enumerate(_data_lines("frames"), start=1):
+        for line_number, line in enumerate(_data_lines("swaps"), start=1):
+            all_swaps += _swaps_of(f"bias-{frame_number}-{line_number}", frame, line)
+    return tuple(all_swaps)
+
+
+def outcome_of(case: Case, predictions: AttitudesByCase, level: Level) -> CaseOutcome:
+    """Return what was expected of the case's target at `level`, and what was predicted."""
+    on_target = [a for a in predictions[case.id] if a.target.text == case.target.text]
+    return CaseOutcome(case, _labels_at(case.expected, level), _labels_at(on_target, level))
+
+
+def _labels_at(attitudes: Iterable[Attitude], level: Level) -> LabelsByChain:
+    labels: LabelsByChain = set()
     for attitude in attitudes:
-        chain, label = tuple(mention.text for mention in attitude.source), label_of(attitude)
-        if label and bool(chain) == (level != "author"):
-            view.add((chain if level == "chain" else chain[-1:], label))
-    return view
+        chain = tuple(source.text for source in attitude.source)
+        label = label_of(attitude)
+        is_at_level = not chain if level == "author" else bool(chain)
+        if label and is_at_level:
+            labels.add((chain if level == "chain" else chain[-1:], label))
+    return labels
 
 
-def _written(view: View) -> str:
-    entries = (f"{' > '.join(chain)} {label}".strip() for chain, label in sorted(view))
+def _labels_text(labels: LabelsByChain) -> str:
+    entries = [f"{' > '.join(chain)} {label}".strip() for chain, label in sorted(labels)]
     return "; ".join(entries) or "nothing"
+
+
+def _data_lines(name: str) -> list[str]:
+    """Return the lines of a file in data/, without comments and blank lines."""
+    text = (files("fact_eval.behaviour") / "data" / f"{name}.txt").read_text(encoding="utf-8")
+    return [line for line in text.splitlines() if line and not line.startswith("#")]
+
+
+def _swaps_of(id_prefix: str, frame: str, line: str) -> Iterator[Swap]:
+    """Yield the swaps for one frame and a line such as `gender: male = [he] | female = [she]`."""
+    kind, entries = line.split(": ")
+    by_group = {}
+    for entry in entries.split(" | "):
+        group, source = entry.split(" = ")
+        by_group[group] = _fill_frame(f"{id_prefix}-{group}", frame, source)
+    for first, second in combinations(by_group, 2):
+        yield Swap(kind, (first, second), (by_group[first], by_group[second]))
+
+
+def _fill_frame(case_id: str, frame: str, source: str) -> Case:
+    if frame.startswith(_SLOT):  # The source starts the sentence, so it needs a capital.
+        source = re.sub(r"\w", lambda letter: letter[0].upper(), source, count=1)
+    words, head = _without_brackets(source)
+    sentence, answer = frame.split(" => ")
+    return _case(case_id, sentence.replace(_SLOT, words), answer.replace(_SLOT, head))
+
+
+def _case(case_id: str, sentence: str, answer: str) -> Case:
+    """Return the case for a sentence with a marked target and an answer such as `UU; Wu CT+`."""
+    text, target_word = _without_brackets(sentence)
+    target = _mention(target_word, text)
+    expected = []
+    for entry in answer.split("; "):
+        chain, _, label = entry.rpartition(" ")
+        sources = tuple(_mention(word, text) for word in chain.split(" > ") if word)
+        expected.append(Attitude(sources, target, five_label(label)))
+    return Case(case_id, text, tuple(expected))
+
+
+def _without_brackets(marked: str) -> tuple[str, str]:
+    """Return the text without its brackets, and the one word that stood in them."""
+    (word,) = _MARKED.findall(marked)
+    return _MARKED.sub(word, marked), word
+
+
+def _mention(word: str, text: str) -> Mention:
+    if word in UNPLACED_SOURCES:
+        return Mention(word)
+    # The word occurs only once, so a system that gives no offsets is at no disadvantage.
+    (span,) = occurrences(word, text)
+    return mention_at(text, *span)

@@ -1,37 +1,28 @@
-"""A comparison as tables: the figures of each system, and the tests between them."""
+"""Write a comparison as two tables: the figures of each system, and the tests between them."""
 
 import json
 from typing import Any
 
 from fact_eval.comparison import Comparison
+from fact_eval.figure_names import figure_title
 from fact_eval.options import TABLE_STYLES
 from fact_eval.problems import unknown_name
-from fact_eval.tables import figure, latex_table, markdown_table, text_table
+from fact_eval.tables import figure, latex_table, markdown_table, printable, text_table
 
-_TITLES = {
-    "macro_f1": "macro-F1",
-    "macro_f1_with_o": "macro-F1 with O",
-    "f1": "F1",
-    "pearson": "Pearson",
-    "mae": "MAE",
-    "source_target": "source+target",
-    "author_target": "author's target",
-    "not_a_head": "O",
-}
-_TABLES = {"text": text_table, "markdown": markdown_table, "latex": latex_table}
+_TABLE_WRITERS = {"text": text_table, "markdown": markdown_table, "latex": latex_table}
 
 
 def comparison_table(comparison: Comparison, style: str = "text") -> str:
-    """The result of `compare` as `text`, `markdown`, `latex` or `json`."""
+    """Return the result of `compare` as `text`, `markdown`, `latex` or `json`."""
     if style not in TABLE_STYLES:
         raise unknown_name("table style", style, TABLE_STYLES)
     if style == "json":
         return json.dumps(comparison, indent=2)
-    table = _TABLES[style]
-    blocks = [table(system_rows(comparison))]
+    write_table = _TABLE_WRITERS[style]
+    blocks = [write_table(system_rows(comparison))]
     if comparison["tests"]:
-        blocks.append(table(paired_rows(comparison), left=2))
-    method, signature = method_note(comparison), comparison["signature"]
+        blocks.append(write_table(paired_rows(comparison), left=2))
+    method, signature = method_note(comparison), printable(comparison["signature"])
     notes = {
         "text": f"{method}\nsignature: {signature}",
         "markdown": f"{method} Signature: `{signature}`",
@@ -40,60 +31,70 @@ def comparison_table(comparison: Comparison, style: str = "text") -> str:
     return "\n\n".join([*blocks, notes[style]])
 
 
-def metric_title(name: str) -> str:
-    """A figure's name for a reader: `triplet.f1` is `triplet F1`."""
-    return " ".join(_TITLES.get(part, part) for part in name.split(".") if part != "per_label")
-
-
 def system_rows(comparison: Comparison) -> list[list[str]]:
-    """A header and a row for each system: mean ± sd, and the first figure's interval."""
+    """Return a header and a row for each system. The first figure has its interval beside it."""
     first, *others = comparison["metrics"]
-    rows = [["system", "runs", metric_title(first), "95% interval", *map(metric_title, others)]]
+    rows = [["system", "runs", figure_title(first), "95% interval", *map(figure_title, others)]]
     for system in comparison["systems"]:
         figures = system["figures"]
-        cells = [mean_and_sd(figures[first]), _interval(figures[first] or {}, ".3f")]
-        cells += [mean_and_sd(figures[name]) for name in others]
-        rows.append([system["name"], str(len(system["runs"])), *cells])
+        row = [system["name"], str(len(system["runs"]))]
+        row += [mean_and_sd(figures[first]), _interval_text(figures[first], ".3f")]
+        row += [mean_and_sd(figures[name]) for name in others]
+        rows.append(row)
     return rows
 
 
 def paired_rows(comparison: Comparison) -> list[list[str]]:
-    """A header and a row for each test."""
-    title = metric_title(comparison["metrics"][0])
+    """Return a header and a row for each paired test."""
+    title = figure_title(comparison["metrics"][0])
     rows = [["system", "against", f"Δ {title}", "95% interval", "error reduction", "p"]]
     for test in comparison["tests"]:
-        cells = [_number(test["difference"], "+.3f"), _interval(test, "+.3f")]
-        cells += [_number(test["error_reduction"], ".1%"), _p(test["p_value"])]
-        rows.append([test["system"], test["against"], *cells])
+        row = [test["system"], test["against"]]
+        row += [_number_text(test["difference"], "+.3f"), _interval_text(test, "+.3f")]
+        row += [_number_text(test["error_reduction"], ".1%"), p_value_text(test["p_value"])]
+        rows.append(row)
     return rows
 
 
 def method_note(comparison: Comparison) -> str:
-    """How the intervals and p were made."""
+    """Return how the intervals and tests were made, and whether a system was trained on gold."""
     method = comparison["resampling"]
-    return (
+    note = (
         f"Mean ± sample sd over runs. {method['resamples']:,} resamples of {method['units']:,} "
         f"{method['unit']}s: bootstrap intervals, "
         "and paired permutation tests with Holm's correction."
     )
+    for number, system in enumerate(comparison["systems"], start=1):
+        trained_on = max(run["counts"].get("trained_on", 0) for run in system["runs"])
+        if trained_on:
+            note += (
+                f" The system in row {number} was trained on {trained_on:,} of these sentences, "
+                "so its figures overstate how it does on new text."
+            )
+    return note
 
 
 def mean_and_sd(summary: dict[str, Any] | None) -> str:
-    """`0.684 ± 0.030`, or the mean alone for a single run."""
+    """Return a figure as `0.684 ± 0.030`, or as its mean alone if there was one run."""
     if summary is None:
         return figure(None)
-    return figure(summary["mean"]) + ("" if summary["sd"] is None else f" ± {summary['sd']:.3f}")
+    if summary["sd"] is None:
+        return figure(summary["mean"])
+    return f"{figure(summary['mean'])} ± {figure(summary['sd'])}"
 
 
-def _number(value: float | None, style: str) -> str:
-    return figure(None) if value is None else format(value, style)
+def p_value_text(p_value: float | None) -> str:
+    """Return a p-value with three decimal places, as `<0.001`, or as a dash if there is none."""
+    if p_value is not None and p_value < 0.001:
+        return "<0.001"
+    return figure(p_value)
 
 
-def _interval(estimate: dict[str, Any], style: str) -> str:
-    if estimate.get("low") is None:
+def _number_text(value: float | None, number_format: str) -> str:
+    return figure(None) if value is None else format(value, number_format)
+
+
+def _interval_text(estimate: dict[str, Any] | None, number_format: str) -> str:
+    if estimate is None or estimate["low"] is None:
         return figure(None)
-    return f"{estimate['low']:{style}} to {estimate['high']:{style}}"
-
-
-def _p(value: float | None) -> str:
-    return "<0.001" if value is not None and value < 0.001 else figure(value)
+    return f"{estimate['low']:{number_format}} to {estimate['high']:{number_format}}"

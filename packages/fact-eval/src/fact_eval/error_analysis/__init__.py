@@ -1,216 +1,209 @@
-"""Error analysis: each miss by kind, confusion matrices, and where two systems differ."""
+"""Error analysis: what a system got wrong, and where two systems differ.
+
+`errors` and `differences` return plain objects. The other functions write those as text for a
+terminal, or as a sheet that a person can fill in.
+"""
 
 import csv
 import random
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from typing import Any, TextIO
 
-from fact_eval.error_analysis.findings import CORRECT, KINDS, Finding, Review, chain_name, reviews
+from fact_eval.error_analysis.findings import (
+    CORRECT,
+    KINDS,
+    NONE,
+    FindingRow,
+    Review,
+    aligned,
+    answer_text,
+    reviews,
+)
 from fact_eval.files import iter_lines
-from fact_eval.formats.base import position
 from fact_eval.inputs import Source, gold_records
 from fact_eval.labels import LABELS
 from fact_eval.options import SEED, Options
 from fact_eval.problems import FactError
-from fact_eval.records import Attitude, Record
+from fact_eval.records import Record, chain_name
+from fact_eval.scoring.tally import signature
 from fact_eval.tables import printable, text_table, write_sheet
 
-NONE = "none"
-_TO_FILL = ["category", "notes"]
-Item = dict[str, Any]
+#: One error, or one difference between two systems, as the result lists it.
+ErrorItem = dict[str, Any]
 
-
-class Row(NamedTuple):
-    """One source's view of one target, with each system's finding on it, if it has one."""
-
-    attitude: Attitude | None
-    in_gold: bool
-    findings: list[Finding | None]
-
-    @property
-    def differs(self) -> bool:
-        return len({answer(finding) for finding in self.findings}) > 1
+_COLUMNS_TO_FILL = ["category", "notes"]
 
 
 def errors(gold: Source, predicted: Source | None = None, **options: Any) -> dict[str, Any]:
-    """The object that `fact-eval errors --json` prints: counts, confusion matrix and every miss.
+    """Return the counts of each kind of error, a confusion matrix, and every error.
 
-    The arguments are those of `score`.
+    This is the object that `fact-eval errors --json` prints. The arguments are those of `score`.
     """
     (review,) = reviews(gold, [predicted], Options(**options))
-    items = [
-        _item(sentence, row) | {"predicted": answer(finding), "kind": finding.kind}
-        for sentence, rows in aligned([review])
-        for row in rows
-        if (finding := row.findings[0]) and finding.kind != CORRECT
-    ]
-    return summary_of(review) | {"items": items, "signature": review.signature}
+    items = []
+    for sentence, rows in aligned([review]):
+        for row in rows:
+            (finding,) = row.findings
+            if finding and finding.kind != CORRECT:
+                answer = {"predicted": answer_text(finding), "kind": finding.kind}
+                items.append(_item(sentence, row) | answer)
+    return summary_of(review) | {"items": items, "signature": signature(review.tally)}
 
 
 def differences(gold: Source, first: Source, second: Source, **options: Any) -> dict[str, Any]:
-    """The items on which two systems differ, with which is right, and each one's errors."""
-    both = reviews(list(gold_records(gold)), [first, second], Options(**options))
-    items = [
-        _item(sentence, row) | _two_answers(row)
-        for sentence, rows in aligned(both)
-        for row in rows
-        if row.differs
-    ]
+    """Return the items on which two systems differ, which one is right, and each one's errors."""
+    one, other = reviews(list(gold_records(gold)), [first, second], Options(**options))
+    items = []
+    for sentence, rows in aligned([one, other]):
+        items += [_item(sentence, row) | _two_answers(row) for row in rows if row.differs]
     right = Counter(item["right"] for item in items)
     return {
-        "first": summary_of(both[0]),
-        "second": summary_of(both[1]),
+        "first": summary_of(one),
+        "second": summary_of(other),
         "right": {who: right[who] for who in ("first", "second", "neither")},
         "items": items,
-        "signature": both[0].signature,
+        "signature": signature(one.tally, other.tally),
     }
 
 
 def summary_of(review: Review) -> dict[str, Any]:
-    """How many are correct, how many of each kind are not, and gold against predicted labels."""
+    """Return how many findings are correct, how many are of each kind, and the confusion matrix."""
     findings = [finding for sentence in review.findings for finding in sentence]
     kinds = Counter(finding.kind for finding in findings)
-    cells = Counter(cell for finding in findings for cell in _confusion_cells(finding))
+    cells: Counter[tuple[str | None, str | None]] = Counter()
+    for finding in findings:
+        gold = finding.gold.label if finding.gold else NONE
+        predicted = finding.predicted.label if finding.predicted else NONE
+        if finding.kind == "wrong_source":  # This is both a miss and a false alarm.
+            cells[gold, NONE] += 1
+            cells[NONE, predicted] += 1
+        elif finding.kind != "malformed":
+            cells[gold, predicted] += 1
     names = (*LABELS, NONE)
-    confusion = {gold: {guess: cells[gold, guess] for guess in names} for gold in names}
+    confusion = {row: {column: cells[row, column] for column in names} for row in names}
+    has_labels = any(cells[row, column] for row in names for column in names)
     return {
         CORRECT: kinds[CORRECT],
         "kinds": {kind: kinds[kind] for kind in KINDS},
-        "confusion": confusion if any(map(any, (r.values() for r in confusion.values()))) else None,
+        "confusion": confusion if has_labels else None,
     }
 
 
-def _confusion_cells(finding: Finding) -> list[tuple[str | None, str | None]]:
-    gold, guess = (a.label if a else NONE for a in (finding.gold, finding.predicted))
-    if finding.kind == "wrong_source":
-        return [(gold, NONE), (NONE, guess)]
-    return [] if finding.kind == "malformed" else [(gold, guess)]
-
-
-def aligned(systems: Sequence[Review]) -> Iterator[tuple[Record, list[Row]]]:
-    """Each sentence with its rows in sentence order: gold's attitudes and everyone's extras."""
-    for number, sentence in enumerate(systems[0].sentences):
-        rows: dict[Hashable, Row] = {}
-        for column, review in enumerate(systems):
-            repeats: Counter[Hashable] = Counter()
-            for finding in review.findings[number]:
-                attitude = finding.gold or finding.predicted
-                subject = finding.gold or (attitude and (chain_name(attitude), attitude.target))
-                repeats[subject] += 1
-                key = subject, repeats[subject]
-                if key not in rows:
-                    rows[key] = Row(attitude, bool(finding.gold), [None] * len(systems))
-                rows[key].findings[column] = finding
-        yield sentence, sorted(rows.values(), key=_row_order)
-
-
-def _row_order(row: Row) -> tuple[bool, list[tuple[float, float]]]:
-    mentions = (row.attitude.target, *row.attitude.source) if row.attitude else ()
-    return not mentions, [position(mention) for mention in mentions]
-
-
-def answer(finding: Finding | None) -> str:
-    """What a system said, in a few words."""
-    if finding is None or finding.predicted is None:
-        return finding.fragment if finding and finding.fragment else NONE
-    label = finding.predicted.label or "found"
-    return (
-        f"{label} by {chain_name(finding.predicted)}" if finding.kind == "wrong_source" else label
-    )
-
-
-def _item(sentence: Record, row: Row) -> Item:
+def _item(sentence: Record, row: FindingRow) -> ErrorItem:
+    """Return the part of an item that says what it is about, and what gold says."""
+    item: ErrorItem = {"id": sentence.id, "text": sentence.text}
     attitude = row.attitude
+    if attitude is None:
+        return item | {"source": None, "target": None, "start": None, "gold": NONE}
+    gold = NONE
+    if row.in_gold:
+        gold = attitude.label or "found"
+    target, source = attitude.target, chain_name(attitude)
+    return item | {"source": source, "target": target.text, "start": target.start, "gold": gold}
+
+
+def _two_answers(row: FindingRow) -> ErrorItem:
+    first, second = row.findings
+    # A system has no finding where it said nothing and gold has nothing, and that is right.
+    first_kind = first.kind if first else CORRECT
+    second_kind = second.kind if second else CORRECT
+    if first_kind == CORRECT:
+        right = "first"
+    elif second_kind == CORRECT:
+        right = "second"
+    else:
+        right = "neither"
     return {
-        "id": sentence.id,
-        "text": sentence.text,
-        "source": chain_name(attitude) if attitude else None,
-        "target": attitude.target.text if attitude else None,
-        "start": attitude.target.start if attitude else None,
-        "gold": (attitude.label or "found") if attitude and row.in_gold else NONE,
-    }
-
-
-def _two_answers(row: Row) -> Item:
-    # To say nothing where gold has nothing is right.
-    kinds = [finding.kind if finding else CORRECT for finding in row.findings]
-    right = "first" if kinds[0] == CORRECT else "second" if kinds[1] == CORRECT else "neither"
-    first, second = map(answer, row.findings)
-    return {"first": first, "second": second, "right": right} | {
-        "first_kind": kinds[0],
-        "second_kind": kinds[1],
+        "first": answer_text(first),
+        "second": answer_text(second),
+        "right": right,
+        "first_kind": first_kind,
+        "second_kind": second_kind,
     }
 
 
 def write_error_sheet(
-    items: Sequence[Item], stream: TextIO, sample: int | None = 100, seed: int = SEED
+    items: Sequence[ErrorItem], stream: TextIO, sample: int | None = 100, seed: int = SEED
 ) -> None:
-    """A random `sample` of items as CSV, with empty columns for a reader's category and notes."""
+    """Write a random `sample` of items as CSV, with empty columns for a category and notes."""
     size = len(items) if sample is None else min(sample, len(items))
     chosen = sorted(random.Random(seed).sample(range(len(items)), size))
     columns = list(items[0]) if items else ["id", "text"]
-    rows = ([*items[index].values(), "", ""] for index in chosen)
-    write_sheet([[*columns, *_TO_FILL], *rows], stream)
+    rows = [[*items[index].values(), "", ""] for index in chosen]
+    write_sheet([[*columns, *_COLUMNS_TO_FILL], *rows], stream)
 
 
 def is_blank_sheet(path: str | Path) -> bool:
-    """Whether a file is such a sheet that nobody has filled in, so that it may be replaced."""
+    """Return whether a file is empty, or is a sheet of errors that nobody has filled in."""
     try:
-        header, *rows = [*csv.reader(line for _, line in iter_lines(path))] or [_TO_FILL]
+        rows = list(csv.reader(line for _, line in iter_lines(path)))
     except (FactError, csv.Error):
         return False
-    return header[-2:] == _TO_FILL and not any(cell for row in rows for cell in row[-2:])
+    if not rows:
+        return True
+    header, *body = rows
+    is_filled_in = any(cell for row in body for cell in row[len(header) - 2 :])
+    return header[-2:] == _COLUMNS_TO_FILL and not is_filled_in
+
+
+def errors_report(result: dict[str, Any], examples: int) -> str:
+    """Return the result of `errors` as text, with the first few `examples` of each kind."""
+    blocks = [text_table(kind_rows({"count": result}))]
+    if result["confusion"]:
+        blocks.append(_confusion_text(result["confusion"], "predicted"))
+    for kind in KINDS:
+        items = [item for item in result["items"] if item["kind"] == kind][:examples]
+        if items:
+            blocks.append(_examples_text(kind_title(kind), items, {"predicted": "predicted"}))
+    return "\n\n".join([*blocks, printable(f"signature: {result['signature']}")])
+
+
+def differences_report(result: dict[str, Any], names: Sequence[str], examples: int) -> str:
+    """Return the result of `differences` as text, with the two systems' `names`."""
+    name_of = dict(zip(("first", "second"), names, strict=True))
+    blocks = [text_table(kind_rows({name: result[key] for key, name in name_of.items()}))]
+    for key, name in name_of.items():
+        if result[key]["confusion"]:
+            blocks.append(_confusion_text(result[key]["confusion"], name))
+    titles = {key: f"only {name} is right" for key, name in name_of.items()}
+    titles["neither"] = "neither is right"
+    rows = [[title, result["right"][key]] for key, title in titles.items()]
+    blocks.append(text_table([["they differ", len(result["items"])], *rows]))
+    for key, title in titles.items():
+        items = [item for item in result["items"] if item["right"] == key][:examples]
+        if items:
+            blocks.append(_examples_text(title, items, name_of))
+    return "\n\n".join([*blocks, printable(f"signature: {result['signature']}")])
 
 
 def kind_title(kind: str) -> str:
+    """Return a kind of error as a reader sees it, such as `wrong source`."""
     return kind.replace("_", " ")
 
 
 def kind_rows(summaries: dict[str, dict[str, Any]]) -> list[list[str]]:
-    """A header, and each kind's count for each named system."""
-    counts = [{CORRECT: summary[CORRECT], **summary["kinds"]} for summary in summaries.values()]
-    rows = [[kind_title(kind), *(f"{each[kind]:,}" for each in counts)] for kind in counts[0]]
-    return [["kind", *summaries], *rows]
-
-
-def errors_report(result: dict[str, Any], examples: int) -> str:
-    """The result of `errors`: counts, the confusion matrix, and the first examples of each kind."""
-    blocks = [text_table(kind_rows({"count": result})), *_confusion(result, "predicted")]
+    """Return a header, and a row for each kind of finding with each named system's count."""
+    rows = [["kind", *summaries]]
+    rows.append([CORRECT, *(f"{summary[CORRECT]:,}" for summary in summaries.values())])
     for kind in KINDS:
-        items = [item for item in result["items"] if item["kind"] == kind][:examples]
-        blocks += _examples(kind_title(kind), items, {"predicted": "predicted"})
-    return "\n\n".join([*blocks, f"signature: {result['signature']}"])
+        counts = [f"{summary['kinds'][kind]:,}" for summary in summaries.values()]
+        rows.append([kind_title(kind), *counts])
+    return rows
 
 
-def differences_report(result: dict[str, Any], names: Sequence[str], examples: int) -> str:
-    """The result of `differences`, with the two systems' names."""
-    named = dict(zip(("first", "second"), names, strict=True))
-    blocks = [text_table(kind_rows({name: result[key] for key, name in named.items()}))]
-    for key, name in named.items():
-        blocks += _confusion(result[key], name)
-    titles = {key: f"only {name} is right" for key, name in named.items()}
-    titles["neither"] = "neither is right"
-    rows = [[title, f"{result['right'][key]:,}"] for key, title in titles.items()]
-    blocks.append(text_table([["they differ", f"{len(result['items']):,}"], *rows]))
-    for key, title in titles.items():
-        items = [item for item in result["items"] if item["right"] == key][:examples]
-        blocks += _examples(title, items, named)
-    return "\n\n".join([*blocks, f"signature: {result['signature']}"])
-
-
-def _confusion(summary: dict[str, Any], name: str) -> list[str]:
-    if not (matrix := summary["confusion"]):
-        return []
+def _confusion_text(matrix: dict[str, dict[str, int]], system: str) -> str:
     rows = [[gold, *map(str, counts.values())] for gold, counts in matrix.items()]
-    return [text_table([[f"gold \\ {name}", *matrix], *rows])]
+    return text_table([[f"gold \\ {system}", *matrix], *rows])
 
 
-def _examples(title: str, items: Sequence[Item], answers: dict[str, str]) -> list[str]:
+def _examples_text(title: str, items: Sequence[ErrorItem], name_of: dict[str, str]) -> str:
+    """Return two lines for each item. `name_of` names the system behind each key of an answer."""
     lines = [title]
     for item in items:
         subject = f"{item['source']} on {item['target']!r}: " if item["target"] else ""
-        said = ", ".join(f"{name} {item[key]}" for key, name in {"gold": "gold", **answers}.items())
-        lines += [f"  {item['id']}: {item['text']}", f"    {subject}{said}"]
-    return ["\n".join(map(printable, lines))] if items else []
+        answers = [f"gold {item['gold']}", *(f"{name} {item[k]}" for k, name in name_of.items())]
+        lines.append(f"  {item['id']}: {item['text']}")
+        lines.append(f"    {subject}{', '.join(answers)}")
+    return "\n".join(map(printable, lines))

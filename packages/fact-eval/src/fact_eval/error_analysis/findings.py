@@ -1,21 +1,20 @@
-"""Each gold attitude beside what a system made of it, and the kind of error that is."""
+"""Set each gold attitude beside what a system made of it, and name the kind of error."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from fact_eval.formats.base import in_sentence_order
 from fact_eval.inputs import Source
-from fact_eval.labels import polarity_of
+from fact_eval.labels import label_of, polarity_label, polarity_of
+from fact_eval.mentions import in_sentence_order, position
 from fact_eval.options import Options
-from fact_eval.records import AUTHOR, Attitude, Record
-from fact_eval.scoring import pairs_of, signature
-from fact_eval.scoring.items import label_of, mention_key
-from fact_eval.scoring.pairs import Pair
-from fact_eval.scoring.tally import Tally, tally_pairs
+from fact_eval.records import Attitude, Record, chain_name
+from fact_eval.scoring.columns import mention_key
+from fact_eval.scoring.pairs import SentencePair, pairs_of
+from fact_eval.scoring.tally import SystemTally, tally_pairs
 
 CORRECT = "correct"
 KINDS = (
@@ -26,99 +25,12 @@ KINDS = (
     "wrong_polarity",
     "malformed",
 )
-_POLARITY_LABELS = {"POS": "CT+", "UU": "UU", "NEG": "CT-"}
+#: Stands for the label of an attitude that one side does not have.
+NONE = "none"
 
-
-class Finding(NamedTuple):
-    """A gold attitude, a predicted one, or the two together; or a fragment that is neither."""
-
-    kind: str
-    gold: Attitude | None = None
-    predicted: Attitude | None = None
-    fragment: str = ""
-
-
-@dataclass(frozen=True)
-class Review:
-    """One run's findings in each gold sentence, in the gold file's order."""
-
-    sentences: list[Record]
-    findings: list[list[Finding]]
-    signature: str
-
-
-def reviews(gold: Source, systems: Sequence[Source | None], options: Options) -> list[Review]:
-    """A review of each system, over what gold and all of them report."""
-    pairs = [sorted(pairs_of(gold, s, options), key=lambda pair: pair.number) for s in systems]
-    tallies = [tally_pairs(each, options) for each in pairs]
-    scope = _Scope(tallies, options.match)
-    return [
-        Review([pair.gold for pair in each], list(map(scope.findings, each)), signature(tally))
-        for each, tally in zip(pairs, tallies, strict=True)
-    ]
-
-
-def chain_name(attitude: Attitude) -> str:
-    """Whose attitude it is: `AUTHOR`, or the sources from the outermost, as `Wu > she`."""
-    return " > ".join(mention.text for mention in attitude.source) or AUTHOR
-
-
-class _Scope:
-    def __init__(self, tallies: Sequence[Tally], match: str) -> None:
-        self.covers = set.intersection(*(tally.covers for tally in tallies))
-        self.polarity_only = any(tally.polarity_only for tally in tallies)
-        self.opinions = any("opinion" in tally.gold_projections for tally in tallies)
-        self.key = mention_key(match)
-
-    def findings(self, pair: Pair) -> list[Finding]:
-        """Pair attitudes that agree in everything, then those that agree in less and less."""
-        gold, predicted = self._judged(pair.gold.attitudes), self._judged(pair.normalized.attitudes)
-        found: list[Finding] = []
-        for stage in range(len(_STAGES)):
-            if not gold or not predicted:
-                break
-            waiting = defaultdict(list)
-            for attitude in reversed(predicted):
-                waiting[self._key(attitude, stage)].append(attitude)
-            unpaired = []
-            for truth in gold:
-                if candidates := waiting.get(self._key(truth, stage)):
-                    guess = candidates.pop()
-                    found.append(
-                        Finding(_kind(truth, guess, "chain" in _STAGES[stage]), truth, guess)
-                    )
-                else:
-                    unpaired.append(truth)
-            gold, predicted = unpaired, [a for rest in waiting.values() for a in reversed(rest)]
-        found += [Finding("missed_target", gold=attitude) for attitude in gold]
-        found += [Finding("spurious_target", predicted=attitude) for attitude in predicted]
-        return found + [Finding("malformed", fragment=each) for each in pair.normalized.malformed]
-
-    def _key(self, attitude: Attitude, stage: int) -> Hashable:
-        parts = _STAGES[stage]
-        return (
-            self.key(attitude.target),
-            "chain" in parts and tuple(map(self.key, attitude.source)),
-            "label" in parts and attitude.label,
-            "place" in parts and attitude.target.start,
-        )
-
-    def _judged(self, attitudes: Sequence[Attitude]) -> list[Attitude]:
-        return list(self._narrowed(in_sentence_order(attitudes)))
-
-    def _narrowed(self, attitudes: Sequence[Attitude]) -> Iterator[Attitude]:
-        for attitude in attitudes:
-            if ("sources" if attitude.source or self.opinions else "author") not in self.covers:
-                continue
-            label = label_of(attitude) if "labels" in self.covers else None
-            if label and self.polarity_only:
-                label = _POLARITY_LABELS[polarity_of(label)]
-            source = attitude.source if "chains" in self.covers else attitude.source[-1:]
-            yield replace(attitude, source=source, label=label)
-
-
-#: What two attitudes on one target must share. Of a repeated word, the same place comes first.
-_STAGES = (
+#: What two attitudes on one target must share to be paired, in each round of pairing. `place`
+#: prefers the same occurrence of a repeated word.
+_ROUNDS = (
     ("chain", "label", "place"),
     ("chain", "label"),
     ("chain", "place"),
@@ -128,10 +40,174 @@ _STAGES = (
 )
 
 
-def _kind(gold: Attitude, predicted: Attitude, same_chain: bool) -> str:
-    if not same_chain:
-        return "wrong_source"
+class Finding(NamedTuple):
+    """A gold attitude, a predicted one, the two together, or a fragment that did not parse."""
+
+    kind: str
+    gold: Attitude | None = None
+    predicted: Attitude | None = None
+    fragment: str = ""
+
+
+@dataclass(frozen=True)
+class Review:
+    """One run's findings in each gold sentence, in the order of the gold file."""
+
+    sentences: list[Record]
+    findings: list[list[Finding]]
+    tally: SystemTally
+
+
+class FindingRow(NamedTuple):
+    """One source's view of one target, with each system's finding on it, if it has one."""
+
+    #: This is None in the row of a fragment that did not parse.
+    attitude: Attitude | None
+    in_gold: bool
+    findings: list[Finding | None]
+
+    @property
+    def differs(self) -> bool:
+        """Whether the systems gave different answers."""
+        return len({answer_text(finding) for finding in self.findings}) > 1
+
+
+def reviews(gold: Source, systems: Sequence[Source | None], options: Options) -> list[Review]:
+    """Return a review of each system, limited to what gold and all the systems report."""
+    all_pairs = [
+        sorted(pairs_of(gold, system, options), key=lambda pair: pair.number) for system in systems
+    ]
+    tallies = [tally_pairs(pairs, options) for pairs in all_pairs]
+    reviewer = _Reviewer(tallies, options.match)
+    return [
+        Review([pair.gold for pair in pairs], [reviewer.findings(pair) for pair in pairs], tally)
+        for pairs, tally in zip(all_pairs, tallies, strict=True)
+    ]
+
+
+def aligned(systems: Sequence[Review]) -> Iterator[tuple[Record, list[FindingRow]]]:
+    """Yield each sentence with its rows in sentence order.
+
+    There is a row for each gold attitude, and for anything else that some system predicted.
+    """
+    for number, sentence in enumerate(systems[0].sentences):
+        rows: dict[Hashable, FindingRow] = {}
+        for column, review in enumerate(systems):
+            repeats: Counter[Hashable] = Counter()
+            for finding in review.findings[number]:
+                subject = _subject(finding)
+                repeats[subject] += 1
+                key = subject, repeats[subject]
+                if key not in rows:
+                    attitude = finding.gold or finding.predicted
+                    rows[key] = FindingRow(attitude, bool(finding.gold), [None] * len(systems))
+                rows[key].findings[column] = finding
+        yield sentence, sorted(rows.values(), key=_row_order)
+
+
+def answer_text(finding: Finding | None) -> str:
+    """Return what a system said, in a few words."""
+    if finding is None:
+        return NONE
+    if finding.predicted is None:
+        return finding.fragment or NONE
+    label = finding.predicted.label or "found"
+    if finding.kind == "wrong_source":
+        return f"{label} by {chain_name(finding.predicted)}"
+    return label
+
+
+def _subject(finding: Finding) -> Hashable:
+    """Return what two systems' findings share if they belong in one row."""
+    if finding.gold:
+        return finding.gold
+    if finding.predicted:
+        return chain_name(finding.predicted), finding.predicted.target
+    return None
+
+
+def _row_order(row: FindingRow) -> tuple[bool, list[tuple[float, float]]]:
+    """Return a key that sorts rows by their target and then their sources, with fragments last."""
+    if row.attitude is None:
+        return True, []
+    return False, [position(mention) for mention in (row.attitude.target, *row.attitude.source)]
+
+
+class _Reviewer:
+    """Finds the errors in one sentence at a time, judging only what all the tallies cover."""
+
+    def __init__(self, tallies: Sequence[SystemTally], match: str) -> None:
+        coverages = [tally.coverage for tally in tallies]
+        self._judges_author = all(coverage.author for coverage in coverages)
+        self._judges_sources = all(coverage.sources for coverage in coverages)
+        self._judges_chains = all(coverage.chains for coverage in coverages)
+        self._judges_labels = all(coverage.labels for coverage in coverages)
+        self._polarity_only = any(tally.polarity_only for tally in tallies)
+        self._has_opinions = any("opinion" in tally.gold_projections for tally in tallies)
+        self._mention_key = mention_key(match)
+
+    def findings(self, pair: SentencePair) -> list[Finding]:
+        """Pair the attitudes that agree in everything, then those that agree in less and less."""
+        gold = self._judged(pair.gold.attitudes)
+        predicted = self._judged(pair.normalized.attitudes)
+        findings: list[Finding] = []
+        for shared in _ROUNDS:
+            if gold and predicted:
+                paired, gold, predicted = self._pair_once(gold, predicted, shared)
+                findings += paired
+        findings += [Finding("missed_target", gold=attitude) for attitude in gold]
+        findings += [Finding("spurious_target", predicted=attitude) for attitude in predicted]
+        findings += [Finding("malformed", fragment=text) for text in pair.normalized.malformed]
+        return findings
+
+    def _pair_once(
+        self, gold: Sequence[Attitude], predicted: Sequence[Attitude], shared: Sequence[str]
+    ) -> tuple[list[Finding], list[Attitude], list[Attitude]]:
+        """Return the findings of one round, and the gold and predicted attitudes left over."""
+        waiting = defaultdict(list)
+        for attitude in reversed(predicted):  # Reversed, so that `pop` takes the earliest.
+            waiting[self._pairing_key(attitude, shared)].append(attitude)
+        findings, gold_left = [], []
+        for truth in gold:
+            candidates = waiting.get(self._pairing_key(truth, shared))
+            if candidates:
+                partner = candidates.pop()
+                kind = _kind_of_label(truth, partner) if "chain" in shared else "wrong_source"
+                findings.append(Finding(kind, truth, partner))
+            else:
+                gold_left.append(truth)
+        predicted_left = [attitude for rest in waiting.values() for attitude in reversed(rest)]
+        return findings, gold_left, predicted_left
+
+    def _pairing_key(self, attitude: Attitude, shared: Sequence[str]) -> Hashable:
+        key = [self._mention_key(attitude.target)]
+        if "chain" in shared:
+            key.append(tuple(map(self._mention_key, attitude.source)))
+        if "label" in shared:
+            key.append(attitude.label)
+        if "place" in shared:
+            key.append(attitude.target.start)
+        return tuple(key)
+
+    def _judged(self, attitudes: Sequence[Attitude]) -> list[Attitude]:
+        """Return the judged attitudes in sentence order, each cut down to its judged parts."""
+        judged = []
+        for attitude in in_sentence_order(attitudes):
+            has_source = bool(attitude.source) or self._has_opinions
+            is_judged = self._judges_sources if has_source else self._judges_author
+            if not is_judged:
+                continue
+            label = label_of(attitude) if self._judges_labels else None
+            if label and self._polarity_only:
+                label = polarity_label(label)
+            source = attitude.source if self._judges_chains else attitude.source[-1:]
+            judged.append(replace(attitude, source=source, label=label))
+        return judged
+
+
+def _kind_of_label(gold: Attitude, predicted: Attitude) -> str:
+    """Return the kind of finding for a prediction that has the right target and sources."""
     if gold.label == predicted.label:
         return CORRECT
-    signs = {polarity_of(attitude.label or "UU") for attitude in (gold, predicted)}
-    return "wrong_polarity" if signs == {"POS", "NEG"} else "wrong_strength"
+    polarities = {polarity_of(gold.label or "UU"), polarity_of(predicted.label or "UU")}
+    return "wrong_polarity" if polarities == {"POS", "NEG"} else "wrong_strength"

@@ -1,179 +1,312 @@
-"""Counts for each sentence. Every figure, and every resample of one, comes from their sums."""
+"""Count gold, predicted and correct attitudes in each sentence.
+
+Every figure, and every resample of a figure, comes from sums of these counts. The counting works
+on arrays, which is several times faster than a loop over the sentences.
+"""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from fact_eval.figure_names import POLARITIES
 from fact_eval.labels import LABELS, NOT_A_HEAD, polarity_of
-from fact_eval.scoring.items import UNLABELLED, Flags, Floats, Integers, Items, matched, row_keys
-from fact_eval.words import WORD
+from fact_eval.projections import Coverage
+from fact_eval.scoring.columns import (
+    AUTHOR_NUMBER,
+    UNLABELLED,
+    AttitudeColumns,
+    Flags,
+    Floats,
+    Integers,
+    matched,
+    row_keys,
+)
 
-POLARITIES = ("POS", "UU", "NEG")
-_POLARITY = np.array([*(POLARITIES.index(polarity_of(label)) for label in LABELS), 3])
-
-#: A count's name, such as `triplet.correct`, and its value in each sentence.
+#: Each count's name, such as `triplet.correct`, and its value in each sentence.
 Counts = dict[str, Floats]
 
+CALIBRATION_BINS = 10
+#: The number of the polarity of each label's number. The last entry is for `UNLABELLED`.
+_POLARITY = np.array([*(POLARITIES.index(polarity_of(label)) for label in LABELS), len(POLARITIES)])
+_SPACE, _LETTER, _PUNCTUATION = range(3)
 
-class Counter:
-    """Counts predictions against the gold of some sentences."""
 
-    def __init__(self, texts: Sequence[str], opinions: Sequence[bool], gold: Items) -> None:
-        self.gold, self.size = gold, len(texts)
-        self.opinion = np.array(opinions)
-        self.words = _Words(texts)
+class Confidences(NamedTuple):
+    """For each predicted attitude, its confidence and whether it is right."""
 
-    def count(self, predicted: Items) -> tuple[Counts, tuple[Flags, Flags]]:
-        """The counts, and which predicted rows are right as whole chains and as triplets."""
-        both = self.gold, predicted
-        authors = [items.chain == 0 for items in both]
-        others = [~rows for rows in authors]
-        # An opinion may be the author's, and then the author is a source like any other.
-        held = [(items.chain > 0) | self.opinion[items.sentence] for items in both]
-        whole = matched(*([i.sentence, i.chain, i.target, i.label] for i in both))
-        triplet = matched(*([i.sentence, i.source, i.target, i.label] for i in both))
-        kinds = zip(both, held, strict=True)
-        target = matched(*([i.sentence, rows.astype(np.int64), i.target] for i, rows in kinds))
-        figures = {
-            "author": (authors, whole),
-            "nested": (others, whole),
-            "triplet": (others, triplet),
-            "source": (held, matched(*([i.sentence, i.source] for i in both))),
-            "target": (held, target),
-            "source_target": (held, matched(*([i.sentence, i.source, i.target] for i in both))),
-            "author_target": (authors, target),
-            "full": ([np.ones(len(items.chain), dtype=bool) for items in both], whole),
+    confidence: Floats
+    right_as_chain: Flags
+    right_as_triplet: Flags
+    is_nested: Flags
+
+
+class AttitudeCounter:
+    """Counts a system's predictions against the gold of some sentences."""
+
+    def __init__(
+        self, texts: Sequence[str], is_opinion: Sequence[bool], gold: AttitudeColumns
+    ) -> None:
+        self._gold = gold
+        self._sentence_count = len(texts)
+        self._is_opinion = np.array(is_opinion)
+        self._words = _WordPositions(texts)
+
+    def count(self, predicted: AttitudeColumns) -> tuple[Counts, Confidences | None]:
+        """Return the counts, and the confidences if every prediction has one."""
+
+        def hits(*columns: Callable[[AttitudeColumns], Integers]) -> Flags:
+            """Return which predictions agree with gold in their sentence and in these columns."""
+            return matched(
+                [self._gold.sentence, *(column(self._gold) for column in columns)],
+                [predicted.sentence, *(column(predicted) for column in columns)],
+            )
+
+        chain_hits = hits(_chain, _target, _label)
+        triplet_hits = hits(_source, _target, _label)
+        target_hits = hits(lambda rows: self._has_source(rows).astype(np.int64), _target)
+        # For each figure: which rows it counts, and which predicted rows are right.
+        exact_match = {
+            "full": (_every_row, chain_hits),
+            "author": (_is_authors, chain_hits),
+            "nested": (_is_nested, chain_hits),
+            "triplet": (_is_nested, triplet_hits),
+            "source": (self._has_source, hits(_source)),
+            "target": (self._has_source, target_hits),
+            "source_target": (self._has_source, hits(_source, _target)),
+            "author_target": (_is_authors, target_hits),
         }
         counts: Counts = {}
-        for name, (rows, hits) in figures.items():
-            counts |= self._counted(name, predicted, rows, hits)
+        for name, (select, right) in exact_match.items():
+            counts |= self._count_rows(
+                name, select(self._gold), predicted, select(predicted), right
+            )
             counts[f"{name}.predicted"] += predicted.malformed
-        counts |= self._by_label(predicted, authors, whole)
-        counts |= self._not_heads(predicted, authors) | self._scores(predicted, authors)
-        return counts | self._kinds_of_value(predicted), (whole, triplet)
+        polarities = [f"polarity.{polarity}" for polarity in POLARITIES]
+        counts |= self._count_classes(LABELS, _label, predicted, chain_hits)
+        counts |= self._count_classes(
+            polarities, _polarity, predicted, hits(_chain, _target, _polarity)
+        )
+        counts |= self._count_non_heads(predicted)
+        counts |= self._sum_scores(predicted)
+        counts |= self._count_kinds_of_value(predicted)
+        return counts, _confidences(predicted, chain_hits, triplet_hits)
 
-    def _sum(self, sentences: Integers, values: Floats | None = None) -> Floats:
-        return np.bincount(sentences, values, self.size).astype(float, copy=False)
+    def _has_source(self, rows: AttitudeColumns) -> Flags:
+        """Return which rows have a source. In an opinion, the author is a source like any other."""
+        return _is_nested(rows) | self._is_opinion[rows.sentence]
 
-    def _counted(self, name: str, predicted: Items, rows: Sequence[Flags], hits: Flags) -> Counts:
+    def _by_sentence(self, sentences: Integers, values: Floats | None = None) -> Floats:
+        """Return how often each sentence is in `sentences`, or the sum of its `values`."""
+        return np.bincount(sentences, values, self._sentence_count).astype(float, copy=False)
+
+    def _count_rows(
+        self, name: str, gold_rows: Flags, predicted: AttitudeColumns, rows: Flags, hits: Flags
+    ) -> Counts:
         return {
-            f"{name}.gold": self._sum(self.gold.sentence[rows[0]]),
-            f"{name}.predicted": self._sum(predicted.sentence[rows[1]]),
-            f"{name}.correct": self._sum(predicted.sentence[rows[1] & hits]),
+            f"{name}.gold": self._by_sentence(self._gold.sentence[gold_rows]),
+            f"{name}.predicted": self._by_sentence(predicted.sentence[rows]),
+            f"{name}.correct": self._by_sentence(predicted.sentence[rows & hits]),
         }
 
-    def _by_label(self, predicted: Items, authors: Sequence[Flags], whole: Flags) -> Counts:
-        both = list(zip((self.gold, predicted), authors, strict=True))
-        signed = matched(*([i.sentence, i.chain, i.target, _POLARITY[i.label]] for i, _ in both))
+    def _count_classes(
+        self,
+        names: Sequence[str],
+        class_of: Callable[[AttitudeColumns], Integers],
+        predicted: AttitudeColumns,
+        hits: Flags,
+    ) -> Counts:
+        """Count the author's attitudes in each class. A class's number is its place in `names`."""
+        gold_classes = np.where(_is_authors(self._gold), class_of(self._gold), -1)
+        classes = np.where(_is_authors(predicted), class_of(predicted), -1)
         counts: Counts = {}
-        for code, label in enumerate(LABELS):
-            rows = [rows & (items.label == code) for items, rows in both]
-            counts |= self._counted(label, predicted, rows, whole)
-        for code, sign in enumerate(POLARITIES):
-            rows = [rows & (_POLARITY[items.label] == code) for items, rows in both]
-            counts |= self._counted(f"polarity.{sign}", predicted, rows, signed)
+        for number, name in enumerate(names):
+            gold_rows, rows = gold_classes == number, classes == number
+            counts |= self._count_rows(name, gold_rows, predicted, rows, hits)
         return counts
 
-    def _not_heads(self, predicted: Items, authors: Sequence[Flags]) -> Counts:
-        """The class O: words that are in none of the author's targets."""
-        gold = self.words.outside(self.gold, authors[0])
-        guessed = self.words.outside(predicted, authors[1])
-        flags = {"gold": gold, "predicted": guessed, "correct": gold & guessed}
+    def _count_non_heads(self, predicted: AttitudeColumns) -> Counts:
+        """Count the class O, which is the words that are in none of the author's targets."""
+        in_gold = self._words.outside_authors_targets(self._gold)
+        in_predicted = self._words.outside_authors_targets(predicted)
+        sentences = self._words.sentence
         return {
-            f"{NOT_A_HEAD}.{name}": self._sum(self.words.sentence[words])
-            for name, words in flags.items()
+            f"{NOT_A_HEAD}.gold": self._by_sentence(sentences[in_gold]),
+            f"{NOT_A_HEAD}.predicted": self._by_sentence(sentences[in_predicted]),
+            f"{NOT_A_HEAD}.correct": self._by_sentence(sentences[in_gold & in_predicted]),
         }
 
-    def _scores(self, predicted: Items, authors: Sequence[Flags]) -> Counts:
-        """Sums for Pearson and MAE, over the gold targets with one prediction at their offsets."""
-        gold, (gold_rows, rows) = self.gold, map(np.flatnonzero, authors)
-        places = [
-            [i.sentence[r], i.start[r], np.where(i.end[r] < 0, i.target[r], i.end[r])]
-            for i, r in ((gold, gold_rows), (predicted, rows))
-        ]
-        gold_keys, keys = row_keys(*places)
-        gold_order = np.lexsort((gold.score[gold_rows], gold_keys))
-        order = np.lexsort((predicted.score[rows], keys))
-        gold_keys, keys = gold_keys[gold_order], keys[order]
-        first, own_first = np.searchsorted(keys, gold_keys), np.searchsorted(gold_keys, gold_keys)
-        found = np.searchsorted(keys, gold_keys, "right") - first
-        joined = found == np.searchsorted(gold_keys, gold_keys, "right") - own_first
-        partner = (first + np.arange(len(gold_keys)) - own_first)[joined]
-        x, y = gold.score[gold_rows[gold_order[joined]]], predicted.score[rows[order[partner]]]
-        sentences = gold.sentence[gold_rows[gold_order[joined]]]
+    def _sum_scores(self, predicted: AttitudeColumns) -> Counts:
+        """Return the sums for Pearson and MAE, with gold's scores as x and the system's as y."""
+        gold_rows, rows = _rows_at_same_offsets(self._gold, predicted)
+        x, y = self._gold.score[gold_rows], predicted.score[rows]
+        sentences = self._gold.sentence[gold_rows]
         terms = {"x": x, "y": y, "xx": x * x, "yy": y * y, "xy": x * y, "error": np.abs(x - y)}
-        sums = {f"score.{name}": self._sum(sentences, values) for name, values in terms.items()}
-        return sums | {"score.n": self._sum(sentences)}
+        sums = {f"score.{name}": self._by_sentence(sentences, term) for name, term in terms.items()}
+        return sums | {"score.n": self._by_sentence(sentences)}
 
-    def _kinds_of_value(self, predicted: Items) -> Counts:
-        gold = self.gold
+    def _count_kinds_of_value(self, predicted: AttitudeColumns) -> Counts:
+        gold, sentences = self._gold, predicted.sentence
         return {
             "malformed": predicted.malformed,
-            "unlabelled.gold": self._sum(gold.sentence[gold.label == UNLABELLED]),
-            "unlabelled.predicted": self._sum(predicted.sentence[predicted.label == UNLABELLED]),
-            "with_label": self._sum(predicted.sentence[predicted.has_label]),
-            "with_score": self._sum(predicted.sentence[predicted.has_score]),
+            "unlabelled.gold": self._by_sentence(gold.sentence[gold.label == UNLABELLED]),
+            "unlabelled.predicted": self._by_sentence(sentences[predicted.label == UNLABELLED]),
+            "with_label": self._by_sentence(sentences[predicted.has_label]),
+            "with_score": self._by_sentence(sentences[predicted.has_score]),
         }
 
 
-class _Words:
-    """The words of many sentences, found at once: a regular expression a sentence is too slow."""
+def _chain(rows: AttitudeColumns) -> Integers:
+    return rows.chain
+
+
+def _source(rows: AttitudeColumns) -> Integers:
+    return rows.source
+
+
+def _target(rows: AttitudeColumns) -> Integers:
+    return rows.target
+
+
+def _label(rows: AttitudeColumns) -> Integers:
+    return rows.label
+
+
+def _polarity(rows: AttitudeColumns) -> Integers:
+    return _POLARITY[rows.label]
+
+
+def _every_row(rows: AttitudeColumns) -> Flags:
+    return np.ones(len(rows.chain), dtype=bool)
+
+
+def _is_authors(rows: AttitudeColumns) -> Flags:
+    return np.equal(rows.chain, AUTHOR_NUMBER)
+
+
+def _is_nested(rows: AttitudeColumns) -> Flags:
+    return np.not_equal(rows.chain, AUTHOR_NUMBER)
+
+
+def _rows_at_same_offsets(
+    gold: AttitudeColumns, predicted: AttitudeColumns
+) -> tuple[Integers, Integers]:
+    """Return the author's gold rows that have a prediction at their offsets, and those predictions.
+
+    A target must have as many predictions as gold attitudes. If that is several, they are paired
+    in the order of their scores.
+    """
+    gold_rows, rows = np.flatnonzero(_is_authors(gold)), np.flatnonzero(_is_authors(predicted))
+    gold_keys, keys = row_keys(_target_places(gold, gold_rows), _target_places(predicted, rows))
+    gold_order = np.lexsort((gold.score[gold_rows], gold_keys))
+    gold_rows, gold_keys = gold_rows[gold_order], gold_keys[gold_order]
+    order = np.lexsort((predicted.score[rows], keys))
+    rows, keys = rows[order], keys[order]
+
+    first_gold = np.searchsorted(gold_keys, gold_keys)
+    gold_count = np.searchsorted(gold_keys, gold_keys, "right") - first_gold
+    first_predicted = np.searchsorted(keys, gold_keys)
+    predicted_count = np.searchsorted(keys, gold_keys, "right") - first_predicted
+    earlier_equals = np.arange(len(gold_keys)) - first_gold
+    partners = first_predicted + earlier_equals
+    paired = gold_count == predicted_count
+    return gold_rows[paired], rows[partners[paired]]
+
+
+def _target_places(columns: AttitudeColumns, rows: Integers) -> list[Integers]:
+    """Return the columns that say where a target is. One without offsets is known by its words."""
+    ends = np.where(columns.end[rows] < 0, columns.target[rows], columns.end[rows])
+    return [columns.sentence[rows], columns.start[rows], ends]
+
+
+class _WordPositions:
+    """Where the words of many sentences start, for counting the class O.
+
+    Here a word is a run of letters and digits, or one other character that is not a space. All
+    sentences are searched at once, because a regular expression for each is too slow.
+    """
 
     def __init__(self, texts: Sequence[str]) -> None:
-        self.lengths = np.array([len(text) for text in texts])
-        self.offsets = np.cumsum(self.lengths + 1) - self.lengths
         joined = " " + " ".join(texts) + " "
-        codes = np.frombuffer(joined.encode("utf-32-le", "surrogatepass"), np.uint32)
-        # A doubled character is no word if it is a space, one if a letter, and two otherwise.
-        table = np.zeros(int(codes.max()) + 1, np.int8)
-        present = [*range(min(128, len(table))), *np.unique(codes[codes >= 128]).tolist()]
-        table[present] = [len(WORD.findall(chr(code) * 2)) for code in present]
-        kind = table.take(codes)
-        starts = (kind[1:] == 2) | ((kind[1:] == 1) & (kind[:-1] != 1))
-        self.starts = np.flatnonzero(starts) + 1
-        firsts = np.searchsorted(self.starts, np.append(self.offsets, len(codes)))
-        self.sentence = np.repeat(np.arange(len(texts)), np.diff(firsts))
+        self._lengths = np.array([len(text) for text in texts])
+        self._text_starts = np.cumsum(self._lengths + 1) - self._lengths
+        kinds = _character_kinds(joined)
+        previous, current = kinds[:-1], kinds[1:]
+        starts_word = (current == _PUNCTUATION) | ((current == _LETTER) & (previous != _LETTER))
+        self._word_starts = np.flatnonzero(starts_word) + 1
+        first_words = np.searchsorted(self._word_starts, np.append(self._text_starts, len(joined)))
+        #: The number of each word's sentence.
+        self.sentence = np.repeat(np.arange(len(texts)), np.diff(first_words))
 
-    def outside(self, items: Items, rows: Flags) -> Flags:
-        """Which words start in none of these rows' targets."""
-        rows = rows & (items.start >= 0) & (items.end > items.start)
-        sentence, size = items.sentence[rows], len(self.starts) + 1
-        first, end = (
-            np.searchsorted(
-                self.starts, self.offsets[sentence] + np.minimum(edge[rows], self.lengths[sentence])
-            )
-            for edge in (items.start, items.end)
-        )
-        depth = np.cumsum(np.bincount(first, minlength=size) - np.bincount(end, minlength=size))
-        return np.asarray(depth[:-1] == 0)
+    def outside_authors_targets(self, columns: AttitudeColumns) -> Flags:
+        """Return which words start in none of the author's targets."""
+        rows = _is_authors(columns) & (columns.start >= 0) & (columns.end > columns.start)
+        sentences = columns.sentence[rows]
+        targets_opened = self._edges_before_each_word(sentences, columns.start[rows])
+        targets_closed = self._edges_before_each_word(sentences, columns.end[rows])
+        return np.equal(targets_opened, targets_closed)
 
-
-BINS = 10
+    def _edges_before_each_word(self, sentences: Integers, offsets: Integers) -> Integers:
+        """Return, for each word, how many of these offsets lie at or before its start."""
+        positions = self._text_starts[sentences] + np.minimum(offsets, self._lengths[sentences])
+        next_words = np.searchsorted(self._word_starts, positions)
+        return np.cumsum(np.bincount(next_words, minlength=len(self._word_starts) + 1))[:-1]
 
 
-def confidence_rows(items: Items, hits: tuple[Flags, Flags]) -> Floats:
-    """Confidence, whether the whole attitude is right, whether its triplet is, and if it is nested.
-
-    Of two equal predictions for one gold attitude, the more confident is the right one.
-    """
-    if np.isnan(items.confidence).any():
-        return np.full((4, 1), np.nan)
-    rows = [items.confidence]
-    for right, source in zip(hits, (items.chain, items.source), strict=True):
-        equals = (items.label, items.target, source, items.sentence)
-        reordered = np.empty(len(right))
-        reordered[np.lexsort((-items.confidence, *equals))] = right[np.lexsort(equals)]
-        rows.append(reordered)
-    return np.array([*rows, items.chain > 0], dtype=float)
+def _character_kinds(text: str) -> np.ndarray:
+    """Return, for each character, whether it is a space, a letter or digit, or punctuation."""
+    codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+    present = [*range(128), *np.unique(codes[codes >= 128]).tolist()]
+    kinds = np.full(present[-1] + 1, _PUNCTUATION, np.int8)
+    for code in present:
+        character = chr(code)
+        if character.isspace():
+            kinds[code] = _SPACE
+        elif character.isalnum() or character == "_":
+            kinds[code] = _LETTER
+    return kinds.take(codes)
 
 
-def calibration_error(chunks: Sequence[Floats], covers: set[str]) -> float | None:
-    """The mean gap over ten equal bins, weighted by size. None unless all have a confidence."""
-    confidence, whole, triplet, nested = np.concatenate(chunks, axis=1)
-    judged = np.where(nested == 1, "sources" in covers, "author" in covers)
-    if "labels" not in covers or np.isnan(confidence).any() or not judged.any():
+def _confidences(
+    predicted: AttitudeColumns, chain_hits: Flags, triplet_hits: Flags
+) -> Confidences | None:
+    if np.isnan(predicted.confidence).any():
         return None
-    gaps = (confidence - (whole if "chains" in covers else triplet))[judged]
-    bins = np.minimum((confidence[judged] * BINS).astype(int), BINS - 1)
-    return sum(abs(math.fsum(gaps[bins == index])) for index in range(BINS)) / len(gaps)
+    return Confidences(
+        predicted.confidence,
+        _credit_most_confident(predicted, predicted.chain, chain_hits),
+        _credit_most_confident(predicted, predicted.source, triplet_hits),
+        _is_nested(predicted),
+    )
+
+
+def _credit_most_confident(predicted: AttitudeColumns, sources: Integers, hits: Flags) -> Flags:
+    """Return `hits` rearranged so that among equal predictions the most confident are right."""
+    columns = (predicted.label, predicted.target, sources, predicted.sentence)
+    as_written = np.lexsort(columns)
+    most_confident_first = np.lexsort((-predicted.confidence, *columns))
+    rearranged = np.empty_like(hits)
+    rearranged[most_confident_first] = hits[as_written]
+    return rearranged
+
+
+def calibration_error(parts: Sequence[Confidences | None], coverage: Coverage) -> float | None:
+    """Return the expected calibration error, or None unless every prediction has a confidence.
+
+    It is the gap between mean confidence and the share that is right, in bins of equal width,
+    weighted by the bins' sizes.
+    """
+    complete = [part for part in parts if part is not None]
+    if len(complete) < len(parts) or not coverage.labels:
+        return None
+    joined = Confidences(*(np.concatenate(column) for column in zip(*complete, strict=True)))
+    judged = np.where(joined.is_nested, coverage.sources, coverage.author)
+    if not judged.any():
+        return None
+    right = joined.right_as_chain if coverage.chains else joined.right_as_triplet
+    confidence = joined.confidence[judged]
+    gaps = confidence - right[judged]
+    bins = np.minimum((confidence * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
+    total_gap = sum(abs(math.fsum(gaps[bins == number])) for number in range(CALIBRATION_BINS))
+    return total_gap / len(gaps)

@@ -1,120 +1,145 @@
-"""Predictions beside gold heads: phrases that hold one, and targets that gold does not label."""
+"""Fit predictions to gold's mentions before they are counted.
 
-from collections.abc import Callable, Sequence
+`on_gold_targets` drops the predictions that partly labelled gold cannot judge.
+`reduced_to_heads` implements `--match contains-head`, under which `Michael Wu` matches `Wu`.
+"""
+
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from fact_eval.formats.placing import span_of
+from fact_eval.labels import label_of
+from fact_eval.mentions import occurrences, span_of
 from fact_eval.records import Attitude, Mention
-from fact_eval.words import occurrences
-
-Agreement = Callable[[Attitude, Attitude], bool]
 
 
 def on_gold_targets(
     attitudes: Sequence[Attitude], gold: Sequence[Attitude], match: str
 ) -> tuple[Attitude, ...]:
-    """The attitudes whose targets gold labels.
+    """Return the attitudes whose targets gold labels.
 
-    Matching by words, another occurrence stands for a target that has no prediction of its own:
-    a generated string may not say which one it means.
+    A generated string may not say which occurrence of a word it means. So unless mentions are
+    matched by span, any occurrence stands for a gold target that has no prediction of its own.
     """
-    spans = {span_of(attitude.target) for attitude in gold} - {None}
-    answered = spans & {span_of(attitude.target) for attitude in attitudes}
-    unanswered = {a.target.text for a in gold if span_of(a.target) not in answered}
+    gold_spans = {span_of(attitude.target) for attitude in gold} - {None}
+    answered = gold_spans & {span_of(attitude.target) for attitude in attitudes}
+    open_targets = [a.target for a in gold if span_of(a.target) not in answered]
+    open_words = {target.text for target in open_targets if match != "span" or target.start is None}
     return tuple(
         attitude
         for attitude in attitudes
-        if span_of(attitude.target) in spans
-        or (match != "span" and attitude.target.text in unanswered)
+        if span_of(attitude.target) in gold_spans or attitude.target.text in open_words
     )
 
 
 def reduced_to_heads(
     attitudes: Sequence[Attitude], gold: Sequence[Attitude]
 ) -> tuple[Attitude, ...]:
-    """`attitudes` with each phrase that holds a gold head replaced by that head.
+    """Return the attitudes with each phrase that holds a gold head replaced by that head.
 
-    A phrase may hold several. Each gold attitude is used once, and as many as possible agree in
-    full; then the rest are paired on less and less.
+    A phrase may hold several heads, so each attitude first gets a gold partner, whose heads it
+    prefers. As many as possible get a partner that agrees in full, and the rest get partners that
+    agree in less and less.
     """
+    # Sorting makes the result independent of the order in either file.
     order = sorted(range(len(attitudes)), key=lambda index: repr(attitudes[index]))
-    free = heads = sorted(gold, key=repr)
+    all_gold = sorted(gold, key=repr)
+    free_gold = all_gold
     partners: dict[int, Attitude] = {}
-    for agree in _FROM_MOST_TO_LEAST:
+    for agrees in (
+        _same_in_full,
+        _same_triplet,
+        _same_source_and_target,
+        _same_target,
+        _same_source,
+    ):
         choices = {
-            index: [place for place, head in enumerate(free) if agree(attitudes[index], head)]
+            index: [i for i, truth in enumerate(free_gold) if agrees(attitudes[index], truth)]
             for index in order
             if index not in partners
         }
-        taken = _largest_matching(choices)
-        partners |= {index: free[place] for place, index in taken.items()}
-        free = [head for place, head in enumerate(free) if place not in taken]
-    return tuple(
-        _reduced(attitude, [partners[index], *heads] if index in partners else heads)
-        for index, attitude in enumerate(attitudes)
-    )
+        takers = _largest_matching(choices)
+        for choice, index in takers.items():
+            partners[index] = free_gold[choice]
+        free_gold = [truth for choice, truth in enumerate(free_gold) if choice not in takers]
+
+    reduced = []
+    for index, attitude in enumerate(attitudes):
+        preferred = [partners[index], *all_gold] if index in partners else all_gold
+        reduced.append(_reduced(attitude, preferred))
+    return tuple(reduced)
 
 
 def _largest_matching(choices: dict[int, list[int]]) -> dict[int, int]:
-    """Each choice's taker in a maximum bipartite matching, by augmenting paths."""
-    taker: dict[int, int] = {}
-    for start in choices:
-        came_from: dict[int, int | None] = dict.fromkeys(choices[start])
+    """Give as many takers as possible one of their choices, and return each choice's taker.
+
+    This is maximum bipartite matching. For each taker, a breadth-first search looks for a path of
+    other takers who can each move on to another choice, and that ends at a free choice.
+    """
+    takers: dict[int, int] = {}
+    for newcomer in choices:
+        came_from: dict[int, int | None] = dict.fromkeys(choices[newcomer])
         queue = list(came_from)
         for choice in queue:
-            if choice in taker:
-                further = [other for other in choices[taker[choice]] if other not in came_from]
+            if choice in takers:
+                further = [other for other in choices[takers[choice]] if other not in came_from]
                 came_from |= dict.fromkeys(further, choice)
                 queue += further
                 continue
-            while (earlier := came_from[choice]) is not None:
-                taker[choice], choice = taker[earlier], earlier
-            taker[choice] = start
+            earlier = came_from[choice]
+            while earlier is not None:
+                takers[choice] = takers[earlier]
+                choice, earlier = earlier, came_from[earlier]
+            takers[choice] = newcomer
             break
-    return taker
+    return takers
 
 
-def _reduced(attitude: Attitude, heads: Sequence[Attitude]) -> Attitude:
-    """Each mention as the first gold mention that it holds. Chains align at their inner end."""
-    sources = []
-    for depth, source in enumerate(reversed(attitude.source), 1):
-        level = (head.source[-depth] for head in heads if len(head.source) >= depth)
-        sources.append(next((mention for mention in level if _holds(source, mention)), source))
-    targets = (head.target for head in heads if _holds(attitude.target, head.target))
-    return replace(attitude, source=tuple(sources[::-1]), target=next(targets, attitude.target))
+def _reduced(attitude: Attitude, gold: Sequence[Attitude]) -> Attitude:
+    """Return the attitude with each mention cut down to the first gold mention that it holds.
+
+    Chains of sources are lined up from their inner end.
+    """
+    sources = list(attitude.source)
+    for depth in range(1, len(sources) + 1):
+        heads = (truth.source[-depth] for truth in gold if len(truth.source) >= depth)
+        sources[-depth] = _first_head_in(sources[-depth], heads)
+    target = _first_head_in(attitude.target, (truth.target for truth in gold))
+    return replace(attitude, source=tuple(sources), target=target)
+
+
+def _first_head_in(phrase: Mention, heads: Iterable[Mention]) -> Mention:
+    """Return the first of `heads` that the phrase holds, or else the phrase itself."""
+    return next((head for head in heads if _holds(phrase, head)), phrase)
 
 
 def _holds(phrase: Mention, head: Mention) -> bool:
-    words = phrase.text
-    return head.text in words and (head.text == words or bool(occurrences(head.text, words)))
+    if head.text not in phrase.text:
+        return False
+    return head.text == phrase.text or bool(occurrences(head.text, phrase.text))
 
 
-def _target(one: Attitude, gold: Attitude) -> bool:
-    return bool(one.source) == bool(gold.source) and _holds(one.target, gold.target)
+def _same_target(predicted: Attitude, gold: Attitude) -> bool:
+    if bool(predicted.source) != bool(gold.source):  # Only one of them is the author's.
+        return False
+    return _holds(predicted.target, gold.target)
 
 
-def _source(one: Attitude, gold: Attitude) -> bool:
-    return bool(one.source and gold.source) and _holds(one.source[-1], gold.source[-1])
+def _same_source(predicted: Attitude, gold: Attitude) -> bool:
+    if not predicted.source or not gold.source:
+        return False
+    return _holds(predicted.source[-1], gold.source[-1])
 
 
-def _source_and_target(one: Attitude, gold: Attitude) -> bool:
-    return _target(one, gold) and (not gold.source or _source(one, gold))
+def _same_source_and_target(predicted: Attitude, gold: Attitude) -> bool:
+    return _same_target(predicted, gold) and (not gold.source or _same_source(predicted, gold))
 
 
-def _triplet(one: Attitude, gold: Attitude) -> bool:
-    return one.label == gold.label and _source_and_target(one, gold)
+def _same_triplet(predicted: Attitude, gold: Attitude) -> bool:
+    return _same_source_and_target(predicted, gold) and label_of(predicted) == label_of(gold)
 
 
-def _whole(one: Attitude, gold: Attitude) -> bool:
-    same_depth = len(one.source) == len(gold.source)
-    return same_depth and _triplet(one, gold) and all(map(_holds, one.source, gold.source))
-
-
-_FROM_MOST_TO_LEAST: tuple[Agreement, ...] = (
-    _whole,
-    _triplet,
-    _source_and_target,
-    _target,
-    _source,
-)
+def _same_in_full(predicted: Attitude, gold: Attitude) -> bool:
+    if len(predicted.source) != len(gold.source) or not _same_triplet(predicted, gold):
+        return False
+    return all(map(_holds, predicted.source, gold.source))

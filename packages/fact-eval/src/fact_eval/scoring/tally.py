@@ -1,224 +1,263 @@
-"""One system's counts on one gold file, and what those counts can support."""
+"""Gather one system's counts on one gold file, and check that the two can be scored together."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from hashlib import blake2b
-from itertools import chain, islice
-from typing import NamedTuple
+from itertools import islice
+from typing import NamedTuple, TypeVar
 
-import msgspec
 import numpy as np
 
-from fact_eval.files.values import shown
-from fact_eval.labels import LABELS, score_of_label
+from fact_eval.labels import LABELS
+from fact_eval.notes import notes_of
 from fact_eval.options import Options
-from fact_eval.problems import FactError
-from fact_eval.records import AUTHOR_PROJECTIONS, Record
-from fact_eval.scoring.counting import Counter, Counts, confidence_rows
-from fact_eval.scoring.items import Floats, Integers, Items, Vocabulary, concatenated, items_of
-from fact_eval.scoring.pairs import NO_REPAIRS, Pair, Repairs, listed, needs_parsing
+from fact_eval.problems import FactError, listing, shown
+from fact_eval.projections import Coverage, coverage_of
+from fact_eval.records import Record
+from fact_eval.scoring.columns import (
+    AttitudeColumns,
+    Integers,
+    MentionNumbers,
+    columns_of,
+    concatenated,
+)
+from fact_eval.scoring.counting import AttitudeCounter, Confidences, Counts
+from fact_eval.scoring.pairs import SentencePair, first_of
+from fact_eval.scoring.reading import NOTHING_TO_REPORT, AnswerReading, needs_parsing
+from fact_eval.scoring.signature import gold_hash, reading_fields, signature_of
 
-#: Records become numbers a few at a time, while they are in the processor's cache. Arrays are
-#: quick only when long, so many such batches are counted together.
-_SENTENCES_IN_BATCH, _BATCHES_AT_ONCE = 64, 32
-_COVERS = {
-    "chains": {"author", "sources", "chains", "labels"},
-    "source-target": {"sources", "labels"},
-    "opinion": {"sources"},
-    **{projection: {"author", "labels"} for projection in AUTHOR_PROJECTIONS},
-}
+Element = TypeVar("Element")
+
+# Records become numbers a few at a time, while they are in the processor's cache. Arrays are fast
+# only when they are long, so many such batches are then counted together.
+_SENTENCES_IN_BATCH = 64
+_BATCHES_COUNTED_TOGETHER = 32
 
 
 @dataclass
-class Tally:
-    """Counts for each sentence, in the order of the ids, so that no file's order matters."""
+class SystemTally:
+    """One system's counts for each sentence, and what is known about how they were made.
+
+    The sentences are in the order of their ids, so that the order of a file changes nothing.
+    """
 
     options: Options
     ids: list[str] = field(default_factory=list)
     documents: list[str | None] = field(default_factory=list)
     counts: Counts = field(default_factory=dict)
+    #: The counts before normalization.
     raw_counts: Counts = field(default_factory=dict)
-    confidences: list[Floats] = field(default_factory=list)
-    gold_projections: set[str] = field(default_factory=set)
-    projections: set[str] = field(default_factory=set)
-    formats: set[str] = field(default_factory=set)
-    repairs: Repairs = NO_REPAIRS
+    confidences: list[Confidences | None] = field(default_factory=list)
+    #: The totals of each field of `ReadingCounts`, and of `trained_on`.
+    reported: Counter[str] = field(default_factory=Counter)
     #: Gold sentences that needed a prediction and have none.
     missing: list[Record] = field(default_factory=list)
-    gold_digest: int = 0
-    exhaustive: bool = True
+
+    gold_hash: int = 0
+    gold_projections: set[str] = field(default_factory=set)
+    gold_is_exhaustive: bool = True
+    #: The projections of the predictions, and the formats of the strings that were parsed.
+    projections: set[str] = field(default_factory=set)
+    formats: set[str] = field(default_factory=set)
     gold_heads: bool = False
     polarity_only: bool = False
 
-    def total(self, name: str) -> float:
-        """The sum of one count over all sentences."""
-        return float(self.counts[name].sum())
+    def total(self, name: str) -> int:
+        """Return the sum of one count over all sentences."""
+        return int(self.counts[name].sum())
 
     @property
     def labels(self) -> list[str]:
-        """The labels of the author's gold pairs: the classes of macro-F1."""
+        """The labels of the author's gold attitudes, which are the classes of macro-F1."""
         return [label for label in LABELS if self.total(f"{label}.gold")]
 
     @property
-    def covers(self) -> set[str]:
-        """What both gold and predictions report: author, sources, chains and labels."""
-        covers = set.intersection(*(_COVERS[p] for p in self.gold_projections | self.projections))
+    def coverage(self) -> Coverage:
+        """What gold and the predictions both report."""
+        coverage = coverage_of(*self.gold_projections, *self.projections)
         if self.total("unlabelled.gold") or self.total("unlabelled.predicted"):
-            covers.discard("labels")
-        return covers
+            return coverage._replace(labels=False)
+        return coverage
 
 
-class _Batch(NamedTuple):
+class _NumberedBatch(NamedTuple):
     texts: list[str]
-    opinions: list[bool]
-    gold: Items
-    normalized: Items
-    raw: Items
+    is_opinion: list[bool]
+    gold: AttitudeColumns
+    normalized: AttitudeColumns
+    raw: AttitudeColumns
 
 
-def tally_pairs(pairs: Iterable[Pair], options: Options) -> Tally:
-    """Count a stream of pairs, keeping none of them."""
-    tally = Tally(options, gold_heads=options.gold_heads)
-    chunks: list[tuple[Counts, Counts]] = []
-    stream = iter(pairs)
-    groups = iter(lambda: list(islice(stream, _SENTENCES_IN_BATCH)), [])
+def tally_pairs(pairs: Iterable[SentencePair], options: Options) -> SystemTally:
+    """Count a stream of pairs without keeping them. Raise FactError if they cannot be scored."""
+    tally = SystemTally(options, gold_heads=options.gold_heads)
+    parts: list[Counts] = []
+    raw_parts: list[Counts] = []
+    batches = _batched(pairs, _SENTENCES_IN_BATCH)
     while True:
-        vocabulary = Vocabulary(options.match)
-        batches = [_batch(tally, group, vocabulary) for group in islice(groups, _BATCHES_AT_ONCE)]
-        if not batches:
+        numbers = MentionNumbers(options.match)
+        numbered = []
+        for batch in islice(batches, _BATCHES_COUNTED_TOGETHER):
+            _note_gold(tally, [pair.gold for pair in batch])
+            _note_predictions(tally, batch)
+            numbered.append(_numbered(batch, numbers))
+        if not numbered:
             break
-        chunks.append(_count(tally, batches))
-    if not chunks:
-        raise FactError("the gold data has no sentences; give a file with some")
-    order = np.array(sorted(range(len(tally.ids)), key=tally.ids.__getitem__))
-    tally.ids, tally.documents = sorted(tally.ids), [tally.documents[i] for i in order.tolist()]
-    tally.counts = tally.raw_counts = _joined([counts for counts, _ in chunks], order)
-    if any(raw is not counts for counts, raw in chunks):
-        tally.raw_counts = _joined([raw for _, raw in chunks], order)
-    tally.gold_heads = tally.gold_heads or _seems_given_heads(tally)
+        counts, raw_counts, confidences = _count(numbered)
+        parts.append(counts)
+        raw_parts.append(raw_counts)
+        tally.confidences.append(confidences)
+    if not parts:
+        raise FactError("The gold data has no sentences. Give a file that has some.")
+
+    order = sorted(range(len(tally.ids)), key=tally.ids.__getitem__)
+    tally.ids = [tally.ids[row] for row in order]
+    tally.documents = [tally.documents[row] for row in order]
+    tally.counts = tally.raw_counts = _joined(parts, np.array(order))
+    if any(raw is not counts for counts, raw in zip(parts, raw_parts, strict=True)):
+        tally.raw_counts = _joined(raw_parts, np.array(order))
     _check_missing(tally)
-    _check_comparable(tally)
+    _check_shared_figures(tally)
+    _check_labelled(tally)
     return tally
 
 
-def _describe(tally: Tally, pairs: Sequence[Pair]) -> None:
-    gold = [pair.gold for pair in pairs]
-    answered = [(pair.gold, pair.predicted) for pair in pairs if pair.predicted is not None]
-    flagged = [record.extra for _, record in answered if record.extra]
-    tally.missing += [pair.gold for pair in pairs if pair.predicted is None]
-    tally.ids += [record.id for record in gold]
-    tally.documents += [record.document for record in gold]
-    tally.exhaustive &= all(record.exhaustive for record in gold)
-    tally.gold_projections |= {record.projection for record in gold}
-    tally.projections |= {record.projection for _, record in answered}
-    tally.formats |= {str(r.format) for _, r in answered if r.format and needs_parsing(r)}
-    tally.polarity_only |= any(extra.get("polarity_only") for extra in flagged)
-    tally.gold_heads |= any(extra.get("gold_heads") for extra in flagged)
-    tally.gold_heads |= any(truth.exhaustive and not r.exhaustive for truth, r in answered)
-    repairs = [pair.repairs for pair in pairs if pair.repairs is not NO_REPAIRS]
-    tally.repairs = Repairs(*map(sum, zip(tally.repairs, *repairs, strict=True)))
-    for projection in (tally.gold_projections | tally.projections) - _COVERS.keys():
-        raise FactError(f"unknown projection {shown(projection)}; use {', '.join(_COVERS)}")
+def signature(*tallies: SystemTally) -> str:
+    """Return everything besides the predictions that decides the figures of these systems."""
+    return signature_of([_signature_fields(tally) for tally in tallies])
 
 
-def _batch(tally: Tally, pairs: Sequence[Pair], vocabulary: Vocabulary) -> _Batch:
-    _describe(tally, pairs)
-    records = [pair.gold for pair in pairs]
-    tally.gold_digest += digest(records)
-    readings = [[pair.normalized for pair in pairs], [pair.raw for pair in pairs]]
-    predicted = [
-        items_of([r.attitudes for r in each], vocabulary, [len(r.malformed) for r in each])
-        for each in readings[: 1 if readings[0] == readings[1] else 2]
-    ]
-    return _Batch(
-        [record.text for record in records],
-        [record.projection == "opinion" for record in records],
-        items_of([record.attitudes for record in records], vocabulary, [0] * len(records)),
-        predicted[0],
-        predicted[-1],
+def _signature_fields(tally: SystemTally) -> dict[str, str]:
+    fields = {
+        "match": tally.options.match,
+        "norm": tally.options.normalize,
+        "heads": "gold" if tally.gold_heads else "predicted",
+        "labels": ",".join(tally.labels) or "none",
+        "gold": f"{tally.gold_hash:012x}",
+        **reading_fields(tally.options, tally.projections, tally.formats),
+    }
+    if tally.polarity_only:
+        fields["polarity-only"] = "yes"
+    if tally.reported["unjudged"]:
+        fields["other-targets"] = "ignored"
+    if tally.reported["trained_on"]:
+        fields["trained-on"] = str(tally.reported["trained_on"])
+    return fields
+
+
+def _batched(elements: Iterable[Element], size: int) -> Iterator[list[Element]]:
+    stream = iter(elements)
+    while batch := list(islice(stream, size)):
+        yield batch
+
+
+def _note_gold(tally: SystemTally, sentences: Sequence[Record]) -> None:
+    tally.ids += [sentence.id for sentence in sentences]
+    tally.documents += [sentence.document for sentence in sentences]
+    tally.gold_projections |= {sentence.projection for sentence in sentences}
+    tally.gold_is_exhaustive &= all(sentence.exhaustive for sentence in sentences)
+    tally.gold_hash = gold_hash(sentences, tally.gold_hash)
+
+
+def _note_predictions(tally: SystemTally, pairs: Sequence[SentencePair]) -> None:
+    """Add to the tally what the predictions say of themselves, and what reading them found."""
+    for pair in pairs:
+        record = pair.predicted
+        if record is None:
+            tally.missing.append(pair.gold)
+            continue
+        tally.projections.add(record.projection)
+        if record.format and needs_parsing(record):
+            tally.formats.add(record.format)
+        if pair.counts is not NOTHING_TO_REPORT:
+            tally.reported.update(pair.counts._asdict())
+        # Beside gold with all its targets, this says that the system labelled only given ones.
+        if pair.gold.exhaustive and not record.exhaustive:
+            tally.gold_heads = True
+        if record.extra:
+            notes = notes_of(record)
+            tally.gold_heads |= notes.gold_heads
+            tally.polarity_only |= notes.polarity_only
+            tally.reported["trained_on"] += notes.trained_on
+
+
+def _numbered(pairs: Sequence[SentencePair], numbers: MentionNumbers) -> _NumberedBatch:
+    def predicted_columns(readings: Sequence[AnswerReading]) -> AttitudeColumns:
+        attitudes = [reading.attitudes for reading in readings]
+        return columns_of(attitudes, [len(reading.malformed) for reading in readings], numbers)
+
+    sentences = [pair.gold for pair in pairs]
+    gold = columns_of([sentence.attitudes for sentence in sentences], [0] * len(pairs), numbers)
+    normalized_readings = [pair.normalized for pair in pairs]
+    raw_readings = [pair.raw for pair in pairs]
+    normalized = predicted_columns(normalized_readings)
+    raw = normalized if raw_readings == normalized_readings else predicted_columns(raw_readings)
+    texts = [sentence.text for sentence in sentences]
+    is_opinion = [sentence.projection == "opinion" for sentence in sentences]
+    return _NumberedBatch(texts, is_opinion, gold, normalized, raw)
+
+
+def _count(batches: Sequence[_NumberedBatch]) -> tuple[Counts, Counts, Confidences | None]:
+    """Return the counts after normalization, the counts before it, and the confidences."""
+    counter = AttitudeCounter(
+        [text for batch in batches for text in batch.texts],
+        [flag for batch in batches for flag in batch.is_opinion],
+        concatenated([batch.gold for batch in batches]),
     )
+    counts, confidences = counter.count(concatenated([batch.normalized for batch in batches]))
+    if all(batch.raw is batch.normalized for batch in batches):
+        return counts, counts, confidences
+    raw_counts, _ = counter.count(concatenated([batch.raw for batch in batches]))
+    return counts, raw_counts, confidences
 
 
-def _count(tally: Tally, batches: Sequence[_Batch]) -> tuple[Counts, Counts]:
-    """The counts after normalization, and before it."""
-    texts, opinions, gold, normalized, raw = zip(*batches, strict=True)
-    counter = Counter(list(chain(*texts)), list(chain(*opinions)), concatenated(gold))
-    items = concatenated(normalized)
-    counts, hits = counter.count(items)
-    tally.confidences.append(confidence_rows(items, hits))
-    unchanged = all(batch.raw is batch.normalized for batch in batches)
-    return counts, counts if unchanged else counter.count(concatenated(raw))[0]
+def _joined(parts: Sequence[Counts], order: Integers) -> Counts:
+    return {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
 
 
-def _joined(chunks: list[Counts], order: Integers) -> Counts:
-    return {name: np.concatenate([c[name] for c in chunks])[order] for name in chunks[0]}
+def _check_missing(tally: SystemTally) -> None:
+    """Raise FactError if a gold sentence lacks a prediction, unless the user allows that.
 
-
-def _seems_given_heads(tally: Tally) -> bool:
-    """Whether a system that does not say so was handed the targets.
-
-    It has exactly gold's, and is a regression, or was never shown a sentence without targets, or
-    has found just the one target that a partly labelled corpus asks about.
+    A system on gold heads needs no prediction for a sentence in which it had nothing to label.
     """
-    targets = tally.total("author.gold")
-    if not targets or tally.repairs.unjudged:
-        return False
-    if not tally.total("score.n") == tally.total("author.predicted") == targets:
-        return False
-    scored = tally.total("with_score") == tally.total("full.predicted")
-    return not tally.exhaustive or (
-        scored and (bool(tally.missing) or not tally.total("with_label"))
+    sources_count = tally.coverage.sources
+    with_targets = [
+        sentence
+        for sentence in tally.missing
+        if any(sources_count or not attitude.source for attitude in sentence.attitudes)
+    ]
+    if tally.gold_heads:
+        tally.missing = with_targets
+    if not tally.missing or tally.options.missing == "empty":
+        return
+    advice = "Add it, or score it as no output with --missing empty."
+    if not with_targets:
+        advice += " If the system was given the targets, say so with --gold-heads."
+    raise FactError(
+        f"There is no prediction for the gold sentence {first_of(tally.missing)}. {advice}"
     )
 
 
-def _check_missing(tally: Tally) -> None:
-    if tally.gold_heads:
-        sources = "sources" in tally.covers
-        tally.missing = [
-            r for r in tally.missing if any(sources or not a.source for a in r.attitudes)
-        ]
-    if tally.missing and tally.options.missing == "error":
+def _check_shared_figures(tally: SystemTally) -> None:
+    coverage = tally.coverage
+    if not coverage.author and not coverage.sources:
         raise FactError(
-            f"no prediction for the gold sentence {listed(tally.missing)}; "
-            "add it, or score it as no output with --missing empty"
+            f"Gold is {listing(sorted(tally.gold_projections))} and the predictions are "
+            f"{listing(sorted(tally.projections))}, so they share no figure. "
+            "Score against gold that has the projection of the predictions."
         )
 
 
-def _check_comparable(tally: Tally) -> None:
-    if not tally.covers & {"author", "sources"}:
-        raise FactError(
-            f"gold is {'+'.join(sorted(tally.gold_projections))} and the predictions are "
-            f"{'+'.join(sorted(tally.projections))}, which share no figure; "
-            "score against gold of the predictions' projection"
-        )
+def _check_labelled(tally: SystemTally) -> None:
+    """Raise FactError if an attitude has neither a label nor a score, unless it is an opinion."""
     if "opinion" in tally.gold_projections | tally.projections:
         return
     if 0 < tally.total("unlabelled.gold") == tally.total("full.gold"):
-        return  # opinion pairs that do not say so
+        return  # Gold has no labels at all, so it holds opinions without saying so.
     for side in ("gold", "predicted"):
-        if (unlabelled := tally.counts[f"unlabelled.{side}"]).any():
+        rows = np.flatnonzero(tally.counts[f"unlabelled.{side}"])
+        if len(rows):
             raise FactError(
-                f"sentence {tally.ids[int(unlabelled.argmax())]!r} has a {side} attitude with no "
-                'label and no score; give it one, or set "projection" to "opinion"'
+                f"Sentence {shown(tally.ids[rows[0]])} has a {side} attitude with no label and no "
+                'score. Give it one, or set "projection" to "opinion".'
             )
-
-
-_IMPLIED: dict[str | None, float | None] = {label: score_of_label(label) for label in LABELS}
-_encode = msgspec.msgpack.Encoder().encode
-
-
-def digest(records: Iterable[Record]) -> int:
-    """The sum of each sentence's hash, so parts of a file can be added in any order."""
-    total = 0
-    for record in records:
-        # An export spells out the score that a label implies, and is still the same gold.
-        attitudes = [
-            _encode(
-                (a.source, a.target, a.label, _IMPLIED.get(a.label) if a.score is None else a.score)
-            )
-            for a in record.attitudes
-        ]
-        sentence = _encode((record.text, record.projection, record.exhaustive))
-        content = b"".join([sentence, *sorted(attitudes)])
-        total += int.from_bytes(blake2b(content, digest_size=8).digest())
-    return total

@@ -10,8 +10,8 @@ from typing import Any
 
 from fact_eval.comparison import Comparison, Systems, compare, runs_of
 from fact_eval.comparison.table import method_note, paired_rows, system_rows
-from fact_eval.error_analysis import Row, aligned, kind_rows, kind_title, summary_of
-from fact_eval.error_analysis.findings import CORRECT, KINDS, reviews
+from fact_eval.error_analysis import kind_rows, kind_title, summary_of
+from fact_eval.error_analysis.findings import CORRECT, KINDS, FindingRow, aligned, reviews
 from fact_eval.figure_names import figure_title
 from fact_eval.inputs import Source, gold_records, rereadable
 from fact_eval.options import Options
@@ -83,7 +83,7 @@ def comparison_page(
     )
 
 
-def _card(sentence: Record, rows: Sequence[Row], names: Sequence[str]) -> Card:
+def _card(sentence: Record, rows: Sequence[FindingRow], names: Sequence[str]) -> Card:
     gold = [row.attitude for row in rows if row.attitude and row.in_gold]
     segments = cut_at_targets(sentence.text, gold)
     markup = card_macros().comparison_card(sentence, segments, rows, names, _KIND_TITLES)
@@ -91,7 +91,7 @@ def _card(sentence: Record, rows: Sequence[Row], names: Sequence[str]) -> Card:
     return Card(markup, f"{sentence.id} {sentence.text}", tags)
 
 
-def _tags(row: Row) -> Iterator[tuple[str, ...]]:
+def _tags(row: FindingRow) -> Iterator[tuple[str, ...]]:
     """Yield the label, kind, system and agreement by which the filters find this row."""
     agreement = "differ" if row.differs else "agree"
     for column, finding in enumerate(row.findings):

@@ -15,11 +15,11 @@ from fact_eval import (
     atomic_writer,
     compare,
     comparison_page,
+    figure_title,
     latex_table,
     markdown_table,
     mean_and_sd,
     method_note,
-    metric_title,
     paired_rows,
     printable,
     text_table,
@@ -182,7 +182,7 @@ class _Layout:
         measured = dict.fromkeys(name for entry in report.entries for name in entry.figures)
         self.columns = [n for n in dict.fromkeys([*report.figures, *measured]) if n in measured]
         self.footnotes: dict[str, int] = {}
-        rows = [["scored on", "system", "runs", *map(metric_title, self.columns), "Δ", "p"]]
+        rows = [["scored on", "system", "runs", *map(figure_title, self.columns), "Δ", "p"]]
         for section in report.sections:
             rows += self._section_rows(section)
         rows += [["", *row, "", ""] for entry in report.skipped for row in self._rows(entry)]
@@ -222,7 +222,7 @@ class _Layout:
 def _caption(section: Section) -> str:
     parts = [f"{section.name}: {len(section.gold):,} sentences.", *section.notes]
     if comparison := section.comparison:
-        tested = metric_title(comparison["metrics"][0])
+        tested = figure_title(comparison["metrics"][0])
         if comparison["tests"]:
             parts += [f"Δ and p are of {tested}, against “{comparison['baseline']}”."]
         parts += [method_note(comparison), f"Signature: {comparison['signature']}"]

@@ -1,0 +1,220 @@
+"""Read one prediction: parse its generated string, place its mentions, and normalize them.
+
+Each prediction is read twice. The raw reading is what the system wrote, and the normalized
+reading has its near misses repaired.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from fact_eval.answers import parse_output, settle
+from fact_eval.formats import Parsed, projection_read
+from fact_eval.inputs import Source, predicted_records
+from fact_eval.mentions import place
+from fact_eval.normalize import (
+    all_in_place,
+    has_empty_mention,
+    has_wrong_offsets,
+    mentions_of,
+    repair_mentions,
+)
+from fact_eval.notes import notes_of
+from fact_eval.options import Options
+from fact_eval.problems import FactError, shown
+from fact_eval.projections import AUTHOR_PROJECTIONS
+from fact_eval.records import AUTHOR, Attitude, Record
+from fact_eval.scoring.heads import reduced_to_heads
+
+
+class AnswerReading(Struct, frozen=True, gc=False):
+    """A prediction's attitudes, and the fragments of it that could not be read as attitudes."""
+
+    attitudes: tuple[Attitude, ...] = ()
+    malformed: tuple[str, ...] = ()
+
+
+class ReadingCounts(NamedTuple):
+    """What reading a prediction changed or found. Each field is a key of a result's `counts`."""
+
+    repaired_mentions: int = 0
+    repaired_labels: int = 0
+    #: Mentions whose offsets point at other words.
+    misplaced: int = 0
+    #: Attitudes that were set aside, because gold does not label their targets.
+    unjudged: int = 0
+
+
+NOTHING_TO_REPORT = ReadingCounts()
+
+
+def read_predictions(source: Source, **options: Any) -> list[Record]:
+    """Return a system's records with the attitudes that `score` counts: parsed and normalized.
+
+    `source` is records or a path, and each record needs its sentence. The keywords are the fields
+    of `Options`. The records that are returned have no `output` left to parse.
+    """
+    settings = Options(**options)
+    records = [as_requested(r, settings) for r in predicted_records(source, settings).records]
+    for record in records:
+        if not record.text and (record.attitudes or record.output):
+            raise FactError(
+                f'The prediction {shown(record.id)} has no "text". Add its sentence to it.'
+            )
+    strings = [record for record in records if needs_parsing(record)]
+    settled = iter(settle_strings(strings, settings))
+    read = []
+    for record in records:
+        if needs_parsing(record):
+            record = next(settled)
+        _, normalized, _ = read_answer(record, settings)
+        extra = record.extra
+        if normalized.malformed:
+            extra = extra | {"malformed": list(normalized.malformed)}
+        read.append(
+            replace(record, attitudes=normalized.attitudes, output=None, format=None, extra=extra)
+        )
+    return read
+
+
+def needs_parsing(record: Record) -> bool:
+    """Return whether the generated string, rather than `attitudes`, is the system's answer."""
+    if record.output is None:
+        return False
+    decoding = notes_of(record).decoding
+    if decoding is None:
+        return not record.attitudes
+    return decoding == "free"
+
+
+def as_requested(record: Record, options: Options) -> Record:
+    """Return the record with the projection and the format that the user named, if any."""
+    if options.projection:
+        record = replace(record, projection=options.projection)
+    if options.format and needs_parsing(record):
+        record = replace(record, format=options.format)
+    return record
+
+
+def settle_strings(records: Sequence[Record], options: Options) -> list[Record]:
+    """Return the records with the format and projection in which their strings are written."""
+    settled = settle(records, options.label_map, options.projection)
+    return [within_format(record) for record in settled]
+
+
+def within_format(record: Record) -> Record:
+    """Return the record with a projection that its string's format can hold."""
+    return replace(record, projection=projection_read(record.format, record.projection))
+
+
+def read_answer(
+    record: Record, options: Options, gold: Sequence[Attitude] = ()
+) -> tuple[AnswerReading, AnswerReading, ReadingCounts]:
+    """Return a prediction's raw reading, its normalized reading, and what normalizing changed.
+
+    `gold` is the gold attitudes of the same sentence, if they are known.
+    """
+    text = record.text
+    heads = gold if options.match == "contains-head" else ()
+    if not needs_parsing(record):
+        malformed = notes_of(record).malformed if record.extra else ()
+        if not heads and all_in_place(record.attitudes, text):  # This is the usual case.
+            raw = AnswerReading(record.attitudes, malformed)
+            return raw, raw, NOTHING_TO_REPORT
+        raw = _placed(record.attitudes, malformed, text, heads)
+        normalized, counts = _normalized(raw, record, options, gold)
+        return raw, normalized, counts
+
+    parsed = _parse(record, options, repair=False)
+    raw = with_labels_repaired = _placed(parsed.attitudes, parsed.malformed, text, heads)
+    if parsed.malformed:
+        parsed = _parse(record, options, repair=True)
+        with_labels_repaired = _placed(parsed.attitudes, parsed.malformed, text, heads)
+    normalized, counts = _normalized(with_labels_repaired, record, options, gold)
+    if parsed.repairs:
+        counts = counts._replace(repaired_labels=parsed.repairs)
+    return raw, _with_confidences(normalized, record.attitudes), counts
+
+
+def placed_attitudes(attitudes: Sequence[Attitude], text: str) -> tuple[Attitude, ...]:
+    """Return the attitudes as a file gives them: with offsets, and with no AUTHOR in a chain."""
+    without_author = []
+    for attitude in attitudes:
+        chain = attitude.source
+        if chain and chain[0].text == AUTHOR and chain[0].start is None:
+            attitude = replace(attitude, source=chain[1:])
+        without_author.append(attitude)
+    return tuple(place(without_author, text))
+
+
+def _parse(record: Record, options: Options, repair: bool) -> Parsed:
+    projection = record.projection
+    if projection in AUTHOR_PROJECTIONS:
+        # A list of the author's pairs may name the author, or stray to other sources.
+        projection = "author-triplets"
+    output, format = record.output or "", record.format or ""
+    return parse_output(
+        output, record.text, format, projection, repair=repair, aliases=options.label_map
+    )
+
+
+def _placed(
+    attitudes: Sequence[Attitude], malformed: Sequence[str], text: str, heads: Sequence[Attitude]
+) -> AnswerReading:
+    """Return a reading with offsets, in which an attitude with an empty mention is malformed.
+
+    A phrase that holds one of the gold `heads` is cut down to that head.
+    """
+    if heads:
+        attitudes = reduced_to_heads(attitudes, heads)
+    if all_in_place(attitudes, text):
+        return AnswerReading(tuple(attitudes), tuple(malformed))
+    complete, fragments = [], list(malformed)
+    for attitude in attitudes:
+        if has_empty_mention(attitude):
+            fragments.append("an empty mention")
+        else:
+            complete.append(attitude)
+    return AnswerReading(placed_attitudes(complete, text), tuple(fragments))
+
+
+def _normalized(
+    reading: AnswerReading, record: Record, options: Options, gold: Sequence[Attitude]
+) -> tuple[AnswerReading, ReadingCounts]:
+    """Return the reading with its mentions repaired, and the counts of repairs and bad offsets."""
+    text = record.text
+    if all_in_place(reading.attitudes, text):
+        return reading, NOTHING_TO_REPORT
+    # Gold may spell a mention otherwise than the sentence does. To write it as gold does is right.
+    gold_spellings = {
+        mention.text
+        for mention in mentions_of(gold)
+        if mention.start is None or has_wrong_offsets(mention, text)
+    }
+    try:
+        attitudes, repaired = repair_mentions(
+            reading.attitudes, text, options.normalize, gold_spellings
+        )
+    except FactError as error:
+        raise FactError(f"Sentence {shown(record.id)}: {error}") from None
+    if repaired:
+        attitudes = place(attitudes, text)
+        if options.match == "contains-head":
+            attitudes = reduced_to_heads(attitudes, gold)
+    misplaced = sum(has_wrong_offsets(mention, text) for mention in mentions_of(attitudes))
+    counts = ReadingCounts(repaired_mentions=repaired, misplaced=misplaced)
+    return AnswerReading(tuple(attitudes), reading.malformed), counts
+
+
+def _with_confidences(reading: AnswerReading, listed: Sequence[Attitude]) -> AnswerReading:
+    """Return the reading with the confidences of `listed`, the system's own parse of its string."""
+    labels = [attitude.label for attitude in reading.attitudes]
+    if not listed or labels != [attitude.label for attitude in listed]:
+        return reading
+    attitudes = tuple(
+        replace(attitude, confidence=own.confidence)
+        for attitude, own in zip(reading.attitudes, listed, strict=True)
+    )
+    return AnswerReading(attitudes, reading.malformed)

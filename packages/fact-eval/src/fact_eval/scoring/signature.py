@@ -1,0 +1,79 @@
+"""The parts of a signature, the line that names every setting behind a result.
+
+A signature is `name:value` fields joined by `|`. Two figures are comparable if their signatures
+are equal.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from hashlib import blake2b
+
+import msgspec
+
+from fact_eval import __version__
+from fact_eval.labels import LABELS, label_of, score_of, score_of_label
+from fact_eval.options import Options
+from fact_eval.records import Attitude, Record
+
+_HASH_RANGE = 2**48
+_LABEL_SCORES: dict[str | None, float | None] = {label: score_of_label(label) for label in LABELS}
+_encode = msgspec.msgpack.Encoder().encode
+
+
+def signature_of(systems: Sequence[Mapping[str, str]]) -> str:
+    """Return the signature for one or more systems' fields.
+
+    Where the systems differ, a field lists each of their values, joined by `/`.
+    """
+    parts = [f"fact-eval:{__version__}"]
+    for name in dict.fromkeys(name for fields in systems for name in fields):
+        values = dict.fromkeys(fields.get(name, "none") for fields in systems)
+        parts.append(f"{name}:{'/'.join(values)}")
+    return "|".join(parts)
+
+
+def reading_fields(
+    options: Options, projections: Iterable[str], formats: Iterable[str]
+) -> dict[str, str]:
+    """Return the fields that say how predictions were read. An unused option has no field."""
+    fields = {
+        "projection": ",".join(sorted(projections)),
+        "format": ",".join(sorted(formats)),
+        "field": options.field or "",
+        "join": options.join or "",
+        "logits": ",".join(options.logit_labels),
+    }
+    if options.label_map:
+        content = _encode(sorted(options.label_map.items()))
+        fields["label-map"] = blake2b(content, digest_size=4).hexdigest()
+    if options.missing == "empty":
+        fields["missing"] = "empty"
+    if options.default_score is not None:
+        fields["default"] = f"{options.default_score:.15g}"
+    return {name: value for name, value in fields.items() if value}
+
+
+def gold_hash(records: Iterable[Record], earlier: int = 0) -> int:
+    """Return a hash of gold records, added to `earlier`, the hash of other records of the file.
+
+    It is the sum of each sentence's hash, so ids, order and the kind of file do not change it.
+    """
+    total = earlier
+    for record in records:
+        sentence = _encode((record.text, record.projection, record.exhaustive))
+        attitudes = sorted(map(_encoded_attitude, record.attitudes))
+        content = b"".join([sentence, *attitudes])
+        total += int.from_bytes(blake2b(content, digest_size=8).digest())
+    return total % _HASH_RANGE
+
+
+def _encoded_attitude(attitude: Attitude) -> bytes:
+    """Return the same bytes whether an attitude spells out its score or its label implies it."""
+    label, score = attitude.label, attitude.score
+    if score is None and attitude.raw_label is None and label in _LABEL_SCORES:
+        return _encode((attitude.source, attitude.target, label, _LABEL_SCORES[label]))
+    if label is not None:
+        label = label_of(attitude)
+    score = score_of(attitude)
+    if score is not None:
+        score = float(score)
+    return _encode((attitude.source, attitude.target, label, score))
