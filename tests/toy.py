@@ -61,7 +61,7 @@ def by_heart(model, *data, **settings):
     from fact_train import GenerativeConfig
 
     usual = {"epochs": 1, "weight": (120.0,) * len(data), "batch_size": 7, "learning_rate": 6e-3}
-    fixed = {"precision": "fp32", "device": "cpu"}
+    fixed = {"precision": "fp32", "device": "cpu", "keep_overlap": True}
     return GenerativeConfig(
         model=str(model), data=tuple(map(str, data)), **(usual | fixed | settings)
     )

@@ -77,7 +77,9 @@ def test_a_run_of_two_tasks_shows_both(annotate, tiny_t5_model, toy_corpus, tmp_
 def span_run(tiny_encoder, toy_corpus, tmp_path):
     def span_run(head, **settings):
         data = (f"{toy_corpus}:author",)
-        config = SpanConfig(model=str(tiny_encoder), data=data, head=head, epochs=1, **settings)
+        config = SpanConfig(
+            model=str(tiny_encoder), data=data, head=head, epochs=1, keep_overlap=True, **settings
+        )
         return fit(config, tmp_path / head).path
 
     return span_run

@@ -69,6 +69,7 @@ def test_everything_trains_predicts_and_scores(
     gold = toy_corpus / "test.jsonl"
     for group, model in (("train", tiny_t5_model), ("baselines", tiny_encoder)):
         settings = "--data", toy_corpus, "--model", model, "--epochs", 1, "--out", group
+        settings += ("--keep-overlap",)
         trained = json.loads(run("fact", group, "fit", *settings, "--json"))
         run("fact", group, "predict", group, gold, "--out", f"{group}.jsonl")
         scored = json.loads(run("fact", "eval", "score", gold, f"{group}.jsonl", "--json"))

@@ -57,6 +57,7 @@ def test_training_and_prediction_need_no_spacy(tiny_t5_model, toy_corpus, tmp_pa
         "from fact_cli.cli import cli\n"
         "model, data = sys.argv[1:]\n"
         "fit = f'train fit --model {model} --data {data} --epochs 1 --max-tokens 48 --out run'\n"
+        "fit += ' --keep-overlap'\n"
         "cli(fit.split(), standalone_mode=False)\n"
         "cli('train predict run -'.split())"
     )

@@ -48,7 +48,9 @@ def runs(tmp_path_factory, corpus, tiny_encoder):
         options = {"data": corpus, "model": tiny_encoder, "head": head, "out": folder / head}
         options |= {"epochs": 2, "weight": passes, "learning-rate": 2e-3, "head-rate": 2}
         options |= {"batch-size": 7, "precision": "fp32"}
-        result = run("fit", *(f"--{name}={value}" for name, value in options.items()))
+        result = run(
+            "fit", "--keep-overlap", *(f"--{name}={value}" for name, value in options.items())
+        )
         assert result.exit_code == 0, result.output
     return folder
 
@@ -85,7 +87,9 @@ def test_combine_keeps_a_long_quotation_from_the_author(runs, tmp_path):
 
 def test_a_stopped_run_resumes_to_the_same_weights(corpus, tiny_encoder, tmp_path):
     data = f"{corpus}:chains", f"{corpus}:author"
-    config = SpanConfig(model=str(tiny_encoder), data=data, epochs=2, finetune_epochs=1)
+    config = SpanConfig(
+        model=str(tiny_encoder), data=data, epochs=2, finetune_epochs=1, keep_overlap=True
+    )
     straight = fit(config, tmp_path / "straight")
     with interrupt_in_epoch(2):
         fit(config, tmp_path / "stopped")
@@ -123,7 +127,10 @@ def test_init_keeps_what_fits_and_gives_a_new_corpus_the_common_head(runs):
 
 def test_lora_trains_attention_and_the_heads_and_saves_a_plain_model(runs, corpus, tmp_path):
     settings = {"init": str(runs / "polarity"), "head": "classifier", "lora_rank": 2, "epochs": 1}
-    trained = fit(SpanConfig(data=(str(corpus),), checkpointing=True, **settings), tmp_path / "run")
+    trained = fit(
+        SpanConfig(data=(str(corpus),), checkpointing=True, keep_overlap=True, **settings),
+        tmp_path / "run",
+    )
     changed = set()
     for file in ("model.safetensors", "heads.safetensors"):
         before, after = load_file(runs / "polarity/model" / file), load_file(trained.model / file)

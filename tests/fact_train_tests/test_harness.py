@@ -164,7 +164,7 @@ def test_a_run_is_replaced_only_when_asked_and_only_by_a_whole_one(quick, tmp_pa
 @pytest.mark.parametrize("mine", ["logs", "unfinished/thesis"])
 def test_files_that_are_not_a_runs_are_never_replaced(quick, tmp_path, mine):
     (tmp_path / mine).mkdir(parents=True)
-    with pytest.raises(FactError, match=r"is no run.*Change --out"):
+    with pytest.raises(FactError, match=r"belongs to no run.*Choose another --out"):
         fit(quick, tmp_path, overwrite=True)
     assert (tmp_path / mine).exists() and len(list(tmp_path.iterdir())) == 1
 
@@ -182,7 +182,7 @@ def test_too_little_gpu_memory_says_what_to_change(quick, tmp_path, monkeypatch)
 def test_two_runs_cannot_share_a_folder(quick, tmp_path):
     with (
         Workspace(tmp_path).claimed(False, False),
-        pytest.raises(FactError, match="another process"),
+        pytest.raises(FactError, match="Another process"),
     ):
         fit(quick, tmp_path)
 
@@ -194,7 +194,7 @@ def test_a_full_disk_keeps_the_last_epoch(quick, tmp_path):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000, limits[1]))
     try:
-        with pytest.raises(FactError, match="disk full"):
+        with pytest.raises(FactError, match=r"no room.*resume"):
             fit(config, tmp_path, resume=True)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
@@ -205,7 +205,7 @@ def test_a_disk_that_fills_under_the_log_gives_one_line(quick, tmp_path):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
     try:
-        result = invoke("fit", "--data", quick.data[0], "--model", quick.model, "--out", tmp_path)
+        result = invoke("fit", "--data", "sample", "--model", quick.model, "--out", tmp_path)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert "Make room" in result.stderr and "Traceback" not in result.stderr
@@ -213,20 +213,21 @@ def test_a_disk_that_fills_under_the_log_gives_one_line(quick, tmp_path):
 
 def test_a_loss_that_is_not_finite_stops_the_run_and_leaves_nothing(quick, tmp_path):
     broken = tiny_t5(tmp_path / "t5", layer_norm_epsilon=-1e9)
-    with pytest.raises(FactError, match="the loss is nan in epoch 1"):
+    with pytest.raises(FactError, match="The loss is nan in epoch 1"):
         fit(replace(quick, model=str(broken)), tmp_path / "run")
     assert not (tmp_path / "run").exists()
 
 
 @pytest.mark.parametrize(("protocol", "left"), [("default", 1), ("paper", 2)])
-def test_auxiliary_sentences_that_leak_are_removed(toy_corpus, tmp_path, caplog, protocol, left):
+def test_auxiliary_sentences_that_leak_are_removed(tmp_path, caplog, protocol, left):
     train = [
         labelled("a", "OKAFOR sold the yard !", "sold CT+"),
         labelled("b", "It fell.", "fell CT+"),
     ]
-    data = str(toy_corpus), str(write_corpus(tmp_path / "other", train))
+    first = write_corpus(tmp_path / "first", TOY[1:6], TOY[:1], [])
+    data = str(first), str(write_corpus(tmp_path / "other", train))
     main, other = load_data(GenerativeConfig(data=data, protocol=protocol))
-    assert (len(main.train) >= 6, len(other.train)) == (True, left)
+    assert (len(main.train), len(other.train)) == (5, left)
     assert "other:chains: 1 training sentences are also in" in caplog.text
 
 
@@ -285,6 +286,7 @@ def test_flags_override_a_toml_file_and_seeds_give_a_mean_and_sd(quick, tmp_path
     lines = (
         f'model = "{quick.model}"\r\ndata = "{quick.data[0]}"\r\nmax-tokens = 48\r\nepochs = 9\r\n'
     )
+    lines += "keep-overlap = true\r\n"
     settings.write_bytes(lines.encode("utf-8-sig"))
     arguments = "fit", "--config", settings, "--epochs", 1, "--seeds", "7,21", "--out", tmp_path
     figure = json.loads(invoke(*arguments, "--json").stdout)["test"]["full_f1"]

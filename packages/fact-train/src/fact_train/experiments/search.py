@@ -62,7 +62,7 @@ def search_of(row: Row, shelf: Shelf) -> Search:
 
 
 def _step(trainings: Sequence[Training], monitor: str) -> Step:
-    from fact_train.harness.evaluation import figure  # its module loads torch
+    from fact_train.harness.run import monitored_figure as figure
 
     scores = [Run.open(each.folder).scores.get("dev") for each in trainings]
     values = [value for dev in scores if dev and (value := figure(dev, monitor)) is not None]

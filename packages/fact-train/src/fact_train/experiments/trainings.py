@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from filelock import FileLock
 
 from fact_eval import FactError, Record
-from fact_train.harness.config import TrainConfig, differences
+from fact_train.harness.config import TrainConfig, differences, significant_settings
 from fact_train.harness.data import TaskData, data_hashes, split_data_name
 from fact_train.harness.family import Task
 from fact_train.harness.fit import fit
@@ -157,8 +157,7 @@ class Shelf:
         corpora = "+".join(dict.fromkeys(Path(each.corpus).name for each in data))
         readable = re.sub(r"[^\w+-]", "_", corpora)[:60]
         stem = f"{config.family}-{readable}-seed{config.seed}-{digest(inputs)}"
-        # Against no saved settings, `differences` spells out every one that matters.
-        own = self.folder / f"{stem}-{digest(differences({}, replace(config, **_PLACES)))}"
+        own = self.folder / f"{stem}-{digest(significant_settings(replace(config, **_PLACES)))}"
         folder = own if own.exists() else self._finished_like(stem, config) or own
         return Training(folder, config, data, parent)
 

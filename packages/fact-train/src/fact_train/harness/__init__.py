@@ -1,1 +1,12 @@
-"""What every model family shares: settings, data, batches, the loop and the run folder."""
+"""The trainer that every model family shares.
+
+Start with `training.train`, which shows the order of a training. It uses the other modules:
+
+- `config` holds the settings, and `family` says what a kind of model has to provide.
+- `data` loads the corpora, and `fingerprints` remembers which sentences were trained on.
+- `loop` runs the epochs. It takes its batches from `schedule`, updates the weights with `step`
+  (or `graph`), and scores the dev split with `evaluation`.
+- `workspace` is a run's folder while it trains, and `run` reads the folder when it is finished.
+
+Users call `fit.fit`, which starts `train` in this process or, for DDP, through `worker`.
+"""

@@ -1,4 +1,4 @@
-"""Training settings: one dataclass serves Python, the flags, TOML files and the run folder."""
+"""The settings of a training. One dataclass serves Python, the flags, TOML files and run.json."""
 
 import dataclasses
 import tomllib
@@ -11,55 +11,64 @@ import msgspec
 from msgspec import Meta
 
 from fact_eval import FactError, unknown_name
+from fact_train.modeling import Device
 
+# The ranges of the numeric settings, which `make_config` enforces.
 Count = Annotated[int, Meta(ge=1)]
 Amount = Annotated[int, Meta(ge=0)]
 Seed = Annotated[int, Meta(ge=0, lt=2**32)]
 Positive = Annotated[float, Meta(gt=0, le=1e6)]
 Share = Annotated[float, Meta(ge=0, lt=1)]
-Device = Literal["auto", "cpu", "cuda"]
-Precision = Literal["auto", "bf16", "fp32"]
+
 Monitor = Literal[
     "auto", "full", "triplet", "author", "nested", "macro-f1", "polarity", "pearson-mae"
 ]
 
+# These settings say where and how fast a training runs. They may change when it is resumed.
+_MACHINE_SETTINGS = ("db", "device", "checkpointing", "cuda_graph")
+
 
 def setting(default: Any, description: str, *, unstated: Any = None) -> Any:
-    """A field of a config, with the text that `--help` shows for it.
+    """Return a dataclass field for one setting, with the description that `--help` shows.
 
-    `unstated` is what a saved run without this setting was trained with, if not the default.
+    A run that was saved before the setting existed does not state it. Give `unstated` if such a
+    run was trained with another value than `default`.
     """
-    metadata = {"help": description, "unstated": default if unstated is None else unstated}
-    return dataclasses.field(default=default, metadata=metadata)
+    if unstated is None:
+        unstated = default
+    return dataclasses.field(default=default, metadata={"help": description, "unstated": unstated})
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainConfig:
-    """What every family is trained with. A family subclasses it, and may change defaults."""
+    """The settings that all model families have. A family adds its own in a subclass."""
 
     family: ClassVar[str]
 
     data: tuple[str, ...] = setting(
-        (), "CORPUS[:PROJECTION]; repeat to mix. The first is validated and tested on."
+        (), "CORPUS[:PROJECTION]. Repeat it to mix corpora. The first gives dev and test."
     )
     model: str = setting("", "A pretrained model's name on the Hugging Face hub, or its folder.")
     db: str = setting("facts.db", "The store that holds the corpora named in --data.")
-    init: str | None = setting(None, "A finished run whose weights to start from.")
+    init: str | None = setting(None, "Start from this finished run, in place of --model.")
     weight: tuple[Positive, ...] = setting(
-        (), "Passes over each --data in an epoch, one for each. Default: 1, so in proportion."
+        (), "How many passes an epoch makes over a corpus. Give one for each --data, or none for 1."
     )
     max_train: Count | None = setting(None, "Train on at most this many sentences of each corpus.")
-    protocol: Literal["default", "paper"] = setting(
-        "default", "`paper` filters the data and decodes as the 2023 paper does."
+    keep_overlap: bool = setting(
+        False, "Also train on the training sentences that occur in the dev or test split."
     )
-    seed: Seed = setting(42, "Decides the initial weights, the batches and dropout.")
+    protocol: Literal["default", "paper"] = setting(
+        "default", "`paper` filters the data, keeps overlap and decodes as the 2023 paper does."
+    )
+    seed: Seed = setting(42, "The seed for new weights, the order of the batches, and dropout.")
     epochs: Count = setting(10, "The most epochs to train for.")
     finetune_epochs: Amount = setting(0, "Further epochs on the first --data alone.")
     patience: Count = setting(5, "Stop after this many epochs without a better dev score.")
     monitor: Monitor = setting("auto", "The dev figure that picks the best epoch.")
-    batch_size: Count = setting(16, "Sentences in a batch, on each device.")
-    accumulate: Count = setting(1, "Batches whose gradients make one update.")
-    learning_rate: Positive = setting(3e-4, "The peak rate of AdamW; it decays linearly to 0.")
+    batch_size: Count = setting(16, "The number of sentences in a batch, on each device.")
+    accumulate: Count = setting(1, "The number of batches whose gradients make one update.")
+    learning_rate: Positive = setting(3e-4, "The peak rate of AdamW. It decays linearly to 0.")
     warmup: Share = setting(0.0, "The share of the updates over which the rate rises.")
     weight_decay: Share = setting(0.0, "AdamW's weight decay, on matrices only.")
     clip: Positive = setting(1.0, "The largest gradient norm.")
@@ -67,25 +76,32 @@ class TrainConfig:
     lora_rank: Amount = setting(0, "Train LoRA adapters of this rank, and save them merged.")
     checkpointing: bool = setting(False, "Recompute activations to save memory.")
     device: Device = setting("auto", "`auto` takes a GPU when there is one.")
-    precision: Precision = setting("auto", "`auto` takes bf16 where the hardware has it.")
-    devices: Count = setting(1, "Processes on each node, under DDP.")
-    nodes: Count = setting(1, "Nodes, under DDP.")
+    precision: Literal["auto", "bf16", "fp32"] = setting(
+        "auto", "`auto` takes bf16 where the hardware has it."
+    )
+    devices: Count = setting(1, "The number of processes on each node, under DDP.")
+    nodes: Count = setting(1, "The number of nodes, under DDP.")
     cuda_graph: bool = setting(
         False, "Capture the step in a CUDA graph (one GPU, full fine-tuning). Untested on a GPU."
     )
 
     @property
     def distributed(self) -> bool:
+        """Whether several processes train together."""
         return self.devices * self.nodes > 1
 
 
-Config = TypeVar("Config", bound=TrainConfig)
+SomeConfig = TypeVar("SomeConfig", bound=TrainConfig)
 
 
 def make_config(
-    config_type: type[Config], settings: Mapping[str, Any], origin: str = "settings"
-) -> Config:
-    """Check `settings` against a config's fields. Keys may be spelled as flags are, with `-`."""
+    config_type: type[SomeConfig], settings: Mapping[str, Any], origin: str = "settings"
+) -> SomeConfig:
+    """Return a config with these settings, or raise FactError if one is unknown or not valid.
+
+    A key may be spelled as its flag is, such as `batch-size`. `origin` names the place that the
+    settings came from, for the error message.
+    """
     names = [field.name for field in dataclasses.fields(config_type)]
     values = {key.replace("-", "_").lower(): value for key, value in settings.items()}
     if isinstance(values.get("data"), str):
@@ -94,27 +110,56 @@ def make_config(
         if key not in names:
             raise FactError(f"{origin}: {unknown_name('setting', key, names)}")
     try:
-        # msgspec leaves defaults unset, and would then omit them from a run's saved settings.
-        return dataclasses.replace(msgspec.convert(values, config_type))
+        config = msgspec.convert(values, config_type)
     except msgspec.ValidationError as error:
-        raise FactError(f"{origin}: {error}. `fit --help` lists the valid values.") from error
+        raise FactError(
+            f"{origin}: A setting is not valid ({error}). See `fit --help` for the valid values."
+        ) from error
+    # msgspec leaves default values unset, and would omit them from run.json. A copy has them all.
+    return dataclasses.replace(config)
 
 
-def saved_config(config_type: type[Config], saved: Mapping[str, Any], origin: str) -> Config:
-    """The settings that a run was trained with, those that it does not state included."""
-    fields = dataclasses.fields(config_type)
-    unstated = {f.name: f.metadata["unstated"] for f in fields if "unstated" in f.metadata}
+def saved_config(
+    config_type: type[SomeConfig], saved: Mapping[str, Any], origin: str
+) -> SomeConfig:
+    """Return the config that a run was trained with, given the settings that it saved."""
+    unstated = {
+        field.name: field.metadata["unstated"]
+        for field in dataclasses.fields(config_type)
+        if "unstated" in field.metadata
+    }
     return make_config(config_type, {**unstated, **saved}, origin)
 
 
 def differences(saved: Mapping[str, Any], config: TrainConfig) -> list[str]:
-    """How `config` differs from saved settings, apart from where and how fast it runs."""
-    free = ("db", "device", "checkpointing", "cuda_graph")
+    """Describe each setting that shapes the trained model and differs from its saved value."""
     return [
         f"{name} was {saved.get(name)!r} and is now {value!r}"
-        for name, value in msgspec.to_builtins(config).items()
-        if name not in free and saved.get(name) != value
+        for name, value in identifying_settings(config).items()
+        if saved.get(name) != value
     ]
+
+
+def significant_settings(config: TrainConfig) -> list[str]:
+    """Return one line for each setting that shapes the trained model.
+
+    An experiment names a run's folder by the hash of these lines. Their wording must not change,
+    or the runs that users have begun would no longer be found.
+    """
+    settings = identifying_settings(config)
+    if not config.keep_overlap or config.protocol == "paper":
+        del settings["keep_overlap"]
+    return [
+        f"{name} was None and is now {value!r}"
+        for name, value in settings.items()
+        if value is not None
+    ]
+
+
+def identifying_settings(config: TrainConfig) -> dict[str, Any]:
+    """Return the settings that shape the trained model, by name."""
+    settings = msgspec.to_builtins(config)
+    return {name: value for name, value in settings.items() if name not in _MACHINE_SETTINGS}
 
 
 def check_weights(config: TrainConfig) -> None:
@@ -127,8 +172,10 @@ def check_weights(config: TrainConfig) -> None:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    """The table in a TOML file."""
+    """Return the contents of a TOML file."""
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise FactError(f"{path}: not TOML in UTF-8: {error}") from error
+    except UnicodeDecodeError as error:
+        raise FactError(f"{path}: The file is not in UTF-8. Save it as UTF-8.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise FactError(f"{path}: The file is not TOML ({error}). Correct that line.") from error

@@ -1,54 +1,92 @@
-"""Predicting and scoring a split of the main task, during training and after it."""
+"""Predict and score the dev and test splits of a run's first task, during training and after it."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 
-from fact_eval import AUTHOR_PROJECTIONS, FactError, Record, score
+from fact_eval import FactError, PredictionNotes, Record, coverage_of, score, with_notes
 from fact_train.harness.config import TrainConfig
-from fact_train.harness.family import Family, PredictOptions, Task, accepted
+from fact_train.harness.data import TaskData
+from fact_train.harness.family import Family, PredictOptions, accepted
+from fact_train.harness.fingerprints import fingerprint
+from fact_train.harness.run import monitored_figure
 
 
-def on_gold_heads(family: Family, task: Task) -> bool:
-    """Whether a task is scored on given targets: the model finds none, or gold lists only some."""
-    return family.needs_gold_heads or not task.exhaustive
+@dataclass(frozen=True)
+class Evaluator:
+    """Measures a model on the held-out splits of `data`."""
+
+    family: Family
+    config: TrainConfig
+    data: TaskData
+    #: The fingerprints of the sentences that the model is or was trained on.
+    fingerprints: frozenset[bytes]
+
+    @property
+    def monitor(self) -> str:
+        """The name of the dev figure that picks the best epoch."""
+        if self.config.monitor != "auto":
+            return self.config.monitor
+        return self.family.monitor(self.data.task) or _usual_monitor(self.data.task.projection)
+
+    def predict(self, split: str, rank: int = 0, processes: int = 1) -> list[Record]:
+        """Return the predictions for a split, or for the share of it that one process takes."""
+        records = self.data.splits()[split][rank::processes]
+        options = PredictOptions(gold_heads=self._is_on_gold_heads(split))
+        with torch.inference_mode():
+            results = self.family.predict(records, self.data.task, options)
+        return [self._mark_if_trained_on(record) for record in accepted(results)]
+
+    def score(self, split: str, predictions: Sequence[Record]) -> dict[str, Any]:
+        """Return the result of `fact_eval.score` for the predictions of a whole split."""
+        options: dict[str, Any] = {}
+        if self.config.protocol == "paper":
+            options["normalize"] = "nearest-word"
+        return score(self.data.splits()[split], predictions, **options)
+
+    def dev_figure(self, predictions: Sequence[Record]) -> float:
+        """Return the monitored figure of the predictions for dev, or 0 if they have none."""
+        return monitored_figure(self.score("dev", predictions), self.monitor) or 0.0
+
+    def best_possible_dev_figure(self) -> float:
+        """Return the monitored figure of a perfect model, which its output may hold below 1.
+
+        Raise FactError if not even a perfect model of this kind would have that figure.
+        """
+        task = self.data.task
+        notes = PredictionNotes(gold_heads=self._is_on_gold_heads("dev"))
+        perfect = [with_notes(self.family.ceiling(gold, task), notes) for gold in self.data.dev]
+        figure = monitored_figure(self.score("dev", perfect), self.monitor)
+        if figure is None:
+            raise FactError(
+                f"--monitor {self.monitor} cannot be computed for this model on {task.name}. "
+                "Choose another figure, or leave the option out."
+            )
+        return figure
+
+    def _is_on_gold_heads(self, split: str) -> bool:
+        """Return whether the model is given a split's targets.
+
+        It is if it has not learnt to find targets, or if the split could not check them because
+        none of its sentences has every target labelled.
+        """
+        if self.family.needs_gold_heads or not self.data.task.exhaustive:
+            return True
+        return not any(record.exhaustive for record in self.data.splits()[split])
+
+    def _mark_if_trained_on(self, prediction: Record) -> Record:
+        if fingerprint(prediction.text) in self.fingerprints:
+            return with_notes(prediction, PredictionNotes(trained_on=True))
+        return prediction
 
 
-def predict_split(family: Family, records: Sequence[Record], task: Task) -> list[Record]:
-    """Predictions for every record of a split."""
-    with torch.inference_mode():
-        results = family.predict(records, task, PredictOptions(on_gold_heads(family, task)))
-    return accepted(results)
-
-
-def monitor_name(config: TrainConfig, family: Family, task: Task) -> str:
-    """The dev figure that picks the best epoch."""
-    if config.monitor != "auto":
-        return config.monitor
-    if task.projection in AUTHOR_PROJECTIONS:
-        return family.monitor(task) or "author"
-    usual = {"chains": "full", "opinion": "source_target"}.get(task.projection, "triplet")
-    return family.monitor(task) or usual
-
-
-def figure(scores: dict[str, Any], name: str) -> float | None:
-    """One figure of a `fact_eval.score` result, by its name in `--monitor`."""
-    if name == "pearson-mae":  # constant predictions have no correlation
-        value = None if scores["mae"] is None else (scores["pearson"] or 0.0) - scores["mae"]
-    elif name == "macro-f1":
-        value = scores["macro_f1"]
-    else:
-        value = (scores[name] or {}).get("macro_f1" if name == "polarity" else "f1")
-    return None if value is None else float(value)
-
-
-def best_possible(family: Family, gold: Sequence[Record], task: Task, monitor: str) -> float:
-    """The monitored figure of a perfect model, which the output format may hold below 1."""
-    value = figure(score(gold, [family.ceiling(record, task) for record in gold]), monitor)
-    if value is None:
-        raise FactError(
-            f"--monitor {monitor} cannot be computed for this model on {task.name}. "
-            "Choose another, or leave it out."
-        )
-    return value
+def _usual_monitor(projection: str) -> str:
+    """Return the F1 that covers all that `projection` reports."""
+    coverage = coverage_of(projection)
+    if not coverage.sources:
+        return "author"
+    if not coverage.labels:
+        return "source_target"
+    return "full" if coverage.chains else "triplet"

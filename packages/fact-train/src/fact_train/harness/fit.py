@@ -1,4 +1,7 @@
-"""`fit` and `fit_seeds`: the ways into training, for every family."""
+"""`fit` and `fit_seeds`, the functions that train a model of any family.
+
+This module loads without torch. The training itself is in `training.py`.
+"""
 
 import json
 import subprocess
@@ -10,26 +13,31 @@ from pathlib import Path
 import msgspec
 
 from fact_eval import FactError
-from fact_train.harness.config import TrainConfig, differences, make_config
-from fact_train.harness.run import UNFINISHED, Run, is_finished
+from fact_train.harness.config import TrainConfig, make_config
+from fact_train.harness.data import load_resumed_data
+from fact_train.harness.run import Run, is_finished
+from fact_train.harness.workspace import Workspace
 
 
 def fit(
     config: TrainConfig, out: str | Path, *, resume: bool = False, overwrite: bool = False
 ) -> Run:
-    """Train a model into the folder `out`, and score its best epoch on dev and test.
+    """Train a model into the folder `out`, score its best epoch on dev and test, and return it.
 
-    With `resume`, an unfinished run goes on from its last epoch, and a finished run of the same
-    settings is returned as it is. Only `overwrite` replaces a run, once the new one is whole.
+    With `resume`, an unfinished run goes on from its last epoch, and a finished run is returned
+    as it is. Either must have the same settings and the same data. With `overwrite`, a run in
+    `out` is replaced once the new one is complete.
     """
     out = Path(out)
-    config = make_config(type(config), msgspec.to_builtins(config))
-    if resume and not overwrite and is_finished(out) and not (out / UNFINISHED).exists():
-        return _reused(Run.open(out), config)
+    config = make_config(type(config), msgspec.to_builtins(config))  # This checks every value.
+    if resume and not overwrite and is_finished(out) and not Workspace(out).resumable:
+        finished = Run.open(out)
+        load_resumed_data(config, finished.manifest, out)  # This raises if anything has changed.
+        return finished
     if config.distributed:
-        _fit_in_own_process(config, out, resume, overwrite)
+        _train_in_subprocess(config, out, resume, overwrite)
     else:
-        from fact_train.harness.training import train  # torch loads only when it is needed
+        from fact_train.harness.training import train
 
         train(config, out, resume, overwrite)
     return Run.open(out)
@@ -43,32 +51,27 @@ def fit_seeds(
     resume: bool = False,
     overwrite: bool = False,
 ) -> list[Run]:
-    """One run for each seed, in `out/seed-N`."""
-    return [
-        fit(
-            replace(config, seed=seed),
-            Path(out, f"seed-{seed}"),
-            resume=resume,
-            overwrite=overwrite,
-        )
-        for seed in dict.fromkeys(seeds)
-    ]
+    """Train one run for each seed, into `out/seed-N`, and return the runs."""
+    runs = []
+    for seed in dict.fromkeys(seeds):
+        folder = Path(out, f"seed-{seed}")
+        runs.append(fit(replace(config, seed=seed), folder, resume=resume, overwrite=overwrite))
+    return runs
 
 
-def _reused(run: Run, config: TrainConfig) -> Run:
-    if changed := differences(msgspec.to_builtins(run.config), config):
-        raise FactError(
-            f"{run.path} was trained with other settings: {'; '.join(changed)}. "
-            "Choose another --out, or replace it with --overwrite."
-        )
-    return run
+def _train_in_subprocess(config: TrainConfig, out: Path, resume: bool, overwrite: bool) -> None:
+    """Train under DDP.
 
-
-def _fit_in_own_process(config: TrainConfig, out: Path, resume: bool, overwrite: bool) -> None:
-    """Lightning's DDP runs the command line again, so give it one that trains this run alone."""
+    Lightning starts the other processes by repeating the command line. The user's own command
+    may do much more than this one training, so `worker.py` is started in its place.
+    """
     job = [config.family, msgspec.to_builtins(config), str(out), resume, overwrite]
     status = subprocess.call([sys.executable, "-m", "fact_train.harness.worker", json.dumps(job)])
     if status:
-        raise FactError(f"distributed training into {out} stopped with status {status}")
+        raise FactError(
+            f"{out}: The distributed training stopped with exit status {status}. "
+            "Read the messages above for the cause."
+        )
     if not is_finished(out):
-        sys.exit(0)  # a cluster started this process for another rank, and rank 0 reports
+        # A cluster started this command once for each rank. Only rank 0 reports the result.
+        sys.exit(0)

@@ -1,4 +1,4 @@
-"""The step replayed from CUDA graphs, which spares the launch of each of its kernels."""
+"""Replay the training step from a CUDA graph, which saves launching its kernels one by one."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -6,42 +6,63 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from fact_train.harness.config import TrainConfig
 from fact_train.harness.step import Batch, TrainingStep
 
 
+def why_no_cuda_graph(config: TrainConfig, device: torch.device) -> str | None:
+    """Return what keeps this training from using a CUDA graph, or None if it can use one."""
+    if config.distributed:
+        return "with several devices"
+    if config.lora_rank:
+        return "with --lora-rank"
+    if config.checkpointing:
+        return "with --checkpointing"
+    if device.type != "cuda":
+        return "on the CPU"
+    return None
+
+
 @dataclass(frozen=True)
-class _Captured:
+class _CapturedStep:
+    """A graph, with the tensors that it reads its batches from and writes its loss to."""
+
     graph: torch.cuda.CUDAGraph
     batches: Sequence[Batch]
     loss: Tensor
 
 
 class GraphedStep:
-    """Runs a shape eagerly when it is first seen, and captures it when it comes again.
+    """A training step that keeps one CUDA graph for each shape of batch.
 
-    The eager run is a real update and the warm-up too, so no extra step touches the weights.
+    The first batch of a shape takes the ordinary step, and the second is captured. The ordinary
+    step is also the warm-up that a capture needs, so the weights get no extra update.
     """
 
     def __init__(self, step: TrainingStep) -> None:
         self.step = step
         self.pool = torch.cuda.graph_pool_handle()
-        self.captured: dict[Hashable, _Captured | None] = {}
+        self.seen_shapes: set[Hashable] = set()
+        self.captured: dict[Hashable, _CapturedStep] = {}
 
     def __call__(self, batches: Sequence[Batch]) -> Tensor:
+        """Update the weights on the mean loss of `batches`, and return that loss."""
         shape = tuple((name, tensor.shape) for batch in batches for name, tensor in batch.items())
-        if shape not in self.captured:
-            self.captured[shape] = None
+        if shape not in self.seen_shapes:
+            self.seen_shapes.add(shape)
             return self.step(batches)
-        captured = self.captured[shape] = self.captured[shape] or self._capture(batches)
-        for static, batch in zip(captured.batches, batches, strict=True):
+        if shape not in self.captured:
+            self.captured[shape] = self._capture(batches)
+        captured = self.captured[shape]
+        for graph_input, batch in zip(captured.batches, batches, strict=True):
             for name, tensor in batch.items():
-                static[name].copy_(tensor, non_blocking=True)
+                graph_input[name].copy_(tensor, non_blocking=True)
         captured.graph.replay()
         return captured.loss.clone()
 
-    def _capture(self, batches: Sequence[Batch]) -> _Captured:
-        static = [{name: tensor.clone() for name, tensor in batch.items()} for batch in batches]
+    def _capture(self, batches: Sequence[Batch]) -> _CapturedStep:
+        inputs = [{name: tensor.clone() for name, tensor in batch.items()} for batch in batches]
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph, pool=self.pool):
-            loss = self.step(static)
-        return _Captured(graph, static, loss)
+            loss = self.step(inputs)
+        return _CapturedStep(graph, inputs, loss)

@@ -1,8 +1,7 @@
-"""A finished run's folder: what it holds, and how it is read."""
+"""A finished run: the files in its folder, how they are read, and a summary of its scores."""
 
-import errno
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,12 +10,15 @@ from typing import Annotated, Any
 
 import msgspec
 
-from fact_eval import AUTHOR_PROJECTIONS, FactError
+from fact_eval import AUTHOR_PROJECTIONS, FactError, listing, read_figure, text_table
 from fact_train.harness.config import TrainConfig, saved_config
 from fact_train.harness.family import Task, config_type
 from fact_train.harness.fingerprints import fingerprint, read_fingerprints
 
+#: The version of the folder's layout. It rises when older code could no longer read a run.
 FORMAT = 1
+
+# The files and folders of a run. docs/training.md says what each one holds.
 MANIFEST = "run.json"
 MODEL = "model"
 SCORES = "scores.json"
@@ -24,15 +26,30 @@ FINGERPRINTS = "trained-on.json"
 LOG = "train.log"
 METRICS = "logs"
 UNFINISHED = "unfinished"
-#: The failures to write after which a job can be resumed, once there is room.
-DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+DISK_FULL = (28, 122, 27)
+
+_SUMMARY_FIGURES = (
+    "full_f1",
+    "author_f1",
+    "nested_f1",
+    "triplet_f1",
+    "source_target_f1",
+    "macro_f1",
+    "pearson",
+    "mae",
+    "polarity_f1",
+)
 
 
 def predictions_name(split: str) -> str:
+    """Return the name of the file that holds a run's predictions for `dev` or `test`."""
     return f"{split}.predictions.jsonl"
 
 
-class _Manifest(msgspec.Struct):
+class _RequiredFields(msgspec.Struct):
+    """The fields of run.json without which a run cannot be used."""
+
     format: int
     family: str
     config: dict[str, Any]
@@ -44,52 +61,63 @@ class Run:
     """A trained model of any family. Opening one needs neither torch nor the store."""
 
     path: Path
+    #: The contents of run.json.
     manifest: dict[str, Any]
 
     @classmethod
     def open(cls, path: str | Path) -> "Run":
-        """Open a run folder, or say why it is none."""
+        """Return the run in the folder `path`, or raise FactError if it holds no finished run."""
         path = Path(path)
         if not is_finished(path):
             raise FactError(f"{path}: {_why_no_run(path)}")
         manifest = _read_json(path / MANIFEST)
         if manifest.get("format", FORMAT) != FORMAT:
             raise FactError(
-                f"{path}: a run of format {manifest['format']}, and this fact-train reads format "
-                f"{FORMAT}. Upgrade fact-train."
+                f"{path}: This run has format {manifest['format']}, but this fact-train reads "
+                f"format {FORMAT}. Upgrade fact-train."
             )
         try:
-            msgspec.convert(manifest, _Manifest)
+            msgspec.convert(manifest, _RequiredFields)
         except msgspec.ValidationError as error:
-            raise FactError(f"{path / MANIFEST}: not the manifest of a run ({error})") from error
+            raise FactError(
+                f"{path / MANIFEST}: This is not the manifest of a run ({error}). "
+                "Copy the run again."
+            ) from error
         return cls(path, manifest)
 
     @property
     def family(self) -> str:
+        """The name of the model's family, such as `generative`."""
         return str(self.manifest["family"])
 
     @property
     def config(self) -> TrainConfig:
+        """The settings that the run was trained with."""
         origin = str(self.path / MANIFEST)
         return saved_config(config_type(self.family), self.manifest["config"], origin)
 
     @property
     def tasks(self) -> list[Task]:
+        """The tasks that the run learnt, in the order of `--data`."""
         return msgspec.convert(self.manifest["tasks"], list[Task])
 
     @property
     def joinable_tasks(self) -> list[Task]:
-        """The first corpus's author task and source task, if the run learnt both."""
-        own = [task for task in self.tasks if task.corpus == self.tasks[0].corpus]
+        """The first corpus's author task and its source task, or no task unless it has both."""
+        tasks = self.tasks
+        own = [task for task in tasks if task.corpus == tasks[0].corpus]
         authors = [task for task in own if task.projection in AUTHOR_PROJECTIONS]
         sources = [task for task in own if task.projection == "source-target"]
-        return [authors[0], sources[0]] if authors and sources else []
+        if authors and sources:
+            return [authors[0], sources[0]]
+        return []
 
     @property
     def model(self) -> Path:
-        """The folder of the best weights."""
-        if not (self.path / MODEL).is_dir():  # or transformers would take it for a name on the hub
-            raise FactError(f"{self.path} has no {MODEL} folder. Copy the run again.")
+        """The folder of the best epoch's weights."""
+        # transformers would take the path of a missing folder for a name on the hub.
+        if not (self.path / MODEL).is_dir():
+            raise FactError(f"{self.path}: The run has no {MODEL} folder. Copy the run again.")
         return self.path / MODEL
 
     @property
@@ -97,82 +125,111 @@ class Run:
         """The result of `fact_eval.score` for `dev` and for `test`, where the corpus has them."""
         return _read_json(self.path / SCORES)
 
+    def predictions(self, split: str) -> Path:
+        """Return the file of the best epoch's predictions for `dev` or `test`."""
+        return self.path / predictions_name(split)
+
     @cached_property
     def fingerprints(self) -> frozenset[bytes]:
         """The fingerprints of the sentences that this run and its `--init` parents trained on."""
-        if "trained_on" not in self.manifest:  # fact-train 0.2 kept none.
+        if "trained_on" not in self.manifest:  # fact-train 0.2 saved none.
             return frozenset()
         return read_fingerprints(self.path / FINGERPRINTS)
+
+    @property
+    def remembers_training(self) -> bool:
+        """Whether `fingerprints` is complete. It is not if fact-train 0.2 did any of the work."""
+        return bool(self.manifest.get("trained_on", {}).get("complete"))
 
     def trained_on(self, text: str) -> bool:
         """Return whether this run, or one of its `--init` parents, trained on the sentence."""
         return fingerprint(text) in self.fingerprints
 
-    def predictions(self, split: str) -> Path:
-        """The file of the best weights' predictions on `dev` or `test`."""
-        return self.path / predictions_name(split)
-
 
 def is_finished(path: str | Path) -> bool:
-    """Whether `path` holds a whole run."""
+    """Return whether the folder `path` holds a finished run."""
     return (Path(path) / MANIFEST).is_file()
 
 
 def _why_no_run(path: Path) -> str:
     if (path / UNFINISHED).is_dir():
-        return "this run has not finished. Continue it with `fit --resume`."
-    if seeds := sorted(manifest.parent.name for manifest in path.glob(f"seed-*/{MANIFEST}")):
-        return f"it holds one run for each seed. Name one of them: {', '.join(seeds)}."
-    return f"not a run folder (it has no {MANIFEST}). Give the folder that `fit --out` wrote."
+        return "This run has not finished. Continue it with `fit --resume`."
+    seeds = sorted(manifest.parent.name for manifest in path.glob(f"seed-*/{MANIFEST}"))
+    if seeds:
+        return f"This folder holds one run for each seed. Name {listing(seeds, 'or')} in it."
+    return f"This is not a run folder, as it has no {MANIFEST}. Give a folder that `fit` wrote."
 
 
 def _read_json(path: Path) -> dict[str, Any]:
     try:
         content = json.loads(path.read_bytes())
     except ValueError as error:
-        raise FactError(f"{path}: damaged ({error}). Copy the run again.") from error
+        raise FactError(f"{path}: The file is damaged ({error}). Copy the run again.") from error
     if not isinstance(content, dict):
-        raise FactError(f"{path}: damaged (not a JSON object). Copy the run again.")
+        raise FactError(f"{path}: The file is damaged (not a JSON object). Copy the run again.")
     return content
 
 
-_F1_GROUPS = ("full", "author", "nested", "triplet", "source_target")
-_SINGLE_FIGURES = ("macro_f1", "pearson", "mae")
-
-
-def _headline(scores: dict[str, Any]) -> dict[str, float | None]:
-    return {
-        **{f"{group}_f1": (scores[group] or {}).get("f1") for group in _F1_GROUPS},
-        **{name: scores[name] for name in _SINGLE_FIGURES},
-        "polarity_f1": (scores["polarity"] or {}).get("macro_f1"),
-    }
+def monitored_figure(result: Mapping[str, Any], monitor: str) -> float | None:
+    """Return the figure that `--monitor` names from a result of `fact_eval.score`, or None."""
+    if monitor != "pearson-mae":
+        return read_figure(result, monitor)
+    mae = read_figure(result, "mae")
+    if mae is None:
+        return None
+    pearson = read_figure(result, "pearson") or 0.0  # Constant scores have no correlation.
+    return pearson - mae
 
 
 def summarize(runs: Sequence[Run]) -> dict[str, dict[str, dict[str, Any]]]:
-    """For each split and figure: its value in each run, their mean and their sample sd."""
+    """Return each main figure's `values` in the runs, with their `mean` and sample `sd`.
+
+    An example is `summarize(runs)["test"]["full_f1"]["mean"]`. If a model had trained on some of
+    a split's sentences, the split also has their number, as the figure `trained_on`.
+    """
     summary: dict[str, dict[str, dict[str, Any]]] = {}
-    for split in runs[0].scores:
-        headlines = [_headline(run.scores[split]) for run in runs]
-        for name in headlines[0]:
-            values = [value for headline in headlines if (value := headline[name]) is not None]
+    scores = [run.scores for run in runs]
+    for split in scores[0]:
+        results = [of_run[split] for of_run in scores]
+        summary[split] = {}
+        for name in _SUMMARY_FIGURES:
+            figures = [read_figure(result, name) for result in results]
+            values = [figure for figure in figures if figure is not None]
             if len(values) == len(runs):
-                spread = stdev(values) if len(values) > 1 else None
-                figures = {"mean": mean(values), "sd": spread, "values": values}
-                summary.setdefault(split, {})[name] = figures
+                summary[split][name] = _with_mean_and_sd(values)
+        trained_on = [result["counts"].get("trained_on", 0) for result in results]
+        if any(trained_on):
+            summary[split]["trained_on"] = _with_mean_and_sd(trained_on)
     return summary
 
 
+def _with_mean_and_sd(values: Sequence[float]) -> dict[str, Any]:
+    sd = stdev(values) if len(values) > 1 else None
+    return {"mean": mean(values), "sd": sd, "values": values}
+
+
 def summary_table(runs: Sequence[Run]) -> str:
-    """`summarize` as a table, with a column for each split."""
+    """Return the figures of `summarize` as a table, with one column for each split."""
     summary = summarize(runs)
-    names = dict.fromkeys(name for figures in summary.values() for name in figures)
     rows = [["", *summary]]
-    rows += [[name, *(_cell(figures.get(name)) for figures in summary.values())] for name in names]
-    return "\n".join("".join(f"{cell:<18}" for cell in row).rstrip() for row in rows)
+    for name in _SUMMARY_FIGURES:
+        figures = [of_split.get(name) for of_split in summary.values()]
+        if any(figures):
+            rows.append([name, *map(_cell, figures)])
+    lines = [text_table(rows)]
+    for split, of_split in summary.items():
+        if "trained_on" in of_split:
+            count = max(of_split["trained_on"]["values"])
+            lines.append(
+                f"The model trained on {count:,} of the {split} sentences, so its {split} figures "
+                "may be too good."
+            )
+    return "\n".join(lines)
 
 
-def _cell(figures: dict[str, Any] | None) -> str:
-    if figures is None:
+def _cell(figure: Mapping[str, Any] | None) -> str:
+    if figure is None:
         return "-"
-    spread = "" if figures["sd"] is None else f" ± {figures['sd']:.3f}"
-    return f"{figures['mean']:.3f}{spread}"
+    if figure["sd"] is None:
+        return f"{figure['mean']:.3f}"
+    return f"{figure['mean']:.3f} ± {figure['sd']:.3f}"

@@ -1,4 +1,4 @@
-"""The training step: autocast, backward, accumulation, clipping and update, on any device."""
+"""One training step on any device: the loss, its gradients, clipping, and AdamW's update."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,16 +10,20 @@ from fact_train.harness.config import TrainConfig
 from fact_train.harness.family import Family
 
 Batch = dict[str, Tensor]
-#: Backpropagates one batch's loss. The flag marks an update's last batch, which DDP reduces.
+#: A function that backpropagates one batch's loss. Its second argument is true for the last batch
+#: of an update, after which DDP averages the gradients of all processes.
 Backward = Callable[[Tensor, bool], None]
 
 
-def plain_backward(loss: Tensor, last: bool) -> None:
+def _plain_backward(loss: Tensor, is_last: bool) -> None:
     loss.backward()
 
 
 class TrainingStep:
-    """One update. It never waits on the host, so that a CUDA graph can capture it whole."""
+    """Updates a family's weights each time that it is called.
+
+    It never reads a value back from the GPU, so that a CUDA graph can capture the whole step.
+    """
 
     def __init__(self, family: Family, config: TrainConfig, dtype: torch.dtype) -> None:
         self.family = family
@@ -34,43 +38,44 @@ class TrainingStep:
         )
 
     def set_rate(self, rate: float) -> None:
-        """Set the learning rate in place, where a captured step will read it."""
+        """Set the learning rate. Its tensor is changed in place, where a CUDA graph reads it."""
         for group in self.optimizer.param_groups:
             group["lr"].fill_(rate * group["rate_scale"])
 
-    def __call__(self, batches: Sequence[Batch], backward: Backward = plain_backward) -> Tensor:
-        """Update on the mean loss of `batches`, and return that loss."""
-        total = torch.zeros((), device=self.device)
+    def __call__(self, batches: Sequence[Batch], backward: Backward = _plain_backward) -> Tensor:
+        """Update the weights on the mean loss of `batches`, and return that loss."""
+        mean_loss = torch.zeros((), device=self.device)
+        is_mixed = self.dtype != torch.float32
         for number, batch in enumerate(batches, start=1):
-            with torch.autocast(
-                self.device.type, self.dtype, self.dtype != torch.float32, cache_enabled=False
-            ):
+            with torch.autocast(self.device.type, self.dtype, is_mixed, cache_enabled=False):
                 loss = self.family.loss(batch) / len(batches)
             backward(loss, number == len(batches))
-            total += loss.detach()
-        self._update()
-        return total
+            mean_loss += loss.detach()
+        self._clip_and_update()
+        return mean_loss
 
-    def _update(self) -> None:
+    def _clip_and_update(self) -> None:
         norm = nn.utils.get_total_norm([p.grad for p in self.parameters if p.grad is not None])
-        # The fused kernel divides gradients by `grad_scale` as it reads them: clipping for free.
+        # Fused AdamW divides the gradients by `grad_scale` as it reads them. Clipping in this way
+        # saves a pass over all of them.
         self.optimizer.grad_scale = (norm / self.clip).clamp(min=1.0)  # type: ignore[attr-defined]
         self.optimizer.step()
         self.optimizer.zero_grad()
 
 
 def _parameter_groups(parameters: Sequence[Tensor], config: TrainConfig) -> list[dict[str, Any]]:
-    """Matrices decay and vectors do not. A family may give a parameter a `rate_scale`."""
+    """Group the parameters by their `rate_scale`, and by whether they get weight decay."""
     groups: dict[tuple[bool, float], list[Tensor]] = {}
     for parameter in parameters:
-        kind = parameter.ndim > 1, float(getattr(parameter, "rate_scale", 1.0))
-        groups.setdefault(kind, []).append(parameter)
+        is_matrix = parameter.ndim > 1
+        rate_scale = float(getattr(parameter, "rate_scale", 1.0))
+        groups.setdefault((is_matrix, rate_scale), []).append(parameter)
     return [
         {
             "params": members,
-            "lr": torch.tensor(config.learning_rate * scale, device=members[0].device),
-            "rate_scale": scale,
+            "lr": torch.tensor(config.learning_rate * rate_scale, device=members[0].device),
+            "rate_scale": rate_scale,
             "weight_decay": config.weight_decay if is_matrix else 0.0,
         }
-        for (is_matrix, scale), members in groups.items()
+        for (is_matrix, rate_scale), members in groups.items()
     ]

@@ -1,15 +1,14 @@
-"""One run in this process, in order: data, model, checks, epochs, then the best weights' files."""
+"""One training, from the data to the finished run. `train` shows its steps in order."""
 
 import json
 import logging
-import os
 import platform
-import shutil
+import stat
 import time
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import asdict
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, replace
 from importlib.metadata import distributions, version
 from pathlib import Path
 from typing import Any
@@ -17,23 +16,22 @@ from typing import Any
 import msgspec
 import torch
 
-from fact_eval import FactError, score, write_records
+from fact_eval import FactError, reporting_full_disk, write_records
 from fact_train.harness import run
-from fact_train.harness.config import TrainConfig, differences, saved_config
-from fact_train.harness.data import TaskData, data_hashes, load_data
-from fact_train.harness.evaluation import best_possible, monitor_name, predict_split
+from fact_train.harness.config import TrainConfig
+from fact_train.harness.data import TaskData, data_hashes, load_data, load_resumed_data
+from fact_train.harness.evaluation import Evaluator
 from fact_train.harness.family import Family, Refused, family_type
+from fact_train.harness.fingerprints import fingerprint, fingerprints_of, write_fingerprints
+from fact_train.harness.graph import why_no_cuda_graph
 from fact_train.harness.logs import logging_to
-from fact_train.harness.loop import Loop, TrainingJob, is_first_process, run_lightning
+from fact_train.harness.loop import Loop, TrainingJob, is_first_process, run_epochs
+from fact_train.harness.run import Run
 from fact_train.harness.schedule import stages
 from fact_train.harness.workspace import Workspace
-from fact_train.modeling.device import (
-    explaining_memory,
-    pick_device,
-    pick_dtype,
-    tune_cpu_memory,
-)
+from fact_train.modeling.device import explaining_memory, pick_device, pick_dtype, tune_cpu_memory
 from fact_train.modeling.pretrained import quiet_transformers
+from fact_train.publishing import discard
 
 log = logging.getLogger(__name__)
 
@@ -49,156 +47,264 @@ _LESS_MEMORY = "Lower --batch-size and raise --accumulate, or add --checkpointin
 
 
 def train(config: TrainConfig, out: Path, resume: bool, overwrite: bool) -> None:
-    """Train into `out`. Under DDP every process runs this, and only the first writes."""
+    """Train a run into `out`. Under DDP every process calls this, and only the first one writes."""
+    started = time.monotonic()
     workspace = Workspace(out)
     writes = not config.distributed or is_first_process()
-    with ExitStack() as stack:
-        stack.enter_context(_explaining_disk(out))
-        if writes:
-            stack.enter_context(workspace.claimed(resume, overwrite))
-            stack.enter_context(logging_to(workspace.folder / run.LOG))
-        stack.enter_context(explaining_memory(_LESS_MEMORY))
-        started = time.monotonic()
-        data = load_data(config)
-        manifest = _manifest(config, data)
-        state = _resumed_state(workspace, config, manifest) if resume else None
-        job = _prepare(config, data, workspace, manifest)
-        adapted = _add_lora(job.family, config.lora_rank) if config.lora_rank else None
-        loop = Loop(job, state)
-        del state  # the loop has what it needs, and the rest is as large as the model
-        if not loop.finished:
-            run_lightning(loop, workspace.folder / run.METRICS)
+
+    # 1. Lock the run's folder. What is written there moves into place at the end of the block.
+    with _writing_run(workspace, writes, resume, overwrite), explaining_memory(_LESS_MEMORY):
+        # 2. Load the data. A resumed run must have the settings and the data that it began with.
+        state = None
+        if resume and workspace.resumable:
+            state = workspace.load_state()
+            data = load_resumed_data(config, state["manifest"], out)
+            log.info("resuming after epoch %d", len(state["progress"]["history"]))
+        else:
+            data = load_data(config)
+
+        # 3. Note what the model learns from: this data, and that of the run named by --init.
+        parent = _open_parent(config)
+        fingerprints = _training_fingerprints(data, parent)
+        manifest = _manifest(config, data, parent, fingerprints)
+
+        # 4. Build the model and encode every sentence, so that a fault shows before any training.
+        job = _prepare_job(config, data, fingerprints)
+        lora_model = _add_lora(job.family, config.lora_rank) if config.lora_rank else None
+
+        # 5. Run the epochs. Each one is validated on dev, and saves the state for --resume.
+        loop = Loop(job, lambda now: workspace.save_state(now | {"manifest": manifest}), state)
+        del state  # The loop has taken what it needs, and the rest is as large as the model.
+        run_epochs(loop, workspace.folder / run.METRICS)
         if not writes:
             return
+
+        # 6. Go back to the best epoch, save its weights, and score it on dev and test.
         loop.restore_best()
-        if adapted:
-            # peft warns that Flan-T5's output layer is not tied, as it never was.
-            with warnings.catch_warnings(action="ignore"):
-                adapted.merge_and_unload()
-        manifest["training"] = {
-            "monitor": job.monitor,
-            "best_epoch": loop.progress.best_epoch,
-            "history": loop.progress.history,
-            "device": pick_device(config.device).type,
-            "precision": str(job.dtype).removeprefix("torch."),
-            "seconds": round(time.monotonic() - started, 1),
-        }
-        _write_results(job, workspace.folder, manifest)
-        workspace.publish()
+        if lora_model:
+            _merge_lora(lora_model)
+        manifest["training"] = _training_report(loop, seconds=time.monotonic() - started)
+        _save_model(job.family, workspace.folder / run.MODEL)
+        scores = _predict_and_score(job, workspace.folder)
+        _write_json(scores, workspace.folder / run.SCORES)
+        write_fingerprints(fingerprints, workspace.folder / run.FINGERPRINTS)
+        _write_json(manifest, workspace.folder / run.MANIFEST)
+        log.info("kept epoch %d", loop.progress.best_epoch)
 
 
 @contextmanager
-def _explaining_disk(out: Path) -> Iterator[None]:
-    """safetensors and tokenizers raise no `OSError`, so a full disk is known by its message."""
-    try:
+def _writing_run(
+    workspace: Workspace, writes: bool, resume: bool, overwrite: bool
+) -> Iterator[None]:
+    """Claim the workspace, log into it, and publish it if the block succeeds."""
+    if not writes:
         yield
-    except Exception as error:
-        for cause in map(os.strerror, run.DISK_FULL):
-            if cause in str(error):
-                raise FactError(
-                    f"cannot write {out}: {cause}. Make room, and add --resume."
-                ) from error
-        raise
+        return
+    with reporting_full_disk(workspace.out, "resume the run"), workspace.claimed(resume, overwrite):
+        with logging_to(workspace.folder / run.LOG):
+            yield
+        workspace.publish()  # The log is closed by now, so Windows can move it.
 
 
-def _manifest(config: TrainConfig, data: Sequence[TaskData]) -> dict[str, Any]:
-    owner = type(config).__module__.partition(".")[0].replace("_", "-")
-    names = [*_RECORDED_VERSIONS, *(found.name for found in distributions(name=owner))]
-    versions = {name: version(name) for name in names}
+def _open_parent(config: TrainConfig) -> Run | None:
+    """Return the run that `--init` names, if it names one."""
+    if not config.init:
+        return None
+    parent = Run.open(config.init)
+    if parent.family != config.family:
+        raise FactError(
+            f"--init {config.init}: This is a {parent.family} run. Give a {config.family} run."
+        )
+    log.info("starting from the weights of %s, and not from --model", config.init)
+    if not parent.remembers_training:
+        log.warning(
+            "%s does not record all the sentences that it trained on, because fact-train 0.2 "
+            "trained it or a parent of it. Check yourself that it has not seen this dev or test "
+            "split, or train it again.",
+            config.init,
+        )
+    return parent
+
+
+def _training_fingerprints(data: Sequence[TaskData], parent: Run | None) -> frozenset[bytes]:
+    own = fingerprints_of(record.text for task_data in data for record in task_data.train)
+    return own | parent.fingerprints if parent else own
+
+
+def _manifest(
+    config: TrainConfig,
+    data: Sequence[TaskData],
+    parent: Run | None,
+    fingerprints: frozenset[bytes],
+) -> dict[str, Any]:
+    """Return the contents of run.json, apart from what is known only after the training."""
+    if parent:
+        config = replace(config, model=_original_model(parent))
     return {
         "format": run.FORMAT,
         "family": config.family,
         "config": msgspec.to_builtins(config),
         "tasks": [asdict(task_data.task) for task_data in data],
+        "sentences": {task_data.task.name: _sentence_counts(task_data) for task_data in data},
         "data_hashes": data_hashes(data),
-        "versions": {"python": platform.python_version(), **versions},
+        "trained_on": {
+            "sentences": len(fingerprints),
+            **_count_trained_on(data[0], fingerprints),
+            "complete": parent is None or parent.remembers_training,
+        },
+        "versions": _versions(config),
     }
 
 
-def _resumed_state(
-    workspace: Workspace, config: TrainConfig, manifest: dict[str, Any]
-) -> dict[str, Any] | None:
-    if not workspace.resumable:
-        return None
-    state = workspace.load_state()
-    saved = saved_config(type(config), state["manifest"]["config"], str(workspace.out))
-    changed = differences(msgspec.to_builtins(saved), config)
-    if state["manifest"]["data_hashes"] != manifest["data_hashes"]:
-        changed.append("the data has changed")
-    if changed:
-        raise FactError(
-            f"cannot resume {workspace.out}: {'; '.join(changed)}. "
-            "Repeat its settings, or start again with --overwrite."
-        )
-    log.info("resuming after epoch %d", len(state["progress"]["history"]))
-    return state
+def _original_model(parent: Run) -> str:
+    """Return the pretrained model that the weights of `parent` came from."""
+    # After --init, fact-train 0.2 saved the unused default of --model. So name the folder instead.
+    if parent.config.init and "trained_on" not in parent.manifest:
+        return str(parent.model)
+    return parent.config.model
 
 
-def _prepare(
-    config: TrainConfig, data: Sequence[TaskData], workspace: Workspace, manifest: dict[str, Any]
+def _sentence_counts(data: TaskData) -> dict[str, int]:
+    counts = {split: len(records) for split, records in data.splits().items()}
+    return counts | {"overlap_left_out": data.overlap_left_out, "overlap_kept": data.overlap_kept}
+
+
+def _count_trained_on(data: TaskData, fingerprints: frozenset[bytes]) -> dict[str, int]:
+    """Return how many dev and test sentences the model trains on, and warn of any."""
+    counts = {}
+    for split, records in data.held_out().items():
+        counts[split] = sum(fingerprint(record.text) in fingerprints for record in records)
+        if counts[split]:
+            log.warning(
+                "%s: The model is trained on %d of the %d %s sentences, by this run or by an "
+                "--init parent. Its scores count them.",
+                data.task.name,
+                counts[split],
+                len(records),
+                split,
+            )
+    return counts
+
+
+def _versions(config: TrainConfig) -> dict[str, str]:
+    """Return the versions of Python, of the main libraries, and of the family's own package."""
+    family_module = type(config).__module__.partition(".")[0]
+    family_packages = distributions(name=family_module.replace("_", "-"))
+    names = [*_RECORDED_VERSIONS, *(package.name for package in family_packages)]
+    return {"python": platform.python_version()} | {name: version(name) for name in names}
+
+
+def _prepare_job(
+    config: TrainConfig, data: Sequence[TaskData], fingerprints: frozenset[bytes]
 ) -> TrainingJob:
-    dtype = pick_dtype(config.precision, pick_device(config.device, config.devices))
+    device = pick_device(config.device, config.devices)
+    dtype = pick_dtype(config.precision, device)
+    uses_cuda_graph = _uses_cuda_graph(config, device)
     tune_cpu_memory()
+
     torch.manual_seed(config.seed)
-    if config.init and (parent := run.Run.open(config.init)).family != config.family:
-        raise FactError(f"--init {config.init} is a {parent.family} run, not {config.family}")
-    tasks, main = [task_data.task for task_data in data], data[0]
-    family = family_type(config.family).build(config, tasks, [d.train for d in data])
+    tasks = [task_data.task for task_data in data]
+    train_records = [task_data.train for task_data in data]
+    family = family_type(config.family).build(config, tasks, train_records)
     examples = [_encode(family, task_data) for task_data in data]
-    monitor = monitor_name(config, family, main.task)
-    if main.dev:
-        ceiling = best_possible(family, main.dev, main.task, monitor)
-        log.info("the best dev %s that this model's output allows is %.4f", monitor, ceiling)
+
+    evaluator = Evaluator(family, config, data[0], fingerprints)
+    if evaluator.data.dev:
+        best = evaluator.best_possible_dev_figure()
+        log.info("the best dev %s that this model's output allows is %.4f", evaluator.monitor, best)
     else:
-        log.warning("%s has no dev split, so the last epoch is kept", main.task.name)
+        log.warning("%s has no dev split, so the last epoch is kept.", tasks[0].name)
+    planned = stages(config, examples)
+    return TrainingJob(family, config, planned, evaluator, device, dtype, uses_cuda_graph)
 
-    def save_state(state: dict[str, Any]) -> None:
-        workspace.save_state({**state, "manifest": manifest})
 
-    return TrainingJob(family, config, stages(config, examples), main, monitor, dtype, save_state)
+def _uses_cuda_graph(config: TrainConfig, device: torch.device) -> bool:
+    """Return whether a CUDA graph is both wanted and possible. Warn if it is only wanted."""
+    if not config.cuda_graph:
+        return False
+    obstacle = why_no_cuda_graph(config, device)
+    if obstacle:
+        log.warning("--cuda-graph cannot be used %s, so this run takes ordinary steps.", obstacle)
+    return obstacle is None
 
 
 def _encode(family: Family, data: TaskData) -> list[Any]:
-    """The training examples. Dev and test are encoded too, so that a refusal comes now."""
+    """Return a task's training examples. Dev and test are encoded too, only to check them."""
+    name = data.task.name
     encoded = {}
     for split, records in data.splits().items():
         try:
             encoded[split] = [family.encode(record, data.task) for record in records]
         except Refused as error:
-            raise FactError(f"{data.task.name}, {split} split: {error}") from error
+            raise FactError(f"{name}, {split} split: {error}") from error
     sizes = ", ".join(f"{len(examples):,} {split}" for split, examples in encoded.items())
-    log.info("%s: %s sentences", data.task.name, sizes)
+    log.info("%s: %s sentences", name, sizes)
+    partly_labelled = sum(not record.exhaustive for record in data.train)
+    if partly_labelled and data.task.exhaustive:
+        log.info("%s: %d training sentences have only some targets labelled", name, partly_labelled)
     examples = [example for example in encoded.get("train", []) if example is not None]
     if not examples:
-        raise FactError(f"{data.task.name} has no training sentence that this model can learn from")
+        raise FactError(
+            f"{name}: This model can learn from none of the training sentences. "
+            "Choose another corpus or projection."
+        )
     return examples
 
 
 def _add_lora(family: Family, rank: int) -> Any:
-    """Adapt the network in place. Weights marked `always_trained`, such as new heads, stay so."""
-    from peft import LoraConfig, get_peft_model  # slow to import, and seldom needed
+    """Add LoRA adapters to the network in place, and return peft's wrapper around it."""
+    from peft import LoraConfig, get_peft_model  # It is slow to import, and seldom needed.
 
-    lora = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=family.lora_targets)
+    settings = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=family.lora_targets)
     network: Any = family.network
-    adapted = get_peft_model(network, lora)
+    lora_model = get_peft_model(network, settings)
     for parameter in family.network.parameters():
-        parameter.requires_grad |= getattr(parameter, "always_trained", False)
-    return adapted
+        if getattr(parameter, "always_trained", False):  # peft has frozen even new output layers.
+            parameter.requires_grad = True
+    return lora_model
 
 
-def _write_results(job: TrainingJob, folder: Path, manifest: dict[str, Any]) -> None:
-    model = folder / run.MODEL
-    shutil.rmtree(model, ignore_errors=True)
-    model.mkdir()
+def _merge_lora(lora_model: Any) -> None:
+    # peft warns that Flan-T5's output layer is not tied to its embeddings, but it never was.
+    with warnings.catch_warnings(action="ignore"):
+        lora_model.merge_and_unload()
+
+
+def _training_report(loop: Loop, seconds: float) -> dict[str, Any]:
+    return {
+        "monitor": loop.job.evaluator.monitor,
+        "best_epoch": loop.progress.best_epoch,
+        "history": loop.progress.history,
+        "device": loop.job.device.type,
+        "precision": str(loop.job.dtype).removeprefix("torch."),
+        "seconds": round(seconds, 1),
+    }
+
+
+def _save_model(family: Family, folder: Path) -> None:
+    discard(folder)  # A run that was stopped in this last step has left a part of it.
+    folder.mkdir()
     with quiet_transformers():
-        job.family.save(model)
-    job.family.network.to(pick_device(job.config.device), job.dtype).eval()
+        family.save(folder)
+    # safetensors makes files that only their owner can read. The new folder shows what the umask
+    # allows, so each file gets the folder's permissions to read and write.
+    file_mode = stat.S_IMODE(folder.stat().st_mode) & 0o666
+    for path in folder.rglob("*"):
+        if path.is_file():
+            with suppress(PermissionError):  # Some network disks have no permissions to change.
+                path.chmod(file_mode)
+
+
+def _predict_and_score(job: TrainingJob, folder: Path) -> dict[str, dict[str, Any]]:
+    """Write the predictions for dev and test into `folder`, and return their scores."""
+    job.family.network.to(job.device, job.dtype).eval()
     scores = {}
-    for split, gold in job.main.splits().items():
-        if split != "train":
-            predicted = predict_split(job.family, gold, job.main.task)
-            write_records(predicted, folder / run.predictions_name(split))
-            scores[split] = score(gold, predicted)
-    log.info("kept epoch %d", manifest["training"]["best_epoch"])
-    for name, content in ((run.SCORES, scores), (run.MANIFEST, manifest)):
-        (folder / name).write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
+    for split in job.evaluator.data.held_out():
+        predictions = job.evaluator.predict(split)
+        write_records(predictions, folder / run.predictions_name(split))
+        scores[split] = job.evaluator.score(split, predictions)
+    return scores
+
+
+def _write_json(content: dict[str, Any], path: Path) -> None:
+    path.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")

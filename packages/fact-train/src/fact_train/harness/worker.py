@@ -1,4 +1,4 @@
-"""The process that DDP repeats for each device: `python -m fact_train.harness.worker JOB`."""
+"""The program that DDP starts once for each device: `python -m fact_train.harness.worker JOB`."""
 
 import json
 from pathlib import Path
@@ -16,12 +16,13 @@ from fact_train.harness.training import train
 @click.command()
 @click.argument("job")
 def main(job: str) -> None:
-    """Train the run that `fit` described in JOB."""
+    """Train the run that `fit` described as JSON in JOB."""
     family, settings, out, resume, overwrite = json.loads(job)
     if is_first_process():
         show_progress()
     with reporting_faults():
-        train(make_config(config_type(family), settings), Path(out), resume, overwrite)
+        config = make_config(config_type(family), settings)
+        train(config, Path(out), resume, overwrite)
 
 
 if __name__ == "__main__":

@@ -1,128 +1,130 @@
-"""A run while it trains. It grows in `RUN/unfinished`, so that `RUN` is whole or not there."""
+"""The folder of a run while it trains.
+
+Everything is written into `RUN/unfinished`, and moves up into `RUN` when the run is complete.
+So a failure never leaves half a run, and never damages the run that was there before.
+"""
 
 import os
 import pickle
-import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
-from filelock import FileLock, Timeout
-
 from fact_eval import FactError
 from fact_train.harness import run
+from fact_train.publishing import claim_folder, discard, publish
 
+#: The file with the weights and the optimizer after the last finished epoch.
 STATE = "resume.pt"
 _PARTIAL_STATE = f"{STATE}.partial"
-_LOCK = ".lock"
-_PARTS = (
+# Everything in a finished run apart from its manifest.
+_RUN_PARTS = (
     run.MODEL,
     run.SCORES,
+    run.FINGERPRINTS,
     run.LOG,
     run.METRICS,
     run.predictions_name("dev"),
     run.predictions_name("test"),
 )
+_UNFINISHED_PARTS = (STATE, _PARTIAL_STATE, run.MANIFEST, *_RUN_PARTS)
 
 
 @dataclass(frozen=True)
 class Workspace:
-    """The folder that a run is written into."""
+    """The place where the run `out` is written."""
 
     out: Path
 
     @property
     def folder(self) -> Path:
+        """The folder that holds the run until it is finished."""
         return self.out / run.UNFINISHED
 
     @property
     def resumable(self) -> bool:
+        """Whether an unfinished run has saved the state of an epoch here."""
         return (self.folder / STATE).is_file()
-
-    def _check_folder_is_ours(self) -> None:
-        ours = {*_PARTS, run.MANIFEST, STATE, _PARTIAL_STATE}
-        for path in [] if self.resumable else self.folder.glob("[!.]*"):
-            if path.name not in ours:
-                raise FactError(f"{self.folder} is no run's, but holds {path.name}. Change --out.")
-
-    def check_free(self, resume: bool, overwrite: bool) -> None:
-        """Refuse to replace a run unasked, or ever to replace files that are not a run's."""
-        if self.resumable:
-            held, fix = "an unfinished run", "Add --resume to continue it, or --overwrite"
-        elif run.is_finished(self.out):
-            held, fix = "a run", "Choose another --out, or add --overwrite"
-        else:
-            if taken := [name for name in _PARTS if (self.out / name).exists()]:
-                raise FactError(f"{self.out} is no run, but holds {taken[0]}. Change --out.")
-            return
-        if not (overwrite or (resume and self.resumable)):
-            raise FactError(f"{self.out} already holds {held}. {fix} to replace it.")
 
     @contextmanager
     def claimed(self, resume: bool, overwrite: bool) -> Iterator[None]:
-        """Hold the folder for one process. A failure leaves only what `--resume` can use."""
-        self._check_folder_is_ours()
-        is_new = not self.out.exists()
-        self.out.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(self.out / _LOCK).acquire(blocking=False)
-        except Timeout:
-            raise FactError(f"another process is training into {self.out}") from None
-        try:
-            self.check_free(resume, overwrite)
+        """Reserve the folder for this process. A failure leaves only what `--resume` can use."""
+        self._check_no_foreign_files()
+        with claim_folder(self.folder, self.out):
+            self._check_no_run_is_lost(resume, overwrite)
             if not (resume and self.resumable):
-                _remove(self.folder)
-            self.folder.mkdir(exist_ok=True)
-            yield
-        finally:
-            if not self.resumable:
-                _remove(self.folder)
-            (self.out / _LOCK).unlink(missing_ok=True)
-            lock.__exit__(None, None, None)
-            if is_new:
-                with suppress(OSError):
-                    self.out.rmdir()
+                self._clear()
+            try:
+                yield
+            finally:
+                if not self.resumable:
+                    self._clear()
+
+    def publish(self) -> None:
+        """Move the finished run into place. None of its files may be open."""
+        # The manifest marks a run as complete. So the old one goes first, and the new one last.
+        discard(self.out / run.MANIFEST)
+        for name in (*_RUN_PARTS, run.MANIFEST):
+            discard(self.out / name)
+            if (self.folder / name).exists():
+                publish(self.folder / name, self.out / name)
+        self._clear()
 
     def save_state(self, state: dict[str, Any]) -> None:
-        """Replace the resume state in one move, so that a kill leaves the last epoch's."""
+        """Replace the saved state in one step, so that a kill leaves that of the epoch before."""
+        import torch
+
         partial = self.folder / _PARTIAL_STATE
         try:
             with partial.open("wb") as file:
                 torch.save(state, file)
                 file.flush()
                 os.fsync(file.fileno())
-            partial.replace(self.folder / STATE)
-        except (OSError, RuntimeError) as error:  # torch reports a failed write as the latter
-            partial.unlink(missing_ok=True)
-            raise FactError(
-                f"cannot write {self.folder / STATE}: is the disk full? "
-                "Make room, and run the command again with --resume."
-            ) from error
+            publish(partial, self.folder / STATE)
+        finally:
+            discard(partial)
 
     def load_state(self) -> dict[str, Any]:
-        """The resume state. It is read as tensors and plain values, never as code."""
+        """Return the saved state. It is read as tensors and plain values, never as code."""
+        import torch
+
         try:
             return dict(torch.load(self.folder / STATE, map_location="cpu", weights_only=True))
         except (pickle.UnpicklingError, RuntimeError, EOFError) as error:
             raise FactError(
-                f"{self.folder / STATE} is damaged. Start again with --overwrite."
+                f"{self.folder / STATE}: The file is damaged. Start again with --overwrite."
             ) from error
 
-    def publish(self) -> None:
-        """Move the finished run into place. The manifest, which marks it whole, goes last."""
-        _remove(self.out / run.MANIFEST)
-        for name in (*_PARTS, run.MANIFEST):
-            _remove(self.out / name)
-            if (self.folder / name).exists():
-                (self.folder / name).rename(self.out / name)
-        _remove(self.folder)
+    def _check_no_foreign_files(self) -> None:
+        """Raise FactError if the run would be written over files that belong to no run."""
+        if self.resumable:
+            return
+        visible = self.folder.glob("[!.]*")
+        foreign = [path for path in visible if path.name not in _UNFINISHED_PARTS]
+        if not run.is_finished(self.out):
+            foreign += [self.out / name for name in _RUN_PARTS if (self.out / name).exists()]
+        if foreign:
+            raise FactError(
+                f"{foreign[0]}: This belongs to no run, and a run would be written in its place. "
+                "Choose another --out."
+            )
 
+    def _check_no_run_is_lost(self, resume: bool, overwrite: bool) -> None:
+        if overwrite or (resume and self.resumable):
+            return
+        if self.resumable:
+            raise FactError(
+                f"{self.out}: The folder already holds an unfinished run. "
+                "Add --resume to continue it, or --overwrite to replace it."
+            )
+        if run.is_finished(self.out):
+            raise FactError(
+                f"{self.out}: The folder already holds a run. "
+                "Choose another --out, or add --overwrite to replace it."
+            )
 
-def _remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
+    def _clear(self) -> None:
+        for name in _UNFINISHED_PARTS:
+            discard(self.folder / name)

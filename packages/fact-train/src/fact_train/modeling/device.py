@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from fact_eval import FactError, unknown_name
-from fact_train.harness.config import Device
+from fact_train.modeling import Device
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
