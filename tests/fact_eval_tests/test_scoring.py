@@ -14,7 +14,7 @@ from fact_eval.figure_names import EXACT_MATCH_GROUPS
 from fact_eval.labels import LABELS, polarity_of
 from fact_eval.records import mention_at
 from fact_eval.words import word_spans
-from tests.fact_eval_tests.samples import WU, noisy, output, random_gold, record, wu
+from tests.fact_eval_tests.samples import WU, noisy, output, random_gold, record, run, saved, wu
 from tests.support import SHARED, needs_shared
 
 
@@ -268,3 +268,70 @@ def test_the_published_predictions_on_uw(gold):
     predicted = SHARED / "conll" / "uw.test.predicted.conll"
     result = score(SHARED / gold, predicted, default_score=3)
     assert (round(result["pearson"], 3), round(result["mae"], 3)) == (0.668, 0.399)
+
+
+@pytest.mark.parametrize("exhaustive", [True, False])
+@pytest.mark.parametrize("match", ["words", "span", "contains-head"])
+@pytest.mark.parametrize("odd", ["Said", "said ", "say", "Mun\u0303oz", "invented"])
+def test_gold_whose_mention_is_not_in_its_sentence_scores_one_against_itself(
+    odd, match, exhaustive
+):
+    text = "Muñoz said it fell."
+    gold = [record(text, (odd, "CT+"), (odd, "fell", "CT-"), exhaustive=exhaustive)]
+    assert score(gold, gold, match=match)["full"] == three(1, 1)
+
+
+def test_gold_with_an_empty_mention_is_refused():
+    with pytest.raises(FactError, match="gold sentence '1' has an empty mention"):
+        score([record(WU, (" ", "CT+"))], [wu()])
+
+
+def test_records_in_memory_score_as_they_do_from_a_file(tmp_path):
+    rise = Mention("rise", 11, 15)
+    possible = [
+        Attitude((), rise, "PR+", 1),
+        Attitude((), rise, "PS+"),
+        Attitude((), rise, "PR+", raw_label="PS+"),
+        Attitude((Mention("AUTHOR"),), rise, "PS+"),
+    ]
+    systems = [[Record("1", "Prices may rise.", (attitude,))] for attitude in possible]
+    systems += [saved(tmp_path / f"{n}.jsonl", records) for n, records in enumerate(systems)]
+    results = [score(gold, predicted) for gold in systems for predicted in systems]
+    assert {(result["mae"], result["author"]["f1"]) for result in results} == {(0, 1)}
+    assert len({result["signature"] for result in results}) == 1
+
+
+def test_a_system_is_on_gold_heads_only_if_it_or_the_user_says_so():
+    gold, system = tagged(["a b", "c"], [3.0, 1.0, "O"]), tagged(["a b"], [2.0, 1.0])
+    with pytest.raises(FactError, match="say so with --gold-heads"):
+        score(gold, system)
+    assert score(gold, system, gold_heads=True)["gold_heads"]
+    assert score(gold, [replace(system[0], extra={"gold_heads": True})])["gold_heads"]
+    assert not score(gold[:1], system)["gold_heads"]
+    assert not score([replace(gold[0], exhaustive=False)], system)["gold_heads"]
+
+
+def test_every_way_of_reading_an_answer_has_its_own_signature():
+    ways = [
+        {},
+        {"projection": "chains"},
+        {"format": "attribute-value", "projection": "source-target"},
+        {"normalize": "nearest-word"},
+        {"label_map": {"true": "CT-"}},
+        {"label_map": {"true": "PR+"}},
+        {"join": "order"},
+        {"missing": "empty"},
+        {"gold_heads": True},
+    ]
+    answer = [output("(Wu, double, true)")]
+    assert len({score([wu()], answer, **way)["signature"] for way in ways}) == len(ways)
+
+
+def test_a_score_on_sentences_that_were_trained_on_says_so(tmp_path):
+    gold = saved(tmp_path / "gold.jsonl", [wu(), wu(id="2")])
+    seen = saved(tmp_path / "seen.jsonl", [wu(extra={"trained_on": True}), wu(id="2")])
+    result = score(gold, seen)
+    assert result["counts"]["trained_on"] == 1 and "trained-on:1" in result["signature"]
+    assert "trained on 1 of these 2 sentences" in run("score", gold, seen).output
+    assert "row 2 was trained on 1 of" in run("compare", gold, gold, seen).output
+    assert "trained" not in run("score", gold, gold).output

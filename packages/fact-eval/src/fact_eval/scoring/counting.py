@@ -95,7 +95,7 @@ class AttitudeCounter:
 
     def _has_source(self, rows: AttitudeColumns) -> Flags:
         """Return which rows have a source. In an opinion, the author is a source like any other."""
-        return _is_nested(rows) | self._is_opinion[rows.sentence]
+        return np.logical_or(_is_nested(rows), self._is_opinion[rows.sentence])
 
     def _by_sentence(self, sentences: Integers, values: Floats | None = None) -> Floats:
         """Return how often each sentence is in `sentences`, or the sum of its `values`."""
