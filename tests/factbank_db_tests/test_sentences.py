@@ -45,8 +45,15 @@ def test_a_long_paragraph_splits_the_same_however_it_is_wrapped(width, newline):
     assert sentences(newline.join(textwrap.wrap(" ".join(expected), width))) == expected
 
 
-def test_lines_without_punctuation_are_not_joined():
-    lines = ["Okafor sold the yard", "prices will rise, Wu said", "rain fell"]
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["Okafor sold the yard", "prices will rise, Wu said", "rain fell"],
+        ["the ferry is late again", "who sank it?", "no idea", "fares rose"],
+        ["Okafor sells the U.S. yard after a long and bitter dispute"] * 5 + ["Who is next?"],
+    ],
+)
+def test_a_list_of_headlines_or_posts_is_not_joined(lines):
     assert sentences("\n".join(lines)) == lines
 
 

@@ -181,6 +181,9 @@ _FIRST_WORD_OF_SENTENCE = re.compile(
 # Text is wrapped at a margin between these widths, and a wrapped line fills most of the width.
 _NARROWEST_MARGIN, _WIDEST_MARGIN = 50, 130
 _FULL_SHARE = 0.8
+# In wrapped text, at least this share of the lines plainly stops inside a sentence.
+_UNFINISHED_SHARE = 0.2
+_FEW_LINES = 4
 
 
 def _blocks(text: str) -> Iterator[Span]:
@@ -203,7 +206,7 @@ def _wrapped_lines(paragraph: Sequence[str]) -> list[bool]:
     pairs = list(pairwise(lines))
     unfinished = [_stops_inside_sentence(line, following) for line, following in pairs]
     width = max(map(len, lines))
-    has_margin = width <= _WIDEST_MARGIN and (width >= _NARROWEST_MARGIN or any(unfinished))
+    has_margin = _has_margin(lines, width, sum(unfinished))
     wrapped = []
     for number, (line, following) in enumerate(pairs):
         reaches_margin = len(line) + len(following.split()[0]) >= _FULL_SHARE * width
@@ -218,6 +221,16 @@ def _wrapped_lines(paragraph: Sequence[str]) -> list[bool]:
             is_headline = number == 0 and _is_headline(line, following)
             wrapped.append(has_margin and reaches_margin and not is_headline)
     return [*wrapped, False]
+
+
+def _has_margin(lines: Sequence[str], width: int, unfinished_lines: int) -> bool:
+    """Return whether a paragraph is wrapped at a margin, and is no list of headlines or posts."""
+    if width > _WIDEST_MARGIN:
+        return False
+    if unfinished_lines >= _UNFINISHED_SHARE * (len(lines) - 1):
+        return True
+    # In a few lines, every break may happen to come before a name.
+    return len(lines) <= _FEW_LINES and width >= _NARROWEST_MARGIN and _is_finished(lines[-1])
 
 
 def _stands_apart(line: str, following: str) -> bool:
@@ -235,7 +248,10 @@ def _stands_apart(line: str, following: str) -> bool:
 def _stops_inside_sentence(line: str, following: str) -> bool:
     if _is_finished(line):
         return False
-    return _starts_in_lower_case(following) or bool(_NEEDS_MORE_WORDS.search(line[-_CONTEXT:]))
+    if _NEEDS_MORE_WORDS.search(line[-_CONTEXT:]):
+        return True
+    # A writer who uses no capitals also starts sentences in lower case.
+    return _starts_in_lower_case(following) and not line.islower()
 
 
 def _is_finished(line: str) -> bool:

@@ -18,6 +18,8 @@ from factbank_db import unescape_quotation_marks
 #: A quotation mark that finds no partner within this distance quotes nothing.
 MAX_SENTENCES, MAX_PARAGRAPHS = 200, 6
 SINGLE_MARKS = "`'‘’‚"
+# Quotations around this many open ones are forgotten, which bounds the time for each sentence.
+_DEEPEST_NESTING = 8
 
 
 class Gap(IntEnum):
@@ -183,8 +185,8 @@ class _MarkPairer:
         self._oldest_number = 0
         self._paragraph = 0
         # The open quotations of each kind of mark, with the outermost first.
-        self._open_single: deque[_OpenQuotation] = deque()
-        self._open_double: deque[_OpenQuotation] = deque()
+        self._open_single: deque[_OpenQuotation] = deque(maxlen=_DEEPEST_NESTING)
+        self._open_double: deque[_OpenQuotation] = deque(maxlen=_DEEPEST_NESTING)
 
     def add(self, record: Record, gap: Gap) -> None:
         """Take the document's next sentence."""
