@@ -168,7 +168,7 @@ def _starts_in_lower_case(text: str) -> bool:
 _PARAGRAPH = re.compile(r"^[^\S\n]*\S.*(?:\n[^\S\n]*\S.*)*", re.MULTILINE)
 _END_PUNCTUATION = tuple(".!?…。！？")
 _HEADING = re.compile(r"#+\s")
-_LIST_ITEM = re.compile(r"\s*(?:[-*•#]+|\(?\d{1,2}[.)])\s")
+_LIST_ITEM = re.compile(r"\s*(?:[-*•]|#+|\(?\d{1,2}[.)])\s")
 _NEEDS_MORE_WORDS = re.compile(
     r"(?:,|\b(?:a|an|the|of|to|in|on|at|by|for|with|from|and|or|but|that|as|is|was|said))$"
 )
@@ -230,7 +230,8 @@ def _has_margin(lines: Sequence[str], width: int, unfinished_lines: int) -> bool
     if unfinished_lines >= _UNFINISHED_SHARE * (len(lines) - 1):
         return True
     # In a few lines, every break may happen to come before a name.
-    return len(lines) <= _FEW_LINES and width >= _NARROWEST_MARGIN and _is_finished(lines[-1])
+    has_an_end = _is_finished(lines[-1]) or lines[-1].endswith(":")
+    return len(lines) <= _FEW_LINES and width >= _NARROWEST_MARGIN and has_an_end
 
 
 def _stands_apart(line: str, following: str) -> bool:
@@ -264,7 +265,8 @@ def _holds_an_end(line: str) -> bool:
 
 def _is_headline(line: str, following: str) -> bool:
     """Return whether `line` is in title case, or the line below it plainly starts a sentence."""
-    if line.endswith((":", ";")):
+    is_only_the_rest_of_line = len(following.split()) <= 2
+    if line.endswith((":", ";")) or is_only_the_rest_of_line:
         return False
     long_words = [word for word in line.split() if len(word) > 3 and word not in ("from", "with")]
     is_title_case = not any(word.islower() for word in long_words)

@@ -99,7 +99,12 @@ class _FileReader:
 
     def records(self) -> Iterator[Record]:
         """Yield the file's records."""
-        yield from self._read()
+        is_empty = True
+        for record in self._read():
+            is_empty = False
+            yield record
+        if is_empty:
+            self._warn("This input holds no text.")
         if self.warnings > _MOST_WARNINGS_FOR_A_FILE:
             unshown = self.warnings - _MOST_WARNINGS_FOR_A_FILE
             logger.warning("%s: %d more warnings are not shown.", name_of(self.file.path), unshown)
@@ -113,9 +118,7 @@ class _FileReader:
 
         rest = iter(opened.lines)
         head = _take_head(rest, _line_length)
-        filled = [line for _, line in head if line.strip()]
-        if not filled:
-            self._warn("This input holds no text.")
+        filled = (line for _, line in head if line.strip())
         first_line = next((line for line in filled if not line.startswith("#")), "")
         suffix = self.file.suffix
         is_json = suffix in _JSON_SUFFIXES or bool(opened.fields or _JSON_START.match(first_line))

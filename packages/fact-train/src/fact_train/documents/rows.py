@@ -134,9 +134,10 @@ class RowReader:
         line_number = 1
         try:
             for cells in reader:
-                if not columns:
-                    columns = self._columns(cells)
-                elif any(cell.strip() for cell in cells):
+                is_filled = any(cell.strip() for cell in cells)
+                if is_filled and not columns:
+                    columns = self._columns(cells, line_number)
+                elif is_filled:
                     yield line_number, _cells_by_column(cells, columns)
                 line_number = reader.line_num + 1
         except csv.Error as error:
@@ -155,16 +156,17 @@ class RowReader:
                 return delimiter
         return usual
 
-    def _columns(self, header: Sequence[str]) -> list[str]:
+    def _columns(self, header: Sequence[str], line_number: int) -> list[str]:
         """Return the names of the columns. One without a name gets its number, as `column_1`."""
         columns = [name.strip() or f"column_{number}" for number, name in enumerate(header, 1)]
         if len(set(columns)) < len(columns):
             problem = "Two columns have the same name. Give each its own."
-            raise at_line(self._file.path, 1, problem)
+            raise at_line(self._file.path, line_number, problem)
         try:
             self._text_name(columns)
         except FactError as error:
-            raise at_line(self._file.path, 1, error) from None
+            problem = f"{error} If this line does not name the columns, delete it."
+            raise at_line(self._file.path, line_number, problem) from None
         return columns
 
 
