@@ -103,8 +103,8 @@ def test_both_libraries_give_the_edit_distance(module, name):
 
 def test_the_papers_rule_takes_the_earliest_of_the_nearest_words():
     chance = random.Random(0)
-    for _ in range(300):
-        words = [random_word(chance, "abAñß") for _ in range(8)]
+    for size in [8] * 200 + [200] * 40:
+        words = [random_word(chance, "abAñß") for _ in range(size)]
         written = random_word(chance, "abAñß")
         if written.lower() not in map(str.lower, words):
             expected = min(words, key=lambda word: plain_distance(written, word))

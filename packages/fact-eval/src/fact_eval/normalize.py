@@ -7,13 +7,13 @@ however far away that is, so an invented word can earn a hit.
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 
 from msgspec.structs import replace
 
 from fact_eval.distance import edit_distance
-from fact_eval.mentions import occurrences, place, word_spans
+from fact_eval.mentions import WORD, Span, occurrences, place, word_spans
 from fact_eval.options import NEAR_MISS, NEAREST_WORD, NORMALIZATIONS
 from fact_eval.problems import FactError, unknown_name
 from fact_eval.records import DUMMY, GEN, UNPLACED_SOURCES, Attitude, Mention
@@ -29,6 +29,8 @@ _PUNCTUATION = " .,;:!?\"'`“”‘’()[]*"
 
 #: `nearest-word` compares each far mention with each word. This bounds that work in one sentence.
 MAX_COMPARISONS = 250_000
+#: With no more different words than this, comparing with each is faster than building an index.
+_FEW_WORDS = 100
 #: Edit distance costs the product of two lengths, and no word is anywhere near this long.
 _COMPARED_CHARACTERS = 200
 
@@ -135,25 +137,26 @@ class _SentenceWords:
     """
 
     def __init__(self, text: str) -> None:
-        self.text = text
-        self.comparisons = 0
+        self._text = text
+        self._comparisons = 0
+        self._index_by_initial: dict[str, _WordIndex] = {}
 
     def near_miss(self, written: str) -> str | None:
         """Return the words of which `written` is a near miss, or None if that is not clear."""
         bare = written.strip(_PUNCTUATION)
-        same_words = self._same_words(written) or self._same_words(bare)
-        if same_words:
+        same_words = self._same_words(written)
+        if same_words is None and bare != written:
+            same_words = self._same_words(bare)
+        if same_words is not None:
             return same_words
-        word = _plain(bare)
-        if not word.isalpha():  # A number or a phrase has no near misses.
+        plain = _plain(bare)
+        if not plain.isalpha():  # A number or a phrase has no near misses.
             return None
-        candidates = {other for stem in _stems(word) for other in self._by_stem.get(stem, ())}
-        for other in self._similar_words(bare):
-            if _is_misspelling(word, _plain(other)):
-                candidates.add(other)
-        if len({_plain(other) for other in candidates}) != 1:
+        similar = self._words_starting_with(plain[0]).similar_to(plain)
+        near = [word for word in similar if _is_near_miss(plain, _plain(word))]
+        if len({_plain(word) for word in near}) != 1:
             return None
-        return self._earliest(candidates)
+        return near[0]
 
     def nearest_word(self, written: str) -> str | None:
         """Return the words that match but for case, or else the earliest of the nearest words."""
@@ -161,86 +164,106 @@ class _SentenceWords:
         if same_words and _one_case_and_form(same_words) == _one_case_and_form(written):
             return same_words
         distance_to = partial(edit_distance, written[:_COMPARED_CHARACTERS])
-        one_edit_away = [word for word in self._similar_words(written) if distance_to(word) == 1]
-        if one_edit_away:
-            return self._earliest(one_edit_away)
-        self.comparisons += len(self._ranks)
-        if self.comparisons > MAX_COMPARISONS:
+        if len(self._words) > _FEW_WORDS and len(written) < _LONGEST_MISSPELLED_WORD:
+            for word in self._index_of_all_words.similar_to(written):
+                if distance_to(word) == 1:
+                    return word
+        self._comparisons += len(self._words)
+        if self._comparisons > MAX_COMPARISONS:
             raise FactError(
-                f"A sentence with {len(self._ranks):,} different words has too many predicted "
-                f"mentions that are not in it: {NEAREST_WORD} would compare more than "
-                f"{MAX_COMPARISONS:,} pairs of words. Split the text into sentences, or use "
-                f"--normalize {NEAR_MISS}."
+                f"Too many predicted mentions are not among its {len(self._words):,} different "
+                f"words, so {NEAREST_WORD} would compare more than {MAX_COMPARISONS:,} pairs of "
+                f"words. Split the text into sentences, or use --normalize {NEAR_MISS}."
             )
-        return min(self._ranks, key=distance_to, default=None)
+        return min(self._words, key=distance_to, default=None)
 
     def _same_words(self, written: str) -> str | None:
         """Return the earliest words that differ from `written` only in case, spacing or form."""
-        forms = [written, *(unicodedata.normalize(form, written) for form in ("NFC", "NFD"))]
+        forms = [written]
+        if not written.isascii():
+            forms += [unicodedata.normalize(form, written) for form in ("NFC", "NFD")]
         for form in forms:
-            if occurrences(form, self.text):
+            if occurrences(form, self._text):
                 return form
-        for form in dict.fromkeys(forms):
-            spans = word_spans(form)
-            position = self._spaced.find(_lower_and_spaced(form, spans))
-            if spans and position >= 0:
-                first = self._spaced.count(" ", 0, position)
+        for form in forms:
+            words = WORD.findall(form)
+            position = self._lower_words.find(_lower_and_spaced(words))
+            if words and position >= 0:
+                first = self._lower_words.count(" ", 0, position)
                 start, _ = self._spans[first]
-                _, end = self._spans[first + len(spans) - 1]
-                return self.text[start:end]
+                _, end = self._spans[first + len(words) - 1]
+                return self._text[start:end]
         return None
 
-    def _similar_words(self, written: str) -> set[str]:
-        """Return a few words, among which are all that are one edit or one swap away."""
-        if len(written) > _LONGEST_MISSPELLED_WORD:
-            return set()
-        return {word for key in _shortenings(written) for word in self._by_shortening[key]}
+    def _words_starting_with(self, letter: str) -> "_WordIndex":
+        """Return an index of the words with this first letter, whatever its case and accents.
 
-    def _earliest(self, words: Iterable[str]) -> str:
-        return min(words, key=self._ranks.__getitem__)
-
-    @cached_property
-    def _spans(self) -> list[tuple[int, int]]:
-        return word_spans(self.text)
+        Another first letter makes another word: `hired` and `fired`, `typical` and `atypical`.
+        """
+        if letter not in self._index_by_initial:
+            self._index_by_initial[letter] = _WordIndex(self._words_by_initial[letter], _plain)
+        return self._index_by_initial[letter]
 
     @cached_property
-    def _spaced(self) -> str:
-        return _lower_and_spaced(self.text, self._spans)
+    def _running_words(self) -> list[str]:
+        return WORD.findall(self._text)
 
     @cached_property
-    def _ranks(self) -> dict[str, int]:
-        """Each different word, with its number in the order of first occurrence."""
-        words = dict.fromkeys(self.text[start:end] for start, end in self._spans)
-        return {word: rank for rank, word in enumerate(words)}
+    def _spans(self) -> list[Span]:
+        return word_spans(self._text)
 
     @cached_property
-    def _by_stem(self) -> dict[str, list[str]]:
-        index = defaultdict(list)
-        for word in self._ranks:
-            for stem in _stems(_plain(word)):
-                index[stem].append(word)
-        return index
+    def _lower_words(self) -> str:
+        return _lower_and_spaced(self._running_words)
 
     @cached_property
-    def _by_shortening(self) -> defaultdict[str, list[str]]:
-        """Two words that are one edit apart share a shortening, under which both are listed."""
-        index = defaultdict(list)
-        for word in self._ranks:
-            if len(word) <= _LONGEST_MISSPELLED_WORD + 1:
-                for key in _shortenings(word):
-                    index[key].append(word)
-        return index
+    def _words(self) -> list[str]:
+        """Each different word, in the order of first occurrence."""
+        return list(dict.fromkeys(self._running_words))
+
+    @cached_property
+    def _words_by_initial(self) -> defaultdict[str, list[str]]:
+        groups = defaultdict(list)
+        for word in self._words:
+            groups[_plain(word)[:1]].append(word)
+        return groups
+
+    @cached_property
+    def _index_of_all_words(self) -> "_WordIndex":
+        return _WordIndex(self._words, str)
 
 
-def _is_misspelling(written: str, word: str) -> bool:
-    """Return whether one letter was added, dropped or replaced, or two neighbours were swapped.
+class _WordIndex:
+    """Finds the words that may be one edit, one swap or one ending away from a written word.
 
-    Another first letter makes another word (`hired` and `fired`, `typical` and `atypical`), and so
-    does a replaced last letter (`employer` and `employee`).
+    Two such words become equal when each loses at most one letter, or an ending. So each word is
+    listed under all these shortenings of it, after `spell` has given the spelling to compare.
     """
-    if max(len(written), len(word)) < _SHORTEST_MISSPELLED_WORD:
+
+    def __init__(self, words: Sequence[str], spell: Callable[[str], str]) -> None:
+        self._words = words
+        self._numbers: dict[str, list[int]] = defaultdict(list)
+        for number, word in enumerate(words):
+            for key in _shortenings(spell(word)):
+                self._numbers[key].append(number)
+
+    def similar_to(self, written: str) -> list[str]:
+        """Return the words that share a shortening with `written`, in their own order."""
+        numbers = {n for key in _shortenings(written) for n in self._numbers.get(key, ())}
+        return [self._words[number] for number in sorted(numbers)]
+
+
+def _is_near_miss(written: str, word: str) -> bool:
+    """Return whether two words with the same first letter differ by an ending or by one slip.
+
+    A slip adds, drops or replaces one letter, or swaps two neighbours. A replaced last letter is
+    not a slip, because it makes another word: `employer` and `employee`.
+    """
+    if not word.isalpha():
         return False
-    if written[:1] != word[:1] or written[:-1] == word[:-1] or not word.isalpha():
+    if not set(_stems(written)).isdisjoint(_stems(word)):
+        return True
+    if max(len(written), len(word)) < _SHORTEST_MISSPELLED_WORD or written[:-1] == word[:-1]:
         return False
     if edit_distance(written, word) == 1:
         return True
@@ -260,8 +283,10 @@ def _stems(word: str) -> list[str]:
 
 
 def _shortenings(word: str) -> list[str]:
-    """Return the word itself and each way to drop one of its letters, all in lower case."""
-    return [(word[:i] + word[i + 1 :]).casefold() for i in range(len(word) + 1)]
+    """Return the word's stems, and each way to drop one of its letters."""
+    if len(word) > _LONGEST_MISSPELLED_WORD:
+        return [word]
+    return _stems(word) + [word[:i] + word[i + 1 :] for i in range(len(word))]
 
 
 def _plain(word: str) -> str:
@@ -277,7 +302,6 @@ def _one_case_and_form(words: str) -> str:
     return unicodedata.normalize("NFC", words.lower())
 
 
-def _lower_and_spaced(text: str, spans: Sequence[tuple[int, int]]) -> str:
+def _lower_and_spaced(words: Sequence[str]) -> str:
     """Return the words in lower case, with one space before, between and after them."""
-    words = " ".join(text[start:end] for start, end in spans)
-    return " " + words.lower().replace("’", "'") + " "
+    return f" {' '.join(words)} ".lower().replace("’", "'")
