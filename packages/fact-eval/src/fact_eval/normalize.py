@@ -8,7 +8,7 @@ however far away that is, so an invented word can earn a hit.
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 
 from msgspec.structs import replace
 
@@ -289,6 +289,7 @@ def _shortenings(word: str) -> list[str]:
     return _stems(word) + [word[:i] + word[i + 1 :] for i in range(len(word))]
 
 
+@lru_cache(maxsize=4096)  # Most words of a sentence were in earlier sentences too.
 def _plain(word: str) -> str:
     """Return a word in lower case and without accents."""
     if word.isascii():

@@ -59,21 +59,23 @@ def gold_hash(records: Iterable[Record], earlier: int = 0) -> int:
     """
     total = earlier
     for record in records:
+        encoded = []
+        for attitude in record.attitudes:
+            # An export spells out the score that a label implies, and is still the same gold.
+            label = attitude.label
+            if attitude.score is None and attitude.raw_label is None and label in _LABEL_SCORES:
+                score = _LABEL_SCORES[label]
+            else:
+                label, score = _label_and_score(attitude)
+            encoded.append(_encode((attitude.source, attitude.target, label, score)))
         sentence = _encode((record.text, record.projection, record.exhaustive))
-        attitudes = sorted(map(_encoded_attitude, record.attitudes))
-        content = b"".join([sentence, *attitudes])
+        content = b"".join([sentence, *sorted(encoded)])
         total += int.from_bytes(blake2b(content, digest_size=8).digest())
     return total % _HASH_RANGE
 
 
-def _encoded_attitude(attitude: Attitude) -> bytes:
-    """Return the same bytes whether an attitude spells out its score or its label implies it."""
-    label, score = attitude.label, attitude.score
-    if score is None and attitude.raw_label is None and label in _LABEL_SCORES:
-        return _encode((attitude.source, attitude.target, label, _LABEL_SCORES[label]))
-    if label is not None:
-        label = label_of(attitude)
+def _label_and_score(attitude: Attitude) -> tuple[str | None, float | None]:
+    """Return an attitude's label and score as a file gives them: PS+ is PR+ with the score 1.0."""
+    label = None if attitude.label is None else label_of(attitude)
     score = score_of(attitude)
-    if score is not None:
-        score = float(score)
-    return _encode((attitude.source, attitude.target, label, score))
+    return label, None if score is None else float(score)
