@@ -335,3 +335,9 @@ def test_a_score_on_sentences_that_were_trained_on_says_so(tmp_path):
     assert "trained on 1 of these 2 sentences" in run("score", gold, seen).output
     assert "row 2 was trained on 1 of" in run("compare", gold, gold, seen).output
     assert "trained" not in run("score", gold, gold).output
+
+
+def test_a_refused_sentence_is_counted_and_scored_as_no_output():
+    refused = Record("2", WU, extra={"refusal": "The sentence is too long."})
+    result = score([wu(), wu(id="2")], [wu(), refused])
+    assert (result["counts"]["refused"], result["full"]["recall"]) == (1, 0.5)

@@ -31,6 +31,7 @@ _COUNT_MEANINGS = {
     "repaired_mentions": "mentions repaired",
     "repaired_labels": "labels repaired",
     "missing": "sentences with no prediction, scored as no output",
+    "refused": "sentences that the system refused, scored as no output",
     "misplaced": "mentions whose offsets point at other words",
     "unjudged": "predictions set aside, as gold does not label their targets",
 }
@@ -66,6 +67,7 @@ def result_of(tally: SystemTally) -> ScoreResult:
             "predicted": predicted,
             "missing": len(tally.missing),
             **{name: tally.reported[name] for name in ReadingCounts._fields},
+            "refused": tally.reported["refused"],
             "trained_on": tally.reported["trained_on"],
         },
         "signature": signature(tally),

@@ -48,7 +48,7 @@ class SystemTally:
     #: The counts before normalization.
     raw_counts: Counts = field(default_factory=dict)
     confidences: list[Confidences | None] = field(default_factory=list)
-    #: The totals of each field of `ReadingCounts`, and of `trained_on`.
+    #: The totals of each field of `ReadingCounts`, and of `trained_on` and `refused` sentences.
     reported: Counter[str] = field(default_factory=Counter)
     #: Gold sentences that needed a prediction and have none.
     missing: list[Record] = field(default_factory=list)
@@ -179,6 +179,7 @@ def _note_predictions(tally: SystemTally, pairs: Sequence[SentencePair]) -> None
             tally.gold_heads |= notes.gold_heads
             tally.polarity_only |= notes.polarity_only
             tally.reported["trained_on"] += notes.trained_on
+            tally.reported["refused"] += notes.refusal is not None
 
 
 def _numbered(pairs: Sequence[SentencePair], numbers: MentionNumbers) -> _NumberedBatch:
