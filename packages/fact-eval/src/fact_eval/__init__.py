@@ -24,6 +24,7 @@ from fact_eval.projections import (
     token_by_token,
 )
 from fact_eval.records import chain_name, chain_of
+from fact_eval.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from fact_eval.answers import settle
@@ -96,7 +97,6 @@ if TYPE_CHECKING:
     from fact_eval.views.pages import PageOverview
     from fact_eval.words import WORD, Span, occurrences, word_spans
 
-__version__ = "0.1.1"
 __all__ = [
     "AUTHOR",
     "AUTHOR_PROJECTIONS",

@@ -6,7 +6,6 @@ from typing import Any
 
 import click
 
-from fact_eval import __version__
 from fact_eval.cli.arguments import (
     check_not_input,
     named_systems,
@@ -18,6 +17,7 @@ from fact_eval.commands import FactGroup
 from fact_eval.formats import FORMATS
 from fact_eval.options import FILE_KINDS, MAX_RESAMPLES, RESAMPLES, SEED, TABLE_STYLES
 from fact_eval.problems import FactError
+from fact_eval.version import __version__
 
 _seed = click.option(
     "--seed", type=click.IntRange(0), default=SEED, show_default=True, help="Seeds the sampling."

@@ -9,10 +9,10 @@ from hashlib import blake2b
 
 import msgspec
 
-from fact_eval import __version__
 from fact_eval.labels import LABELS, label_of, score_of, score_of_label
 from fact_eval.options import Options
 from fact_eval.records import Attitude, Record
+from fact_eval.version import __version__
 
 _HASH_RANGE = 2**48
 _LABEL_SCORES: dict[str | None, float | None] = {label: score_of_label(label) for label in LABELS}
