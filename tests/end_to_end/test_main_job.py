@@ -40,6 +40,13 @@ def test_the_demo_trains_once_and_then_reuses_its_run(memorized_run, tmp_path):
     assert first.stdout == second.stdout
     assert all(text in first.stdout for text in ("full_f1", *SENTENCES))
 
+    manifest = json.loads((tmp_path / "demo" / "run.json").read_text())
+    manifest["data_hashes"]["demo:chains"]["test"] = "that of an earlier bundled corpus"
+    (tmp_path / "demo" / "run.json").write_text(json.dumps(manifest))
+    stale = CliRunner().invoke(cli, list(map(str, arguments)))
+    assert (stale.exit_code, stale.stdout) == (1, "")
+    assert "data has changed" in stale.stderr and "--overwrite" in stale.stderr
+
 
 def test_help_imports_nothing_heavy():
     code = (

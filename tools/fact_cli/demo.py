@@ -1,6 +1,10 @@
-"""`fact demo`: corpus, store, Flan-T5, scores and three new sentences, in a few minutes."""
+"""`fact demo`, which goes from the bundled corpus to a trained model and its output in minutes.
+
+The packages are imported inside the functions, so that `fact --help` works without them.
+"""
 
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import click
 
@@ -9,6 +13,7 @@ SENTENCES = (
     "The minister denied that the army had crossed the river on Sunday.",
     "Doctors believe the outbreak may spread, but the clinic has not closed.",
 )
+#: The name that the bundled corpus gets in the demo's store.
 CORPUS = "demo"
 
 
@@ -22,15 +27,17 @@ CORPUS = "demo"
 )
 @click.option("--model", default="google/flan-t5-small", show_default=True, help="A T5 model.")
 @click.option("--max-train", type=click.IntRange(1), help="Train on only this many sentences.")
-def demo(out: Path, model: str, max_train: int | None) -> None:
+@click.option("--overwrite", is_flag=True, help="Train again, and replace the run in OUT.")
+def demo(out: Path, model: str, max_train: int | None, overwrite: bool) -> None:
     """Train a small model on the bundled corpus, score it, and show who believes what."""
     from fact_eval import terminal_view
     from fact_train import Predictor, Run, is_finished, summary_table
 
-    if is_finished(out):
-        click.echo(f"Reusing {out}. Delete it to train again.", err=True)
+    if is_finished(out) and not overwrite:
+        _check_reusable(out, model, max_train)
+        click.echo(f"Reusing {out}. Add --overwrite to train again.", err=True)
     else:
-        _train(out, model, max_train)
+        _train(out, model, max_train, overwrite)
     click.echo("\nScores on the bundled corpus, which is model-written and model-labelled:")
     click.echo(summary_table([Run.open(out)]))
     click.echo("\nWho believes what in three new sentences:")
@@ -39,25 +46,45 @@ def demo(out: Path, model: str, max_train: int | None) -> None:
     click.echo(f"\nTry your own: echo 'Wu said prices fell.' | fact annotate {out} -", err=True)
 
 
-def _train(out: Path, model: str, max_train: int | None) -> None:
+def _train(out: Path, model: str, max_train: int | None, overwrite: bool) -> None:
     import torch
 
-    from fact_train import GenerativeConfig, fit, pick_device, pick_dtype, show_progress
-    from factbank_db import SAMPLE_FOLDER, import_corpus
+    from fact_train import pick_device, pick_dtype
 
     device = pick_device("auto")
     # A processor without bf16 needs about twice as long for an epoch.
-    epochs = 2 if device.type == "cpu" and pick_dtype("auto", device) == torch.float32 else 3
-    store = out.resolve().with_name(f"{out.resolve().name}.db")
+    is_slow = device.type == "cpu" and pick_dtype("auto", device) == torch.float32
+    epochs = 2 if is_slow else 3
     click.echo(
         f"Importing the bundled corpus, then fine-tuning {model} for {epochs} epochs.\n"
         "Expect 3 to 6 minutes on two CPU cores, plus a 300 MB download the first time.",
         err=True,
     )
+    folder = out.resolve()
+    store = folder.with_name(f"{folder.name}.db")
     store.parent.mkdir(parents=True, exist_ok=True)
+    _import_and_fit(out, store, model, max_train, epochs, overwrite)
+
+
+def _check_reusable(out: Path, model: str, max_train: int | None) -> None:
+    """Raise FactError unless the run in `out` has these settings and today's bundled corpus."""
+    from fact_train import Run
+
+    epochs = Run.open(out).config.epochs  # The run may come from a machine of another speed.
+    with TemporaryDirectory() as folder:
+        # `fit` trains nothing here. It only compares the finished run with the settings and data.
+        _import_and_fit(out, Path(folder, "demo.db"), model, max_train, epochs, overwrite=False)
+
+
+def _import_and_fit(
+    out: Path, store: Path, model: str, max_train: int | None, epochs: int, overwrite: bool
+) -> None:
+    from fact_train import GenerativeConfig, fit, show_progress
+    from factbank_db import SAMPLE_FOLDER, import_corpus
+
     import_corpus("text", SAMPLE_FOLDER, CORPUS, store, replace=True)
-    show_progress()
     config = GenerativeConfig(
         data=(f"{CORPUS}:chains",), db=str(store), model=model, epochs=epochs, max_train=max_train
     )
-    fit(config, out, resume=True)
+    show_progress()
+    fit(config, out, resume=not overwrite, overwrite=overwrite)
