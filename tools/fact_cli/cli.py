@@ -1,60 +1,75 @@
-"""The `fact` command: each installed package's commands, and three that join them."""
+"""The `fact` command. It offers each installed package's commands, and three that join them.
+
+This module imports only click at the top, so that `fact --help` works whatever is installed.
+"""
 
 from importlib import import_module
 from importlib.metadata import entry_points
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
+#: Each of these is a function with that name, in the module of that name beside this one.
 _OWN_COMMANDS = ("annotate", "demo", "experiment")
-#: Each package's command and module. A package needs all those before it.
-_PACKAGES = {
-    "fact-eval": ("eval", "fact_eval"),
-    "factbank-db": ("db", "factbank_db"),
-    "fact-train": ("train", "fact_train"),
-    "fact-baselines": ("baselines", "fact_baselines"),
-}
 
 
-def _not_installed(name: str) -> click.ClickException | None:
-    """The error for a package's command or module, with the command that installs it."""
-    paths = []
-    for package, names in _PACKAGES.items():
-        paths.append(f"./packages/{package}")
-        if name in names:
-            return click.ClickException(
-                f"this needs {package}. In a clone, run: pip install {' '.join(paths)}"
+class _Package(NamedTuple):
+    name: str
+    module: str
+    command: str
+
+
+#: Each package needs all of those before it.
+_PACKAGES = (
+    _Package("fact-eval", "fact_eval", "eval"),
+    _Package("factbank-db", "factbank_db", "db"),
+    _Package("fact-train", "fact_train", "train"),
+    _Package("fact-baselines", "fact_baselines", "baselines"),
+)
+
+
+def _explain_missing_package(command_or_module: str | None) -> None:
+    """Raise an error with the install command, if the name belongs to one of our packages."""
+    folders = []
+    for package in _PACKAGES:
+        folders.append(f"./packages/{package.name}")
+        if command_or_module in (package.command, package.module):
+            raise click.ClickException(
+                f"This command needs {package.name}, which is not installed. "
+                f"In a clone, run: pip install {' '.join(folders)}"
             )
-    return None
 
 
-class _Commands(click.Group):
+class _InstalledCommands(click.Group):
+    """A group that finds its commands among the entry points, and imports each when it is used."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted({*_OWN_COMMANDS, *entry_points(group="fact.commands").names})
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
-        installed = entry_points(group="fact.commands")
-        command: click.Command | None = None
+        command: click.Command
         if name in _OWN_COMMANDS:
             command = getattr(import_module(f"fact_cli.{name}"), name)
-        elif name in installed.names:
+            return command
+        installed = entry_points(group="fact.commands")
+        if name in installed.names:
             command = installed[name].load()
-        elif error := _not_installed(name):
-            raise error
-        return command
+            return command
+        _explain_missing_package(name)
+        return None
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            # Every command needs fact-eval, but `fact --help` works without it.
             from fact_eval import reporting_faults
 
             with reporting_faults():
                 return super().invoke(ctx)
         except ModuleNotFoundError as missing:
-            raise _not_installed(missing.name or "") or missing from None
+            _explain_missing_package(missing.name)
+            raise
 
 
-@click.group(cls=_Commands)
+@click.group(cls=_InstalledCommands)
 @click.version_option(package_name="fact-cli")
 def cli() -> None:
     """Event factuality: who presents which event as true, probable, unknown or false."""

@@ -1,11 +1,13 @@
-"""The `fact-train` script, and the `fit` command that every model family shares."""
+"""The `fact-train` script, and the `fit` command that every model family shares.
+
+`fit` has one flag for each setting in a family's config. `predict` is in `prediction/command.py`.
+"""
 
 import dataclasses
 import json
 import types
-import typing
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args, get_origin
+from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import click
 from click.core import ParameterSource
@@ -19,41 +21,10 @@ from fact_train.harness.run import summarize, summary_table
 from fact_train.prediction.command import predict_command
 
 
-def read_seeds(context: click.Context, parameter: click.Parameter, text: str | None) -> list[int]:
-    """The callback of a `--seeds` option."""
-    seeds = text.replace(",", " ").split() if text else []
-    if not all(seed.isdecimal() for seed in seeds):
-        raise click.BadParameter("give whole numbers joined by commas, such as 7,21,42")
-    return list(map(int, seeds))
-
-
-def _click_type(hint: Any) -> Any:
-    origin = get_origin(hint)
-    if origin is Literal:
-        return click.Choice(get_args(hint), case_sensitive=False)
-    if origin in (Annotated, tuple, typing.Union, types.UnionType):
-        return _click_type(get_args(hint)[0])
-    return hint
-
-
-def _option(field: dataclasses.Field[Any], hint: Any) -> click.Option:
-    flag = field.name.replace("_", "-")
-    return click.Option(
-        [f"--{flag}/--no-{flag}" if hint is bool else f"--{flag}"],
-        type=_click_type(hint),
-        multiple=get_origin(hint) is tuple,
-        default=field.default,
-        show_default=True,
-        help=field.metadata["help"],
-    )
-
-
 def fit_command(config_type: type[TrainConfig]) -> click.Command:
-    """A `fit` command with one flag for each of a family's settings."""
-    hints = typing.get_type_hints(config_type)
-    settings = [_option(field, hints[field.name]) for field in dataclasses.fields(config_type)]
+    """Return the `fit` command for the family whose settings are `config_type`."""
 
-    @click.command("fit", params=list(settings))
+    @click.command("fit", params=_setting_flags(config_type))
     @click.option("--out", type=click.Path(path_type=Path), required=True, help="The run folder.")
     @click.option(
         "--config",
@@ -75,23 +46,69 @@ def fit_command(config_type: type[TrainConfig]) -> click.Command:
         **flags: Any,
     ) -> None:
         """Train a model, keep its best epoch on dev, and print its dev and test scores."""
-        source_of = click.get_current_context().get_parameter_source
-        given = {k: v for k, v in flags.items() if source_of(k) != ParameterSource.DEFAULT}
-        from_file = read_toml(config_file) if config_file else {}
-        make_config(config_type, from_file, str(config_file))  # so that its faults name it
-        config = make_config(config_type, from_file | given)
+        config = _read_config(config_type, config_file, flags)
         show_progress()
-        runs = (
-            fit_seeds(config, seeds, out, resume=resume, overwrite=overwrite)
-            if seeds
-            else [fit(config, out, resume=resume, overwrite=overwrite)]
-        )
+        if seeds:
+            runs = fit_seeds(config, seeds, out, resume=resume, overwrite=overwrite)
+        else:
+            runs = [fit(config, out, resume=resume, overwrite=overwrite)]
         if as_json:
-            click.echo(json.dumps(summarize(runs) if seeds else runs[0].scores, indent=2))
+            scores = summarize(runs) if seeds else runs[0].scores
+            click.echo(json.dumps(scores, indent=2))
         else:
             click.echo(summary_table(runs))
 
     return command
+
+
+def read_seeds(context: click.Context, parameter: click.Parameter, text: str | None) -> list[int]:
+    """Return the numbers in the value of a `--seeds` option. This is a callback for click."""
+    seeds = (text or "").replace(",", " ").split()
+    if not all(seed.isdecimal() for seed in seeds):
+        raise click.BadParameter("Give whole numbers joined by commas, such as 7,21,42.")
+    return [int(seed) for seed in seeds]
+
+
+def _read_config(
+    config_type: type[TrainConfig], config_file: Path | None, flags: dict[str, Any]
+) -> TrainConfig:
+    """Return the settings in the file, overridden by the flags that the user gave."""
+    settings = {}
+    if config_file:
+        settings = read_toml(config_file)
+        make_config(config_type, settings, str(config_file))  # An error here names the file.
+    context = click.get_current_context()
+    for name, value in flags.items():
+        if context.get_parameter_source(name) != ParameterSource.DEFAULT:
+            settings[name] = value
+    return make_config(config_type, settings)
+
+
+def _setting_flags(config_type: type[TrainConfig]) -> list[click.Parameter]:
+    hints = get_type_hints(config_type)
+    return [_flag(field, hints[field.name]) for field in dataclasses.fields(config_type)]
+
+
+def _flag(field: dataclasses.Field[Any], hint: Any) -> click.Option:
+    name = field.name.replace("_", "-")
+    return click.Option(
+        [f"--{name}/--no-{name}" if hint is bool else f"--{name}"],
+        type=_click_type(hint),
+        multiple=get_origin(hint) is tuple,
+        default=field.default,
+        show_default=True,
+        help=field.metadata["help"],
+    )
+
+
+def _click_type(hint: Any) -> Any:
+    """Return the type of one value of a setting, such as `str` for `tuple[str, ...]`."""
+    origin = get_origin(hint)
+    if origin is Literal:
+        return click.Choice(get_args(hint), case_sensitive=False)
+    if origin in (Annotated, tuple, Union, types.UnionType):
+        return _click_type(get_args(hint)[0])
+    return hint
 
 
 @click.group(cls=FactGroup)

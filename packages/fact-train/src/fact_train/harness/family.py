@@ -1,4 +1,9 @@
-"""The protocol between the harness and a model family, and how families are found."""
+"""What the trainer needs from a model family, and how installed families are found.
+
+A family is a kind of model. `generative` is in this package, and `span` is in fact-baselines. A
+package adds one by registering its class under the entry-point group `fact.families`, and its
+settings under `fact.configs`.
+"""
 
 from __future__ import annotations
 
@@ -17,14 +22,11 @@ if TYPE_CHECKING:
 
 
 class Refused(FactError):
-    """One sentence that a model cannot take, such as one past `max_tokens`.
-
-    The message begins `sentence ID`.
-    """
+    """The reason why a model cannot take one sentence, such as one that is over `max_tokens`."""
 
 
 def accepted(results: Iterable[Record | Refused]) -> list[Record]:
-    """The predictions among `results`, of which the first refusal is raised."""
+    """Return the predictions in `results`, or raise the first refusal among them."""
     records = []
     for result in results:
         if isinstance(result, Refused):
@@ -35,32 +37,38 @@ def accepted(results: Iterable[Record | Refused]) -> list[Record]:
 
 @dataclass(frozen=True)
 class Task:
-    """One `--data`: a corpus under a projection. The first task of a run is its main one."""
+    """One `--data`, which is a corpus in one projection. A run is scored on its first task."""
 
     corpus: str
     projection: str
+    #: Whether a model can learn to find targets here, because some training sentence has all of
+    #: its targets labelled. `Record.exhaustive` says which sentences do.
     exhaustive: bool = True
 
     @property
     def name(self) -> str:
+        """The task as `CORPUS:PROJECTION`."""
         return f"{self.corpus}:{self.projection}"
 
 
 @dataclass(frozen=True)
 class PredictOptions:
-    """How to predict. `decoding` concerns generative models; None means as in training."""
+    """How a family is to predict."""
 
+    #: Label the targets that each record lists, and find no others.
     gold_heads: bool = False
+    #: How a generative model writes. None means as the run's settings say.
     decoding: Literal["grounded", "free"] | None = None
+    #: The most sentences in one pass of the model. None lets the family choose.
     batch_size: int | None = None
 
 
 class Family(Protocol):
-    """A kind of model. The harness owns devices, precision, batches, updates and files."""
+    """A kind of model. The trainer looks after devices, precision, batches, updates and files."""
 
-    #: Every weight. The harness moves it, casts it, trains it and may add LoRA adapters to it.
-    #: A parameter may carry `rate_scale`, which multiplies its learning rate, and
-    #: `always_trained`, which keeps it unfrozen under LoRA.
+    #: Every weight. The trainer moves it, casts it, trains it and may add LoRA adapters to it.
+    #: A parameter may carry the attribute `rate_scale`, which multiplies its learning rate, and
+    #: `always_trained`, which keeps it from being frozen under LoRA.
     network: nn.Module
     #: A regular expression for the full names of the linear layers that LoRA may adapt.
     lora_targets: str
@@ -69,56 +77,65 @@ class Family(Protocol):
 
     @classmethod
     def build(cls, config: Any, tasks: Sequence[Task], train: Sequence[Sequence[Record]]) -> Self:
-        """A model from pretrained weights, or from `config.init`. `train` parallels `tasks`."""
+        """Return a model to train, with the weights of `config.init` or else `config.model`.
+
+        `train` holds the training records of each task, in the order of `tasks`.
+        """
 
     @classmethod
     def load(cls, folder: Path, config: Any, tasks: Sequence[Task]) -> Self:
-        """The model that `save` wrote, read from safetensors and JSON alone."""
+        """Return the model that `save` wrote. Only safetensors and JSON may be read."""
 
     def save(self, folder: Path) -> None:
         """Write all that `load` needs into an existing, empty folder."""
 
     def monitor(self, task: Task) -> str | None:
-        """The dev figure to stop on, or None for the one that suits the task's projection."""
+        """Return the dev figure to stop on, or None for the usual F1 of the task's projection."""
 
     def encode(self, record: Record, task: Task) -> Any | None:
-        """A training example, or None if the record teaches nothing. May raise `Refused`."""
+        """Return a training example, or None if the record teaches nothing.
+
+        Raise `Refused` if the model cannot take the record.
+        """
 
     def ceiling(self, record: Record, task: Task) -> Record:
-        """What a perfect model of this kind would predict for a gold record."""
+        """Return what a perfect model of this kind would predict for a gold record."""
 
     def collate(self, examples: Sequence[Any], fixed_shapes: bool) -> dict[str, Tensor]:
-        """Pack examples into tensors; with `fixed_shapes`, into one of a few recurring shapes."""
+        """Return the examples as tensors. With `fixed_shapes`, use only a few different shapes."""
 
     def loss(self, batch: dict[str, Tensor]) -> Tensor:
-        """The mean loss. It must not wait on the host, so that it can be captured in a graph."""
+        """Return the mean loss. Read no value back from the GPU, or a CUDA graph cannot hold it."""
 
     def predict(
         self, records: Sequence[Record], task: Task, options: PredictOptions
     ) -> list[Record | Refused]:
-        """One result for each record, in order. Called in eval and inference mode."""
+        """Return one result for each record, in order. It is called in eval and inference mode."""
 
 
 @cache
 def load_plugin(group: str, kind: str, name: str) -> Any:
-    """The object that an installed package registers as `name` under an entry-point group."""
-    found = entry_points(group=group)
-    if name in found.names:
-        return found[name].load()
-    raise FactError(
-        f"{unknown_name(kind, name, sorted(found.names))} Span heads and combiners come with "
-        "fact-baselines: in a clone, run `pip install . ./packages/*`."
-    )
+    """Return the object that an installed package registers as `name` in an entry-point group.
+
+    `kind` is what the error message calls such an object, such as "combiner".
+    """
+    registered = entry_points(group=group)
+    if name not in registered.names:
+        raise FactError(
+            f"{unknown_name(kind, name, sorted(registered.names))} Span heads and combiners come "
+            "with fact-baselines. In a clone, run `pip install . ./packages/*` to install it."
+        )
+    return registered[name].load()
 
 
 def family_type(name: str) -> type[Family]:
-    """The family that a run or an experiment names."""
+    """Return the class of the family with this name."""
     found: type[Family] = load_plugin("fact.families", "model family", name)
     return found
 
 
 def config_type(family: str) -> type[TrainConfig]:
-    """A family's settings. Unlike the family itself, they load without torch."""
+    """Return the class of a family's settings. Unlike the family itself, it loads without torch."""
     found: type[TrainConfig] = load_plugin("fact.configs", "model family", family)
     return found
 

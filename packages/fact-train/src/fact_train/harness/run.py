@@ -27,8 +27,6 @@ LOG = "train.log"
 METRICS = "logs"
 UNFINISHED = "unfinished"
 
-DISK_FULL = (28, 122, 27)
-
 _SUMMARY_FIGURES = (
     "full_f1",
     "author_f1",

@@ -1,100 +1,132 @@
-"""Packing: a batch's sequences share a few full rows, so that little work goes to padding."""
+"""Pack a batch's sequences into a few full rows, so that little work is spent on padding.
 
-from collections.abc import Callable, Sequence
+Several sequences stand side by side in one row. The mask from `same_segment` keeps each one from
+attending to the others.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
-# Attention costs grow with a row's width, and the waste at the rows' ends with their number.
-ROW_TOKENS = 96
-# About the width at which attention costs as much as the rest of a layer.
-_ATTENTION_PARITY = 1200
+# The width to aim for. Wider rows make attention dearer, and more rows waste more at their ends.
+_ROW_TOKENS = 96
+# At about this width, attention costs as much as the rest of a layer.
+_WIDTH_OF_EQUAL_COST = 1200
+# With fewer rows than this, some numbers of rows fill much better than others.
+_FEW_ROWS = 16
 
 
 @dataclass(frozen=True)
 class TokenGrid:
-    """Where each sequence lies in a grid of `rows` by `width` tokens."""
+    """The places of a batch's sequences in a grid of `rows` by `width` tokens."""
 
     rows: int
     width: int
     lengths: Sequence[int]
-    #: Each sequence's first place in the flattened grid.
+    #: The place of each sequence's first token, counted row by row through the whole grid.
     starts: Sequence[int]
 
     def fill(self, sequences: Sequence[Sequence[int]], padding: int) -> Tensor:
-        """The grid that holds `sequences`, and `padding` in every other place."""
+        """Return the grid with `sequences` in their places, and `padding` everywhere else."""
         grid = np.full(self.rows * self.width, padding, dtype=np.int64)
         for start, sequence in zip(self.starts, sequences, strict=True):
             grid[start : start + len(sequence)] = sequence
         return torch.from_numpy(grid).view(self.rows, self.width)
 
     def segments(self) -> Tensor:
-        """The grid of each token's sequence number, from 1. Padding is 0."""
-        return self.fill([[index] * n for index, n in enumerate(self.lengths, start=1)], 0)
+        """Return the grid with the number of each token's sequence, from 1. Padding gets 0."""
+        numbers = [[number] * length for number, length in enumerate(self.lengths, start=1)]
+        return self.fill(numbers, 0)
 
     def positions(self) -> Tensor:
-        """The grid of each token's place in its own sequence."""
+        """Return the grid with each token's position in its own sequence."""
         return self.fill([range(length) for length in self.lengths], 0)
 
 
 def round_up(size: int) -> int:
-    """The next of 1, 2, 3, 4, 6, 8, 12, 16, 24...: few shapes, and at most a third wasted."""
-    step = 1 << max((size - 1).bit_length() - 2, 0)
-    return -(-size // step) * step
+    """Return the first of 1, 2, 3, 4, 6, 8, 12, 16, 24 and so on that is at least `size`.
+
+    Rounding in this way gives few different shapes, and wastes at most a third.
+    """
+    step = 2 ** max((size - 1).bit_length() - 2, 0)
+    return (size + step - 1) // step * step
 
 
 def pack(*sides: Sequence[int], fixed_shapes: bool = False) -> list[TokenGrid]:
-    """One layout for each side's lengths. An example's input and output share a row number."""
-    most = max(1, sum(sides[0]) // max(ROW_TOKENS, *sides[0]))
+    """Return one grid for each side of a batch, given the lengths of that side's sequences.
+
+    An encoder has one side, and T5 has two: inputs and outputs. An example is in the same row of
+    every grid. With `fixed_shapes`, the grids take one of a few shapes, as a CUDA graph needs.
+    """
+    input_lengths = sides[0]
+    width = max(_ROW_TOKENS, *input_lengths)
+    rows = max(1, sum(input_lengths) // width)
     if fixed_shapes:
-        return _pack_into(round_up(most), sides, round_up)
-    # A few long sequences fill some numbers of rows much better than others.
-    counts = range(max(1, most - 3), most + 1) if most < 16 else [most]
-    return min((_pack_into(rows, sides, int) for rows in counts), key=_cost)
+        return _pack_into(round_up(rows), sides, fixed_shapes=True)
+    fewest_rows = max(1, rows - 3) if rows < _FEW_ROWS else rows
+    candidates = [_pack_into(count, sides) for count in range(fewest_rows, rows + 1)]
+    return min(candidates, key=_cost)
 
 
-def _cost(layouts: Sequence[TokenGrid]) -> float:
-    return sum(grid.rows * grid.width * (1 + grid.width / _ATTENTION_PARITY) for grid in layouts)
+def _cost(grids: Sequence[TokenGrid]) -> float:
+    """Estimate the work of one layer on these grids."""
+    return sum(grid.rows * grid.width * (1 + grid.width / _WIDTH_OF_EQUAL_COST) for grid in grids)
 
 
 def _pack_into(
-    rows: int, sides: Sequence[Sequence[int]], widen: Callable[[int], int]
+    rows: int, sides: Sequence[Sequence[int]], fixed_shapes: bool = False
 ) -> list[TokenGrid]:
-    """Longest first, each example goes to the row that it leaves least full."""
+    """Place the examples, longest first, each in the row that is least full after taking it."""
     lengths = np.array(sides, dtype=np.int64).T  # [examples, sides]
+    # Fullness is measured as a share of each side's tokens, so that the sides count equally.
     shares = lengths / lengths.sum(axis=0)
-    used = np.zeros((rows, len(sides)), dtype=np.int64)
-    loads = np.zeros(used.shape)
-    row_of = np.zeros(len(lengths), dtype=np.int64)
-    offsets = np.zeros_like(lengths)
+    fullness = np.zeros((rows, len(sides)))
+    tokens_in_row = np.zeros((rows, len(sides)), dtype=np.int64)
+    row_of_example = np.zeros(len(lengths), dtype=np.int64)
+    columns = np.zeros_like(lengths)  # [examples, sides]
     for example in np.argsort(-shares.sum(axis=1), kind="stable"):
-        row = row_of[example] = (loads + shares[example]).max(axis=1).argmin()
-        offsets[example] = used[row]
-        used[row] += lengths[example]
-        loads[row] += shares[example]
-    return [
-        TokenGrid(rows, width, sides[side], (row_of * width + offsets[:, side]).tolist())
-        for side, width in enumerate(map(widen, used.max(axis=0).tolist()))
-    ]
+        row = (fullness + shares[example]).max(axis=1).argmin()
+        row_of_example[example] = row
+        columns[example] = tokens_in_row[row]
+        tokens_in_row[row] += lengths[example]
+        fullness[row] += shares[example]
+
+    grids = []
+    for side, longest_row in enumerate(tokens_in_row.max(axis=0).tolist()):
+        width = round_up(longest_row) if fixed_shapes else longest_row
+        starts = row_of_example * width + columns[:, side]
+        grids.append(TokenGrid(rows, width, sides[side], starts.tolist()))
+    return grids
 
 
 def same_segment(queries: Tensor, keys: Tensor) -> Tensor:
-    """The attention mask [rows, 1, queries, keys] that keeps packed sequences apart.
+    """Return the attention mask [rows, 1, queries, keys] that keeps packed sequences apart.
 
-    Padding may look anywhere, since fused kernels can give NaN for a query that sees nothing.
+    Both arguments come from `TokenGrid.segments`. Padding may attend to anything, because fused
+    kernels can give NaN for a query that attends to nothing.
     """
     queries = queries[:, None, :, None]
     return (queries == keys[:, None, None, :]) | (queries == 0)
 
 
 def batches_by_length(lengths: Sequence[int], max_items: int, max_tokens: int) -> list[list[int]]:
-    """Indices in batches of similar length, each within both limits once it is padded."""
-    batches: list[list[int]] = []
-    for index in sorted(range(len(lengths)), key=lengths.__getitem__):
-        size = len(batches[-1]) + 1 if batches else max_items + 1
-        if size > max_items or size * lengths[index] > max_tokens:
-            batches.append([])
-        batches[-1].append(index)
+    """Group the indices of `lengths` into batches of similar length, shortest first.
+
+    A batch has at most `max_items` items and, with its padding, at most `max_tokens` tokens. An
+    item that is longer than `max_tokens` gets a batch of its own.
+    """
+    batches = []
+    batch: list[int] = []
+    for index in sorted(range(len(lengths)), key=lambda index: lengths[index]):
+        size_with_item = len(batch) + 1
+        fits = size_with_item <= max_items and size_with_item * lengths[index] <= max_tokens
+        if batch and not fits:
+            batches.append(batch)
+            batch = []
+        batch.append(index)
+    if batch:
+        batches.append(batch)
     return batches
