@@ -1,24 +1,36 @@
-"""Experiments: a TOML file of systems, trained where they are missing and compared in one table."""
+"""Run an experiment: a TOML file of systems, which are trained and then compared in one table.
+
+`run_experiment` shows the order of the steps. Each step has a module:
+
+- `definition` reads the file, and `overrides` applies the command's options to it.
+- `plan` finds each system's data and runs, which `caches` holds.
+- `running` trains the missing runs, and `search` decides which runs a greedy search adds.
+- `collecting` scores what `predictions` gives it, and `report` writes the table and the pages.
+"""
 
 from pathlib import Path
 
 from fact_train.experiments.collecting import collect
 from fact_train.experiments.definition import Experiment, read_experiment
-from fact_train.experiments.overrides import Options
-from fact_train.experiments.plan import Plan, make_plan
-from fact_train.experiments.report import Report, report_table, write_report
-from fact_train.experiments.running import fetch_needs, outline, outline_text, train_missing
+from fact_train.experiments.overrides import ExperimentOptions
+from fact_train.experiments.plan import ExperimentPlan, make_plan
+from fact_train.experiments.report import ExperimentReport, report_table, write_report
+from fact_train.experiments.running import outline, outline_text, prepare, train_missing
+
+#: The short name under which the manual imports the options.
+Options = ExperimentOptions
 
 __all__ = [
     "Experiment",
+    "ExperimentOptions",
+    "ExperimentPlan",
+    "ExperimentReport",
     "Options",
-    "Plan",
-    "Report",
     "collect",
-    "fetch_needs",
     "make_plan",
     "outline",
     "outline_text",
+    "prepare",
     "read_experiment",
     "report_table",
     "run_experiment",
@@ -28,10 +40,15 @@ __all__ = [
 
 
 def run_experiment(
-    path: str | Path, options: Options | None = None, library: str | Path | None = None
-) -> Report:
-    """Read an experiment, train what it lacks, and write its table and pages."""
-    plan = make_plan(read_experiment(path, library), options)
-    report = collect(plan, train_missing(plan))
-    write_report(report, plan.results)
+    path: str | Path, options: ExperimentOptions | None = None, library: str | Path | None = None
+) -> ExperimentReport:
+    """Read an experiment, train its missing runs, write its table and pages, and return its report.
+
+    `library` is a TOML file whose `[recipes]` and `[quick]` the experiment can build on.
+    """
+    experiment = read_experiment(path, library)
+    plan = make_plan(experiment, options)
+    failures = train_missing(plan)
+    report = collect(plan, failures)
+    write_report(report, plan.results_folder)
     return report

@@ -1,170 +1,299 @@
-"""From finished runs to a report: predictions are combined, scored and compared."""
+"""Make an experiment's report from its finished runs: score each system, and compare them."""
 
 import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from importlib.metadata import entry_points
+from typing import NamedTuple
 
-from fact_eval import FactError, Record, compare, score
-from fact_train.experiments.plan import Plan, Row, comparable
-from fact_train.experiments.predictions import predictions_of, trainings_of
-from fact_train.experiments.report import Entry, Report, Section
-from fact_train.experiments.running import Failures, reason_of
-from fact_train.experiments.search import search_of
-from fact_train.experiments.trainings import Data, Training
-from fact_train.harness.family import load_plugin
-from factbank_db import leak_key
+from fact_eval import Record, comparable_figures, compare, label_of, read_figure, score
+from fact_train.experiments.caches import CorpusCache, Dataset, PlannedRun
+from fact_train.experiments.definition import ExperimentSystem
+from fact_train.experiments.plan import ExperimentPlan, PlannedRow
+from fact_train.experiments.predictions import predictions_of, runs_behind
+from fact_train.experiments.report import ExperimentReport, ReportEntry, ReportSection
+from fact_train.experiments.running import RunFailures, describe_failure
+from fact_train.experiments.search import search_progress
+from fact_train.harness.run import Run
+from factbank_db import is_split_as_published, leak_key
 
 log = logging.getLogger(__name__)
 
-_REFERENCES = "fact.references"
-_GIVEN_TARGETS = "It is given gold's targets and sources, so it is not tested against the others."
+# The rule of normalization under each protocol, unless a system names another.
+_NORMALIZATIONS = {"default": "near-miss", "paper": "nearest-word"}
+# The scorer gives a figure from before normalization under this prefix.
+_RAW_PREFIX = "raw."
 
 
-def collect(plan: Plan, failures: Failures | None = None) -> Report:
-    """The report on whatever has finished. Nothing is trained."""
+class _Conditions(NamedTuple):
+    """What systems on the same test data must share, if they are to be ranked together."""
+
+    gold_heads: bool
+    normalized: bool
+    normalization: str
+
+
+def collect(plan: ExperimentPlan, failures: RunFailures | None = None) -> ExperimentReport:
+    """Return the report on the runs that have finished. Nothing is trained.
+
+    `failures` is the result of `train_missing`, from which a failed row takes its reason.
+    """
     shown = [row for row in plan.rows.values() if not row.system.hidden]
-    tests = dict.fromkeys(test for row in shown for test in row.tests)
-    sections = [
-        section
-        for test in tests
-        for section in _sections([row for row in shown if test in row.tests], test, plan, failures)
-    ]
+    sections = []
+    for test in dict.fromkeys(test for row in shown for test in row.tests):
+        rows = [row for row in shown if test in row.tests]
+        sections += _sections_on(test, rows, plan, failures or {})
     skipped = [
-        Entry(row.system.name, row.system.title, "skipped", [f"Skipped: {row.skipped}."])
+        ReportEntry(row.system.name, row.system.title, "skipped", [f"Skipped: {row.skipped}"])
         for row in shown
         if row.skipped
     ]
-    needed = [f"For {corpus}, {how}." for corpus, how in plan.corpora.missing.items()]
+    notes = list(plan.experiment.notes)
+    for corpus, how_to_obtain in plan.corpora.missing.items():
+        notes.append(f"For {corpus}, {how_to_obtain}.")
     title = f"{plan.experiment.title} ({plan.options.split} split)"
-    return Report(title, plan.figures, sections, skipped, [*plan.experiment.notes, *needed])
+    return ExperimentReport(title, plan.figures, sections, skipped, notes)
 
 
-def _sections(
-    rows: Sequence[Row], test: Data, plan: Plan, failures: Failures | None
-) -> list[Section]:
-    """Rows on one test set, apart where they cannot be ranked against each other."""
-    log.info("scoring on %s", test.short_name)
-    gold, overlap_notes = without_overlap(rows, test, plan)
-    entries = [(row, _entry(row, test, gold, plan, failures or {})) for row in rows]
-    usual = next((entry.gold_heads for _, entry in entries if entry.predictions), False)
-    groups: defaultdict[tuple[bool, bool], list[Entry]] = defaultdict(list)
-    for row, entry in entries:
-        groups[entry.gold_heads if entry.predictions else usual, row.system.normalize].append(entry)
+def _sections_on(
+    test: Dataset, rows: Sequence[PlannedRow], plan: ExperimentPlan, failures: RunFailures
+) -> list[ReportSection]:
+    """Score the rows on one dataset, and return a section for each group that can be ranked."""
+    log.info("Scoring on %s.", test.short_name)
+    gold, overlap_notes = _without_overlap(test, rows, plan)
+    entries = [_score_row(row, test, gold, plan, failures) for row in rows]
+    scored = [entry for entry in entries if entry.predictions]
+    groups = defaultdict(list)
+    for row, entry in zip(rows, entries, strict=True):
+        # An entry without predictions is listed with the first entry that has some.
+        model_entry = scored[0] if scored and not entry.predictions else entry
+        normalized = row.system.normalize is not False
+        normalization = _normalization(row.system, test)
+        groups[_Conditions(model_entry.gold_heads, normalized, normalization)].append(entry)
     sections = []
-    for (gold_heads, normalized), group in groups.items():
-        marks = {"paper protocol": test.protocol == "paper", "gold heads": gold_heads}
-        marks["not normalized"] = not normalized
-        name = ", ".join([test.short_name, *(mark for mark, holds in marks.items() if holds)])
-        sections += _compared(Section(name, gold, group, overlap_notes), normalized, plan)
-    if any(entry.predictions for _, entry in entries):
-        sections[-1].entries += _majority(test, gold, gold_heads, plan)
+    for conditions, group in groups.items():
+        name = _section_name(test, conditions)
+        section = ReportSection(name, gold, group, conditions.normalization, overlap_notes)
+        for part in _split_if_incomparable(section, plan):
+            _compare_entries(part, conditions.normalized, plan)
+            sections.append(part)
+    if scored:
+        last_conditions = list(groups)[-1]
+        sections[-1].entries += _reference_entries(test, gold, last_conditions.gold_heads, plan)
     return sections
 
 
-def _entry(row: Row, test: Data, gold: Sequence[Record], plan: Plan, failures: Failures) -> Entry:
-    """One row on one test set. Whatever goes wrong here costs this entry alone."""
+def _normalization(system: ExperimentSystem, test: Dataset) -> str:
+    """Return the rule by which the scorer repairs the system's mentions on this dataset."""
+    if isinstance(system.normalize, str):
+        return system.normalize
+    return _NORMALIZATIONS[test.protocol]
+
+
+def _section_name(test: Dataset, conditions: _Conditions) -> str:
+    parts = [test.short_name]
+    if test.protocol == "paper":
+        parts.append("paper protocol")
+    if conditions.gold_heads:
+        parts.append("gold heads")
+    if not conditions.normalized:
+        parts.append("not normalized")
+    if conditions.normalization != _NORMALIZATIONS[test.protocol]:
+        parts.append(f"{conditions.normalization} normalization")
+    return ", ".join(parts)
+
+
+def _without_overlap(
+    test: Dataset, rows: Sequence[PlannedRow], plan: ExperimentPlan
+) -> tuple[list[Record], list[str]]:
+    """Return the sentences to score every row on, and notes on those that a model trained on.
+
+    Such a sentence is left out, unless every model that trained on it keeps its overlap.
+    """
+    gold = plan.corpora.records(test, plan.options.split)
+    left_out: set[str] = set()
+    kept: set[str] = set()
+    for row in rows:
+        for model in row.models:
+            seen = _ids_trained_on(model, gold, plan.corpora)
+            if _keeps_overlap(model, test):
+                kept |= seen
+            else:
+                left_out |= seen
+    kept -= left_out
+    notes = []
+    for ids, fate in ((left_out, "left out for every system"), (kept, "kept")):
+        if ids:
+            count = f"{len(ids):,} of the {len(gold):,} sentences"
+            notes.append(f"A model trained on {count}, which are {fate}.")
+    return [record for record in gold if record.id not in left_out], notes
+
+
+def _keeps_overlap(model: PlannedRow, test: Dataset) -> bool:
+    config = model.runs[0].config
+    under_papers_protocol = config.protocol == "paper" and test.protocol == "paper"
+    return model.system.keep_overlap or config.keep_overlap or under_papers_protocol
+
+
+def _ids_trained_on(model: PlannedRow, gold: Sequence[Record], corpora: CorpusCache) -> set[str]:
+    """Return the ids of the sentences that a model, or a run that it starts from, trained on."""
+    finished = [run for run in model.runs if run.finished]
+    if not finished:
+        return set()
+    ids: set[str] = set()
+    for run in finished[0].lineage:  # Every seed trains on the same sentences.
+        saved = Run.open(run.folder) if run.finished else None
+        if saved and saved.remembers_training:
+            ids.update(record.id for record in gold if saved.trained_on(record.text))
+        else:
+            keys = _training_keys(run, corpora)
+            ids.update(record.id for record in gold if leak_key(record.text) in keys)
+    return ids
+
+
+def _training_keys(run: PlannedRun, corpora: CorpusCache) -> set[str]:
+    """Return the `leak_key` of each training sentence of a run that kept no list of them.
+
+    The runs of fact-train 0.2 kept none. Under the default protocol they left out the other
+    corpora's copies of the first corpus's dev and test sentences, but not its own.
+    """
+
+    def keys_of(dataset: Dataset, split: str) -> set[str]:
+        return {leak_key(record.text) for record in corpora.records(dataset, split)}
+
+    main = run.datasets[0]
+    held_out = keys_of(main, "dev") | keys_of(main, "test")
+    keys: set[str] = set()
+    for dataset in run.datasets:
+        if dataset.corpus == main.corpus or main.protocol == "paper":
+            keys |= keys_of(dataset, "train")
+        else:
+            keys |= keys_of(dataset, "train") - held_out
+    return keys - {""}  # Sentences without a letter or a digit are not compared.
+
+
+def _score_row(
+    row: PlannedRow,
+    test: Dataset,
+    gold: Sequence[Record],
+    plan: ExperimentPlan,
+    failures: RunFailures,
+) -> ReportEntry:
+    """Return the entry of one system on one dataset. An error makes only this entry fail."""
     system = row.system
-    entry = Entry(system.name, system.title, notes=list(system.notes))
+    entry = ReportEntry(system.name, system.title, notes=list(system.notes))
+    gold_ids = {record.id for record in gold}
     try:
         _note_progress(entry, row, plan, failures)
-        kept = {record.id for record in gold}
         for seed, records in predictions_of(row, test, plan).items():
-            entry.predictions[seed] = [record for record in records if record.id in kept]
-            entry.scores = score(gold, entry.predictions[seed])
-        entry.runs = [str(t.folder) for t in trainings_of(row, plan) if t.finished]
+            predicted = [record for record in records if record.id in gold_ids]
+            entry.predictions[seed] = predicted
+            entry.scores.append(score(gold, predicted, normalize=_normalization(system, test)))
+        entry.runs = [str(run.folder) for run in runs_behind(row, plan) if run.finished]
     except Exception as error:
-        entry.state, entry.predictions = "failed", {}
-        entry.notes.append(f"Failed: {reason_of(error)}")
-    cells = system.published.get(test.corpus, ())
-    corpora = {data.corpus for m in row.models for t in m.trainings for data in t.data}
-    if cells and all(map(plan.corpora.is_split_as_published, {test.corpus, *corpora})):
-        entry.published = {n: c for n, c in zip(plan.figures, cells, strict=True) if c != "-"}
+        entry.fail(describe_failure(error))
+    cells = system.published.get(test.corpus)
+    if cells and _has_published_splits(row, test, plan):
+        published = zip(plan.figures, cells, strict=True)
+        entry.published = {name: cell for name, cell in published if cell != "-"}
         entry.published_notes = list(system.published_notes)
     return entry
 
 
-def _note_progress(entry: Entry, row: Row, plan: Plan, failures: Failures) -> None:
-    if row.system.greedy and not (search := search_of(row, plan.shelf)).waiting:
-        entry.notes.append(f"The search {search}.")
-    if lacking := _unfinished(row, plan):
-        failed = [failures[each] for each in lacking if each in failures]
-        seeds = ", ".join(dict.fromkeys(str(each.config.seed) for each in lacking))
-        entry.state = "failed" if failed else "unfinished"
-        entry.notes.append(
-            f"Seed {seeds} " + (f"failed: {failed[0]}" if failed else "is to train.")
-        )
+def _has_published_splits(row: PlannedRow, test: Dataset, plan: ExperimentPlan) -> bool:
+    """Return whether every corpus that the system trains or is tested on is split as published."""
+    corpora = {test.corpus}
+    for model in row.models:
+        for run in model.runs[0].lineage:
+            corpora.update(dataset.corpus for dataset in run.datasets)
+    return all(is_split_as_published(corpus, plan.options.db) for corpus in corpora)
 
 
-def _unfinished(row: Row, plan: Plan) -> list[Training]:
+def _note_progress(
+    entry: ReportEntry, row: PlannedRow, plan: ExperimentPlan, failures: RunFailures
+) -> None:
+    """Note the seeds that have not finished, or the choice of a search that has ended."""
+    unfinished = _unfinished_runs(row, plan)
+    if not unfinished:
+        if row.system.greedy:
+            entry.notes.append(search_progress(row, plan.run_cache).note())
+        return
+    seeds = ", ".join(dict.fromkeys(str(run.config.seed) for run in unfinished))
+    reasons = [failures[run] for run in unfinished if run in failures]
+    if reasons:
+        entry.state = "failed"
+        entry.notes.append(f"Training failed for seed {seeds}. {reasons[0]}")
+    else:
+        entry.state = "unfinished"
+        entry.notes.append(f"Training has not finished for seed {seeds}.")
+
+
+def _unfinished_runs(row: PlannedRow, plan: ExperimentPlan) -> list[PlannedRun]:
     if row.system.greedy:
-        return list(search_of(row, plan.shelf).waiting)
-    own = [each for each in row.trainings if not each.finished]
-    return own + [each for made_of in row.inputs for each in _unfinished(made_of, plan)]
+        return list(search_progress(row, plan.run_cache).waiting_for)
+    if row.system.combiner:
+        return [run for each in row.inputs for run in _unfinished_runs(each, plan)]
+    return [run for run in row.runs if not run.finished]
 
 
-def _compared(section: Section, normalized: bool, plan: Plan) -> list[Section]:
-    """The section with its comparison, or one for each entry if they have no figure in common."""
-    scored = [entry for entry in section.entries if entry.predictions]
-    if not scored:
+def _shared_figures(section: ReportSection, plan: ExperimentPlan) -> list[str]:
+    """Return the figures on which to compare a section's entries. The first one is tested."""
+    results = [result for entry in section.entries for result in entry.scores]
+    return comparable_figures(results, plan.figures) if results else []
+
+
+def _split_if_incomparable(section: ReportSection, plan: ExperimentPlan) -> list[ReportSection]:
+    """Return the section, or a section for each of its entries if they share no figure."""
+    if not section.systems or _shared_figures(section, plan):
         return [section]
-    baseline = next((e for e in scored if e.name == plan.experiment.baseline), scored[0])
-    metrics = comparable(plan.figures, [entry.scores for entry in scored])
-    try:
-        section.compare(metrics, baseline.label, normalized)
-    except FactError:
-        if len(scored) == 1:
-            raise
-        apart = (replace(section, entries=[entry]) for entry in section.entries)
-        return [each for alone in apart for each in _compared(alone, normalized, plan)]
-    return [section]
+    return [replace(section, entries=[entry]) for entry in section.entries]
 
 
-def _majority(test: Data, gold: Sequence[Record], gold_heads: bool, plan: Plan) -> list[Entry]:
-    """The commonest label of the test corpus's train split, if fact-baselines is installed."""
-    train = plan.corpora.records(test, "train")
-    labelled = any(attitude.label for record in train for attitude in record.attitudes)
-    if not labelled or "majority" not in entry_points(group=_REFERENCES).names:
-        return []
-    predicted = load_plugin(_REFERENCES, "baseline", "majority")(train, gold)
-    metrics = comparable(plan.figures, [score(gold, predicted)])
-    alone = compare(gold, {"majority": predicted}, metrics, resamples=1)
-    entry = Entry("majority", "majority label")
-    if not gold_heads:
-        entry.label, entry.notes = "majority label on gold targets", [_GIVEN_TARGETS]
-    entry.figures = {
-        name: {"mean": summary["mean"], "sd": None}
-        for name, summary in alone["systems"][0]["figures"].items()
-        if summary
-    }
-    return [entry]
+def _compare_entries(section: ReportSection, normalized: bool, plan: ExperimentPlan) -> None:
+    """Give the section its comparison, and each entry its figures and its paired test."""
+    scored = {entry.label: entry for entry in section.entries if entry.predictions}
+    figures = _shared_figures(section, plan)
+    if not figures:
+        for entry in scored.values():
+            entry.fail("Its predictions give no figure on this data. Choose another `test`.")
+        return
+    if not normalized:
+        figures = [_RAW_PREFIX + name for name in figures]
+    labels = {entry.name: entry.label for entry in scored.values()}
+    baseline = labels.get(plan.experiment.baseline or "")  # None means the first entry.
+    section.comparison = compare(
+        section.gold, section.systems, figures, baseline=baseline, normalize=section.normalization
+    )
+    for system in section.comparison["systems"]:
+        for name, estimate in system["figures"].items():
+            if estimate:
+                scored[system["name"]].figures[name.removeprefix(_RAW_PREFIX)] = estimate
+    for paired_test in section.comparison["tests"]:
+        scored[paired_test["system"]].test = paired_test
 
 
-def without_overlap(
-    rows: Sequence[Row], test: Data, plan: Plan
-) -> tuple[Sequence[Record], list[str]]:
-    """The sentences of `test` to score every row on, and a note on any that were trained on.
+def _reference_entries(
+    test: Dataset, gold: Sequence[Record], on_gold_heads: bool, plan: ExperimentPlan
+) -> Iterator[ReportEntry]:
+    """Yield an entry for each reference that an installed package registers.
 
-    They are left out, unless each system that saw them has `keep_overlap`, as the papers' have.
+    A reference is a function that learns a simple rule from the corpus's train split, and labels
+    gold's targets by it. Its row is headed `NAME label`, and it takes part in no paired test.
     """
-    gold = plan.corpora.records(test, plan.options.split)
-    keys = [leak_key(record.text) for record in gold]
-    seen: dict[bool, set[str]] = {True: set(), False: set()}
-    for keep, data in set(_unchecked_data(rows, test)):
-        seen[keep].update(leak_key(record.text) for record in plan.corpora.records(data, "train"))
-    unseen = [r for r, key in zip(gold, keys, strict=True) if not key or key not in seen[False]]
-    kept = sum(bool(key) and key in seen[True] and key not in seen[False] for key in keys)
-    counts = {"are left out for every system": len(gold) - len(unseen), "are kept": kept}
-    note = "Sentences that another corpus's training data holds {}: {:,} of {:,}."
-    return unseen, [note.format(fate, n, len(gold)) for fate, n in counts.items() if n]
-
-
-def _unchecked_data(rows: Sequence[Row], test: Data) -> Iterator[tuple[bool, Data]]:
-    """Other corpora that the rows trained on, unless training removed the sentences of `test`."""
-    for model in (model for row in rows for model in row.models):
-        for training in model.trainings[0].lineage:
-            main = training.data[0]
-            if main.corpus != test.corpus or main.protocol == "paper":
-                others = (data for data in training.data if data.corpus != test.corpus)
-                yield from ((model.system.keep_overlap, data) for data in others)
+    train = plan.corpora.records(test, "train")
+    if not any(label_of(attitude) for record in train for attitude in record.attitudes):
+        return
+    for reference in sorted(entry_points(group="fact.references"), key=lambda each: each.name):
+        result = score(gold, reference.load()(train, gold))
+        entry = ReportEntry(reference.name, f"{reference.name} label")
+        if not on_gold_heads:
+            entry.label += " on gold targets"
+            entry.notes.append(
+                "It is given gold's targets and sources, so it is not tested against the others."
+            )
+        for name in comparable_figures([result], plan.figures):
+            value = read_figure(result, name)
+            if value is not None:
+                entry.figures[name] = {"mean": value, "sd": None}
+        yield entry

@@ -1,4 +1,4 @@
-"""An experiment's TOML file, read and checked: its systems, with their recipes filled in."""
+"""Read and check an experiment's TOML file, and give each system the keys of its recipe."""
 
 import dataclasses
 import re
@@ -10,22 +10,26 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 from msgspec import Meta, Struct, field
 
-from fact_eval import FactError, unknown_name
-from fact_train.harness.config import Amount, TrainConfig, make_config, read_toml
+from fact_eval import NORMALIZATIONS, FactError, unknown_name
+from fact_train.harness.config import Seed, TrainConfig, make_config, read_toml
 from fact_train.harness.family import config_type
 
-Table = dict[str, Any]
-Checked = TypeVar("Checked", bound=Struct)
+TomlTable = dict[str, Any]
+SomeStruct = TypeVar("SomeStruct", bound=Struct)
 
-_NAME = re.compile(r"\w[\w+-]*")
-_NOTES = ("notes", "published_notes")
-_LISTS = ("corpus", "figures", "only", "seeds", "test", *_NOTES)
-# These describe one row, so a system does not take them from the system that is its recipe.
-_OWN_KEYS = ("label", "hidden", "published", *_NOTES)
+_SYSTEM_NAME = re.compile(r"\w[\w+-]*")
+_NOTE_KEYS = ("notes", "published_notes")
+# Each of these keys takes a list, for which a single value may be written.
+_LIST_KEYS = ("corpus", "figures", "only", "seeds", "test", *_NOTE_KEYS)
+# These keys describe one row of the table, so no system inherits them from another system.
+_ROW_KEYS = ("label", "hidden", "published", *_NOTE_KEYS)
 
 
-class System(Struct, frozen=True, kw_only=True):
-    """A row of the table: a model to train, a combiner of other systems, or a greedy search."""
+class ExperimentSystem(Struct, frozen=True, kw_only=True):
+    """One system of an experiment: a model to train, a combiner, or a greedy search.
+
+    Apart from `name` and `settings`, each field is a key that docs/experiments.md describes.
+    """
 
     name: str
     label: str = ""
@@ -33,7 +37,8 @@ class System(Struct, frozen=True, kw_only=True):
     notes: tuple[str, ...] = ()
 
     family: str | None = None
-    settings: Table = field(default_factory=dict)
+    #: The keys that are settings of the family's `fit` command.
+    settings: TomlTable = field(default_factory=dict)
     combiner: str | None = None
     inputs: tuple[str, ...] = ()
     greedy: tuple[str, ...] = ()
@@ -43,186 +48,248 @@ class System(Struct, frozen=True, kw_only=True):
     test_decoding: Literal["grounded", "free"] | None = None
     task: str | None = None
     gold_heads: bool = False
-    normalize: bool = True
+    #: True for the rule of the test data's protocol, false for none, or the name of a rule.
+    normalize: bool | str = True
+    #: Whether to score on test sentences that the model trained on. It does not affect training.
     keep_overlap: bool = False
 
-    #: For each test corpus, the paper's cells as printed, in the order of the figures.
+    #: For each test corpus, the paper's cells as printed, in the order of the experiment's figures.
     published: dict[str, tuple[str, ...]] = field(default_factory=dict)
     published_notes: tuple[str, ...] = ()
 
     @property
     def title(self) -> str:
+        """The heading of the system's row in the table."""
         return self.label or self.name
 
     @property
-    def needs(self) -> tuple[str, ...]:
-        """The names of the systems that this one is made from. `init` may be a folder instead."""
-        init = self.settings.get("init")
-        return (*self.inputs, *self.greedy, *([str(init)] if init else []))
+    def dependencies(self) -> list[str]:
+        """The names of the systems that this one is made from. Its `init` may name a folder."""
+        names = [*self.inputs, *self.greedy]
+        if self.settings.get("init"):
+            names.append(str(self.settings["init"]))
+        return names
 
     def config(self) -> TrainConfig:
-        """The checked settings of a model."""
-        place, family = f"system {self.name}", self.family or ""
+        """Return the training settings of a model, or raise FactError if one is not valid."""
+        family = self.family or ""
+        place = f"system {self.name}"
         _check_keys(self.settings, [*setting_names(family), *_SYSTEM_KEYS, "recipe"], place)
         return make_config(config_type(family), self.settings, place)
 
 
-_SYSTEM_KEYS = [key for key in System.__struct_fields__ if key not in ("name", "settings")]
+# The keys of a system that are not settings of `fit`.
+_SYSTEM_KEYS = [key for key in ExperimentSystem.__struct_fields__ if key not in ("name", "settings")]
 
 
-class _File(Struct, frozen=True, kw_only=True):
+class _ExperimentFile(Struct, frozen=True, kw_only=True):
+    """The top-level keys of an experiment's file."""
+
     title: str = ""
     corpus: tuple[str, ...] = ()
     default_corpus: str | None = None
-    seeds: Annotated[tuple[Amount, ...], Meta(min_length=1)] = (7, 21, 42)
+    seeds: Annotated[tuple[Seed, ...], Meta(min_length=1)] = (7, 21, 42)
     figures: tuple[str, ...] = ()
     baseline: str | None = None
     notes: tuple[str, ...] = ()
-    quick: Table = field(default_factory=dict)
-    recipes: dict[str, Table] = field(default_factory=dict)
-    defaults: Table = field(default_factory=dict)
-    systems: dict[str, Table] = field(default_factory=dict)
+    quick: TomlTable = field(default_factory=dict)
+    recipes: dict[str, TomlTable] = field(default_factory=dict)
+    defaults: TomlTable = field(default_factory=dict)
+    systems: dict[str, TomlTable] = field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True)
 class Experiment:
-    """Systems to compare, in the order of the table. A system needs only earlier ones."""
+    """The systems to compare, in the order of the table. A system depends only on earlier ones."""
 
     path: Path
     title: str
-    systems: Mapping[str, System]
+    systems: Mapping[str, ExperimentSystem]
     seeds: tuple[int, ...]
     figures: tuple[str, ...]
     baseline: str | None
     notes: tuple[str, ...]
-    #: The corpus names that `--corpus` replaces, and what replaces them without that option.
+    #: The names of the corpora that `--corpus NEW` replaces.
     corpus: tuple[str, ...]
+    #: The corpus that replaces them if `--corpus` is not given.
     default_corpus: str | None
-    #: The `[quick]` tables, in the order in which they apply.
-    quick: tuple[Table, ...]
+    #: What `--quick` changes. The file's own table is applied after the library's.
+    library_quick: TomlTable
+    quick: TomlTable
 
 
 def read_experiment(path: str | Path, library: str | Path | None = None) -> Experiment:
-    """Read an experiment. `library` is a file whose `[recipes]` and `[quick]` it may build on."""
+    """Return the experiment in a TOML file, or raise FactError if the file has a mistake.
+
+    `library` is a TOML file whose `[recipes]` and `[quick]` the experiment can build on.
+    """
     path = Path(path)
-    shared = _read_file(Path(library)) if library else _File()
-    own = _read_file(path)
+    shared = _read_file(Path(library)) if library else _ExperimentFile()
+    file = _read_file(path)
     try:
-        systems = _systems(own, _recipes([*shared.recipes.items(), *own.recipes.items()]))
+        recipes: dict[str, TomlTable] = {}
+        for name, table in (*shared.recipes.items(), *file.recipes.items()):
+            recipes[name] = _with_inherited_keys(table, {}, recipes, f"recipe {name}")
+        systems = _read_systems(file, recipes)
     except FactError as error:
         raise FactError(f"{path}: {error}") from None
     return Experiment(
         path=path,
-        title=own.title or path.stem,
+        title=file.title or path.stem,
         systems=systems,
-        seeds=tuple(dict.fromkeys(own.seeds)),
-        figures=own.figures,
-        baseline=own.baseline,
-        notes=own.notes,
-        corpus=own.corpus,
-        default_corpus=own.default_corpus,
-        quick=(shared.quick, own.quick),
+        seeds=tuple(dict.fromkeys(file.seeds)),
+        figures=file.figures,
+        baseline=file.baseline,
+        notes=file.notes,
+        corpus=file.corpus,
+        default_corpus=file.default_corpus,
+        library_quick=shared.quick,
+        quick=file.quick,
     )
 
 
-def plain_keys(table: Mapping[str, Any]) -> Table:
-    """`table` with its keys spelled as fields are, and a list wherever one value stands for one."""
-    plain = {key.replace("-", "_").lower(): value for key, value in table.items()}
-    return {k: [v] if k in _LISTS and not isinstance(v, list) else v for k, v in plain.items()}
+def field_name(key: str) -> str:
+    """Return a key as a field is spelled: `Learning-Rate` gives `learning_rate`."""
+    return key.replace("-", "_").lower()
+
+
+def with_field_names(table: Mapping[str, Any], place: str) -> TomlTable:
+    """Return `table` with its keys spelled as fields, and with a list wherever a key takes one."""
+    renamed = {}
+    for key, value in table.items():
+        name = field_name(key)
+        if name in renamed:
+            raise FactError(
+                f"{place}: The key {name!r} is given twice, in different spellings. Remove one."
+            )
+        if name in _LIST_KEYS and not isinstance(value, list):
+            value = [value]
+        renamed[name] = value
+    return renamed
 
 
 @cache
 def setting_names(family: str) -> tuple[str, ...]:
-    """The settings that a family has."""
+    """Return the names of the settings of a family's `fit` command."""
     return tuple(setting.name for setting in dataclasses.fields(config_type(family)))
 
 
-def _read_file(path: Path) -> _File:
-    table = plain_keys(read_toml(path))
-    _check_keys(table, _File.__struct_fields__, str(path))
-    return _checked(table, _File, str(path))
+def _read_file(path: Path) -> _ExperimentFile:
+    table = with_field_names(read_toml(path), str(path))
+    _check_keys(table, _ExperimentFile.__struct_fields__, str(path))
+    return _convert(table, _ExperimentFile, str(path))
 
 
-def _check_keys(table: Table, known: Sequence[str], place: str) -> None:
+def _check_keys(table: TomlTable, known: Sequence[str], place: str) -> None:
     for key in table:
         if key not in known:
             raise FactError(f"{place}: {unknown_name('key', key, known)}")
 
 
-def _checked(table: Table, kind: type[Checked], place: str) -> Checked:
+def _convert(table: TomlTable, struct_type: type[SomeStruct], place: str) -> SomeStruct:
     try:
-        return msgspec.convert(table, kind)
+        return msgspec.convert(table, struct_type)
     except msgspec.ValidationError as error:
-        raise FactError(f"{place}: {error}") from None
+        raise FactError(f"{place}: A value is not valid ({error}). Correct it.") from None
 
 
-def _recipes(tables: list[tuple[str, Table]]) -> dict[str, Table]:
-    """Each recipe in full: one may build on an earlier one."""
-    recipes: dict[str, Table] = {}
-    for name, table in tables:
-        recipes[name] = _filled(plain_keys(table), {}, recipes)
-    return recipes
-
-
-def _systems(file: _File, recipes: dict[str, Table]) -> dict[str, System]:
+def _read_systems(
+    file: _ExperimentFile, recipes: dict[str, TomlTable]
+) -> dict[str, ExperimentSystem]:
     if not file.systems:
-        raise FactError("it lists no system. Add a table such as [systems.mine].")
-    systems: dict[str, System] = {}
-    for name, table in file.systems.items():
-        filled = _filled(plain_keys(table), plain_keys(file.defaults), recipes)
-        system = _system(name, filled)
-        _check_links(system, systems, file)
+        raise FactError("The file lists no system. Add a table such as [systems.mine].")
+    defaults = with_field_names(file.defaults, "[defaults]")
+    recipes = dict(recipes)
+    systems: dict[str, ExperimentSystem] = {}
+    for name, own_keys in file.systems.items():
+        table = _with_inherited_keys(own_keys, defaults, recipes, f"system {name}")
+        system = _make_system(name, table)
+        _check_against_earlier(system, systems, file)
+        _check_published(system, file.figures)
         systems[name] = system
-        recipes = recipes | {name: {k: v for k, v in filled.items() if k not in _OWN_KEYS}}
+        # A later system can name this one as its recipe.
+        recipes[name] = {key: value for key, value in table.items() if key not in _ROW_KEYS}
     if file.baseline and file.baseline not in systems:
         raise FactError(f"baseline: {unknown_name('system', file.baseline, systems)}")
     return systems
 
 
-def _filled(own: Table, defaults: Table, recipes: dict[str, Table]) -> Table:
-    """A system's keys, over those of the recipe that it names, over the defaults. Notes add up."""
-    name = own.get("recipe", defaults.get("recipe"))
-    if name is not None and str(name) not in recipes:
-        raise unknown_name("recipe or earlier system", str(name), recipes)
-    recipe = recipes.get(str(name), {})
+def _with_inherited_keys(
+    table: TomlTable, defaults: TomlTable, recipes: dict[str, TomlTable], place: str
+) -> TomlTable:
+    """Return the keys of a system or a recipe, together with those that it inherits.
+
+    Its own keys win over those of a recipe that it names, and these win over the defaults. The
+    defaults win over a recipe that they name themselves. Notes are added to the inherited notes.
+    """
+    own = with_field_names(table, place)
+    recipe_name = own.get("recipe", defaults.get("recipe"))
+    recipe = {}
+    if recipe_name is not None:
+        if str(recipe_name) not in recipes:
+            error = unknown_name("recipe or earlier system", str(recipe_name), recipes)
+            raise FactError(f"{place}: {error}")
+        recipe = recipes[str(recipe_name)]
     inherited = defaults | recipe if "recipe" in own else recipe | defaults
-    if "combiner" in own or "greedy" in own:  # these train nothing of their own
-        inherited = {k: v for k, v in inherited.items() if k in _SYSTEM_KEYS and k != "family"}
-    notes = {key: [*own.get(key, []), *inherited.get(key, [])] for key in _NOTES}
-    return {key: value for key, value in (inherited | own | notes).items() if key != "recipe"}
+    if "combiner" in own or "greedy" in own:
+        # Such a system trains no model of its own, so it inherits no family and no settings.
+        inherited = {key: value for key, value in inherited.items() if key in _SYSTEM_KEYS}
+        inherited.pop("family", None)
+    merged = inherited | own
+    for key in _NOTE_KEYS:
+        merged[key] = [*own.get(key, []), *inherited.get(key, [])]
+    merged.pop("recipe", None)
+    return merged
 
 
-def _system(name: str, table: Table) -> System:
-    if not _NAME.fullmatch(name):
+def _make_system(name: str, table: TomlTable) -> ExperimentSystem:
+    if not _SYSTEM_NAME.fullmatch(name):
         raise FactError(
-            f"system {name!r}: a name holds only letters, digits, `_`, `+` and `-`. "
-            "Put the row's heading under `label`."
+            f"system {name!r}: A name may hold only letters, digits, `_`, `+` and `-`. "
+            "Rename the system, and put its heading under `label`."
         )
+    place = f"system {name}"
     settings = {key: value for key, value in table.items() if key not in _SYSTEM_KEYS}
-    described = {key: value for key, value in table.items() if key in _SYSTEM_KEYS}
-    system = _checked({**described, "name": name, "settings": settings}, System, f"system {name}")
-    if sum(map(bool, (system.family, system.combiner, system.greedy))) != 1:
-        raise FactError(f"system {name}: give one of `family`, `combiner` and `greedy`")
+    fields = {key: value for key, value in table.items() if key in _SYSTEM_KEYS}
+    system = _convert({**fields, "name": name, "settings": settings}, ExperimentSystem, place)
+    kinds = [kind for kind in (system.family, system.combiner, system.greedy) if kind]
+    if len(kinds) != 1:
+        raise FactError(
+            f"{place}: The kind of system is unclear. "
+            "Give exactly one of `family`, `combiner` and `greedy`."
+        )
+    if bool(system.combiner) != bool(system.inputs):
+        raise FactError(f"{place}: It has only one of `combiner` and `inputs`. Give both or neither.")
+    if not system.family:
+        _check_keys(settings, _SYSTEM_KEYS, place)
+    if isinstance(system.normalize, str) and system.normalize not in NORMALIZATIONS:
+        raise FactError(f"{place}: {unknown_name('normalization', system.normalize, NORMALIZATIONS)}")
     return system
 
 
-def _check_links(system: System, earlier: dict[str, System], file: _File) -> None:
+def _check_against_earlier(
+    system: ExperimentSystem, earlier: dict[str, ExperimentSystem], file: _ExperimentFile
+) -> None:
+    """Raise FactError unless the system depends only on earlier ones, and has a title of its own."""
     place = f"system {system.name}"
-    if bool(system.combiner) != bool(system.inputs):
-        raise FactError(f"{place}: a `combiner` and its `inputs` go together")
-    if not system.family:
-        _check_keys(system.settings, _SYSTEM_KEYS, place)
-    models = [name for name, other in earlier.items() if other.family]
-    for name in system.needs:
-        allowed = list(earlier) if system.combiner else models
-        if name not in allowed and (name in file.systems or not system.family):
-            kind = "earlier system" if system.combiner else "earlier model"
+    if system.combiner:
+        kind, allowed = "earlier system", list(earlier)
+    else:
+        kind, allowed = "earlier model", [name for name, other in earlier.items() if other.family]
+    for name in system.dependencies:
+        is_run_folder = system.family and name not in file.systems
+        if name not in allowed and not is_run_folder:
             raise FactError(f"{place}: {unknown_name(kind, name, allowed)}")
     if any(other.title == system.title for other in earlier.values()):
-        raise FactError(f"{place}: an earlier system is labelled {system.title!r} too")
+        raise FactError(
+            f"{place}: An earlier system is labelled {system.title!r} too. Give another `label`."
+        )
+
+
+def _check_published(system: ExperimentSystem, figures: Sequence[str]) -> None:
     for corpus, cells in system.published.items():
-        if len(cells) != len(file.figures):
+        if len(cells) != len(figures):
             raise FactError(
-                f"{place}: published.{corpus} needs one cell for each of the "
-                f'{len(file.figures)} `figures`. Write "-" where the paper has none.'
+                f"system {system.name}: published.{corpus} needs one cell for each of the "
+                f'{len(figures)} `figures`. Write "-" where the paper has none.'
             )

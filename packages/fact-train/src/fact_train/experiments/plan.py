@@ -1,216 +1,233 @@
-"""From an experiment to its rows: the trainings of each, its test data, or why it is skipped."""
+"""Plan an experiment: find each system's runs and test data, or the reason why it is skipped."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from fact_eval import LABELS, Attitude, FactError, Record, compare, mention_at, unknown_name
-from fact_train.experiments.definition import Experiment, System
-from fact_train.experiments.overrides import Options, with_options
-from fact_train.experiments.trainings import Corpora, Data, Shelf, Training, Unavailable
-from fact_train.harness.config import TrainConfig
+from fact_eval import FactError, figure_name, unknown_name
+from fact_train.experiments.caches import (
+    CorpusCache,
+    Dataset,
+    DataUnavailable,
+    PlannedRun,
+    RunCache,
+)
+from fact_train.experiments.definition import Experiment, ExperimentSystem
+from fact_train.experiments.overrides import ExperimentOptions, parse_corpus_option, with_options
+from fact_train.harness.config import check_weights
 from fact_train.harness.data import split_data_name
 from fact_train.harness.family import load_plugin
 
-COMBINERS = "fact.combiners"
-
 
 @dataclass
-class Row:
-    """A system, ready to run. A model has a training for each seed; any other row has inputs."""
+class PlannedRow:
+    """One system of the experiment, with what it needs in order to run."""
 
-    system: System
-    trainings: list[Training] = field(default_factory=list)
-    inputs: list["Row"] = field(default_factory=list)
-    tests: list[Data] = field(default_factory=list)
+    system: ExperimentSystem
+    #: A model has one run for each seed.
+    runs: list[PlannedRun] = field(default_factory=list)
+    #: A combiner or a search has the rows that it is made from.
+    inputs: list["PlannedRow"] = field(default_factory=list)
+    #: The datasets on which the system is scored.
+    tests: list[Dataset] = field(default_factory=list)
+    #: The reason why the system cannot run, if it cannot.
     skipped: str | None = None
 
     @property
-    def models(self) -> list["Row"]:
-        """The rows whose trainings this one's predictions come from."""
-        return [model for row in self.inputs for model in row.models] or [self]
+    def models(self) -> list["PlannedRow"]:
+        """The rows of the models that this row's predictions come from."""
+        if not self.inputs:
+            return [self]
+        return [model for row in self.inputs for model in row.models]
 
 
 @dataclass(frozen=True)
-class Plan:
-    """All that an experiment will do. Making one trains nothing and writes nothing."""
+class ExperimentPlan:
+    """Everything that an experiment will do. Making a plan trains nothing and writes nothing."""
 
     experiment: Experiment
-    options: Options
-    #: The full names of the table's columns.
+    options: ExperimentOptions
+    #: The full names of the figures that the experiment's file asks for.
     figures: list[str]
-    rows: dict[str, Row]
-    shelf: Shelf
+    rows: dict[str, PlannedRow]
+    corpora: CorpusCache
+    run_cache: RunCache
 
     @property
-    def corpora(self) -> Corpora:
-        return self.shelf.corpora
-
-    @property
-    def runnable(self) -> list[Row]:
+    def runnable_rows(self) -> list[PlannedRow]:
+        """The rows that are not skipped."""
         return [row for row in self.rows.values() if not row.skipped]
 
     @property
-    def trainings(self) -> list[Training]:
-        """Each training once, after any that it starts from. A search adds others as it goes."""
-        used = (training for row in self.runnable for training in row.trainings)
-        return list(dict.fromkeys(each for training in used for each in training.lineage))
+    def runs(self) -> list[PlannedRun]:
+        """Each run once, after the run that it starts from. A search may add more runs later."""
+        runs = []
+        for row in self.runnable_rows:
+            for run in row.runs:
+                runs += run.lineage
+        return list(dict.fromkeys(runs))
 
     @property
-    def results(self) -> Path:
-        """The folder for the table and the page. Other options keep theirs apart."""
-        options = self.options
-        corpora = [Path(text.rpartition("=")[2]).name for text in options.corpus if "=" not in text]
-        marks = ["quick"] * options.quick + ["dev"] * (options.split == "dev")
-        return Path(
-            options.out, "experiments", "-".join([self.experiment.path.stem, *corpora, *marks])
-        )
+    def results_folder(self) -> Path:
+        """The folder for the table and the pages.
 
-    def users(self, training: Training) -> list[str]:
-        """The names of the systems that share a training."""
-        return [name for name, row in self.rows.items() if training in row.trainings]
+        `--corpus NEW`, `--quick` and `--split dev` each add a part to its name.
+        """
+        parts = [self.experiment.path.stem]
+        for old, new in map(parse_corpus_option, self.options.corpus):
+            if not old:
+                parts.append(Path(new).name)
+        if self.options.quick:
+            parts.append("quick")
+        if self.options.split == "dev":
+            parts.append("dev")
+        return Path(self.options.out, "experiments", "-".join(parts))
 
-    def share(self, number: int, count: int) -> list[Training]:
-        """Share `number` of `count`, from 1. A training stays with the one that it starts from."""
-        roots = [training for training in self.trainings if not training.parent]
-        return [each for each in self.trainings if each.lineage[0] in roots[number - 1 :: count]]
+    def systems_using(self, run: PlannedRun) -> list[str]:
+        """Return the names of the models that share a run."""
+        return [name for name, row in self.rows.items() if run in row.runs]
+
+    def share(self, number: int, count: int) -> list[PlannedRun]:
+        """Return the runs of one of `count` shares of the work, where `number` counts from 1.
+
+        A run is always in the same share as the run that it starts from.
+        """
+        runs = self.runs
+        roots = [run for run in runs if run.parent is None]
+        own_roots = roots[number - 1 :: count]
+        return [run for run in runs if run.lineage[0] in own_roots]
 
 
-def make_plan(experiment: Experiment, options: Options | None = None) -> Plan:
-    """Check an experiment against its data, and find the run folder of each training."""
+def make_plan(experiment: Experiment, options: ExperimentOptions | None = None) -> ExperimentPlan:
+    """Return the plan of an experiment, or raise FactError if it or an option has a mistake."""
     try:
-        return _plan(experiment, options or Options())
+        return _make_plan(experiment, options or ExperimentOptions())
     except FactError as error:
         raise FactError(f"{experiment.path.name}: {error}") from error
 
 
-def _plan(experiment: Experiment, options: Options) -> Plan:
+def load_combiner(name: str) -> Any:
+    """Return the function that an installed package registers as the combiner `name`."""
+    return load_plugin("fact.combiners", "combiner", name)
+
+
+def dataset_of_task(system: ExperimentSystem, datasets: Sequence[Dataset]) -> Dataset | None:
+    """Return the dataset that a model's `task` names, or None if it names no single one.
+
+    The task is written as a corpus, as a projection, or as `CORPUS:PROJECTION`.
+    """
+    if system.task is None or system.task == "all":
+        return None
+    corpus, projection = split_data_name(system.task)
+    for dataset in datasets:
+        if Path(corpus).name == dataset.short_corpus and projection in (None, dataset.projection):
+            return dataset
+    for dataset in datasets:
+        if system.task == dataset.projection:
+            return dataset
+    choices = [*(dataset.short_name for dataset in datasets), "all"]
+    raise FactError(f"system {system.name}: {unknown_name('task', system.task, choices)}")
+
+
+def _make_plan(experiment: Experiment, options: ExperimentOptions) -> ExperimentPlan:
     if options.split not in ("dev", "test"):
         raise unknown_name("split", options.split, ("dev", "test"))
-    experiment, figures = with_options(experiment, options), full_names(experiment.figures)
-    shelf = Shelf(Path(options.out, "trained").resolve(), Corpora(options.db))
-    present = [name for name in options.test_on if _can_test_on(name, shelf.corpora, options.split)]
-    plan = Plan(experiment, replace(options, test_on=present), figures, {}, shelf)
+    experiment = with_options(experiment, options)
+    figures = [figure_name(name) for name in experiment.figures]
+    corpora = CorpusCache(options.db)
+    options = replace(options, test_on=_available_test_data(options, corpora))
+    run_cache = RunCache(Path(options.out, "trained").resolve(), corpora)
+    plan = ExperimentPlan(experiment, options, figures, {}, corpora, run_cache)
     for name, system in experiment.systems.items():
         try:
-            plan.rows[name] = _model_row(system, plan) if system.family else _made_row(system, plan)
-        except Unavailable as reason:
-            plan.rows[name] = Row(system, skipped=str(reason))
+            if system.family:
+                plan.rows[name] = _plan_model(system, plan)
+            else:
+                plan.rows[name] = _plan_combiner_or_search(system, plan)
+        except DataUnavailable as reason:
+            plan.rows[name] = PlannedRow(system, skipped=str(reason))
     return plan
 
 
-def task_data(system: System, data: Sequence[Data]) -> Data | None:
-    """The one of a model's data that its `task` names, by corpus, projection or both."""
-    if system.task in (None, "all"):
-        return None
-    corpus, projection = split_data_name(system.task or "")
-    for each in data:
-        if Path(corpus).name == Path(each.corpus).name and projection in (None, each.projection):
-            return each
-    for each in data:
-        if system.task == each.projection:
-            return each
-    choices = [*(each.short_name for each in data), "all"]
-    raise FactError(f"system {system.name}: {unknown_name('task', system.task or '', choices)}")
+def _available_test_data(options: ExperimentOptions, corpora: CorpusCache) -> list[str]:
+    """Return the names of `--test-on` whose corpus is present. `corpora` remembers the others."""
+    available = []
+    for name in options.test_on:
+        try:
+            corpora.require([name])
+        except DataUnavailable:
+            continue
+        if not corpora.records(corpora.find(name, "default"), options.split):
+            raise FactError(
+                f"--test-on {name}: The corpus has no {options.split} split. Name another corpus."
+            )
+        available.append(name)
+    return available
 
 
-def _can_test_on(name: str, corpora: Corpora, split: str) -> bool:
-    """An absent corpus is only listed as needed. One that can never serve is an error."""
-    try:
-        corpora.require([name])
-    except Unavailable:
-        return False
-    if not corpora.records(corpora.find(name, "default"), split):
-        raise FactError(f"--test-on {name}: it has no {split} split")
-    return True
-
-
-def _model_row(system: System, plan: Plan) -> Row:
+def _plan_model(system: ExperimentSystem, plan: ExperimentPlan) -> PlannedRow:
     config = system.config()
-    _check_data(system, config)
-    plan.corpora.require(config.data)
-    parent = plan.rows.get(config.init or "")
-    _require_rows([parent] if parent else [])
-    seeds = [config.seed] if "seed" in system.settings else plan.experiment.seeds
-    configs = [replace(config, seed=seed) for seed in seeds]
-    trainings = [plan.shelf.training(each, _paired(parent, each)) for each in configs]
-    data = trainings[0].data
-    own = task_data(system, data) or data[0]
-    usual = own._replace(projection="chains") if system.task == "all" else own
-    return Row(system, trainings, tests=_tests(system, [usual], plan))
-
-
-def _check_data(system: System, config: TrainConfig) -> None:
     if not config.data:
-        raise FactError(f'system {system.name}: give its `data`, such as data = ["sample"]')
-    if config.weight and len(config.weight) != len(config.data):
-        raise FactError(f"system {system.name}: give one `weight` for each `data`, or none")
+        raise FactError(
+            f'system {system.name}: It has nothing to train on. Add `data`, as in data = ["sample"].'
+        )
+    try:
+        check_weights(config)
+    except FactError as error:
+        raise FactError(f"system {system.name}: {error}") from error
+    plan.corpora.require(config.data)
+    parent_row = plan.rows.get(config.init or "")
+    if parent_row:
+        _require_rows([parent_row])
+    seeds = [config.seed] if "seed" in system.settings else plan.experiment.seeds
+    runs = []
+    for seed in seeds:
+        parent = _run_with_seed(parent_row, seed) if parent_row else None
+        runs.append(plan.run_cache.find(replace(config, seed=seed), parent))
+    datasets = runs[0].datasets
+    default_test = dataset_of_task(system, datasets) or datasets[0]
+    if system.task == "all":
+        default_test = default_test._replace(projection="chains")
+    return PlannedRow(system, runs, tests=_test_datasets(system, [default_test], plan))
 
 
-def _paired(parent: Row | None, config: TrainConfig) -> Training | None:
-    """The parent's training with the same seed, or else its first."""
-    if parent is None:
-        return None
-    same_seed = (each for each in parent.trainings if each.config.seed == config.seed)
-    return next(same_seed, parent.trainings[0])
+def _run_with_seed(row: PlannedRow, seed: int) -> PlannedRun:
+    """Return the row's run with this seed, or its first run if it has no such run."""
+    for run in row.runs:
+        if run.config.seed == seed:
+            return run
+    return row.runs[0]
 
 
-def _made_row(system: System, plan: Plan) -> Row:
-    inputs = [plan.rows[name] for name in system.needs]
-    if system.greedy:  # a search goes on without the candidates whose corpus is absent
-        inputs = [inputs[0], *(row for row in inputs[1:] if not row.skipped)]
+def _plan_combiner_or_search(system: ExperimentSystem, plan: ExperimentPlan) -> PlannedRow:
+    inputs = [plan.rows[name] for name in system.dependencies]
+    if system.combiner:
+        load_combiner(system.combiner)  # This reports a mistyped name before any training.
     else:
-        load_plugin(COMBINERS, "combiner", system.combiner or "")
+        # A search goes on without the candidates whose corpus is absent.
+        start, *candidates = inputs
+        inputs = [start, *(row for row in candidates if not row.skipped)]
     _require_rows(inputs)
-    return Row(system, inputs=inputs, tests=_tests(system, inputs[0].tests, plan))
+    return PlannedRow(system, inputs=inputs, tests=_test_datasets(system, inputs[0].tests, plan))
 
 
-def _require_rows(rows: Iterable[Row]) -> None:
-    if reasons := dict.fromkeys(row.skipped for row in rows if row.skipped):
-        raise Unavailable("; ".join(reasons))
+def _require_rows(rows: Iterable[PlannedRow]) -> None:
+    """Raise DataUnavailable, with their reasons, if any of the rows are skipped."""
+    reasons = dict.fromkeys(row.skipped for row in rows if row.skipped)
+    if reasons:
+        raise DataUnavailable(" ".join(reasons))
 
 
-def _tests(system: System, usual: Sequence[Data], plan: Plan) -> list[Data]:
-    """The data that a system is scored on: its own, then that of `--test-on`."""
-    protocol, split = system.test_protocol or usual[0].protocol, plan.options.split
-    own = system.test or [each.name for each in usual]
-    plan.corpora.require(own)
-    tests = [plan.corpora.find(name, protocol) for name in (*own, *plan.options.test_on)]
-    for test in tests:
-        if not plan.corpora.records(test, split):
-            raise Unavailable(f"{test.short_name} has no {split} split")
-    return list(dict.fromkeys(tests))
-
-
-_LAST_RESORTS = ("author.f1", "triplet.f1", "source_target.f1")
-
-
-def full_names(figures: Sequence[str]) -> list[str]:
-    """`triplet` as `triplet.f1`, and so on. A name that the scorer does not know is an error."""
-    if not figures:
-        return []
-    text = "a b c d e f g"
-    words = [mention_at(text, start, start + 1) for start in range(0, len(text), 2)]
-    own = [Attitude((), word, label) for word, label in zip(words, LABELS, strict=False)]
-    # A sentence that supports every figure, so that a typo shows before any training.
-    gold = [Record("1", text, (*own, Attitude((words[-1],), words[0], LABELS[0])))]
-    return list(compare(gold, {"gold": gold}, figures, resamples=1)["metrics"])
-
-
-def value_of(scores: dict[str, Any], figure: str) -> float | None:
-    """A figure, by its full name, from a result of `fact_eval.score`."""
-    found: Any = scores
-    for key in figure.split("."):
-        found = found.get(key) if found else None
-    return None if found is None else float(found)
-
-
-def comparable(figures: Sequence[str], results: Sequence[dict[str, Any]]) -> list[str]:
-    """The figures that any result holds. The first, which is tested, is one that all hold."""
-    if not figures:
-        return []  # `compare` chooses
-    names = [*figures, *_LAST_RESORTS]
-    held = {name: [value_of(each, name) is not None for each in results] for name in names}
-    first = next((name for name in names if all(held[name])), None)
-    return list(dict.fromkeys([first, *(n for n in figures if any(held[n]))])) if first else []
+def _test_datasets(
+    system: ExperimentSystem, defaults: Sequence[Dataset], plan: ExperimentPlan
+) -> list[Dataset]:
+    """Return the datasets of the system's `test`, or else `defaults`, and those of `--test-on`."""
+    protocol = system.test_protocol or defaults[0].protocol
+    names = system.test or [dataset.name for dataset in defaults]
+    plan.corpora.require(names)
+    datasets = [plan.corpora.find(name, protocol) for name in (*names, *plan.options.test_on)]
+    for dataset in datasets:
+        if not plan.corpora.records(dataset, plan.options.split):
+            raise DataUnavailable(f"{dataset.short_name} has no {plan.options.split} split.")
+    return list(dict.fromkeys(datasets))

@@ -1,4 +1,4 @@
-"""A row's predictions on test data, for each seed. A model's are made once, and kept."""
+"""Get a system's predictions on test data. A model's are made once, and kept in its run folder."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,94 +6,113 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from fact_eval import AUTHOR_PROJECTIONS, FactError, Record, read_records, write_records
-from fact_train.experiments.definition import System
-from fact_train.experiments.plan import COMBINERS, Plan, Row, task_data
-from fact_train.experiments.search import search_of
-from fact_train.experiments.trainings import Data, Training, digest
-from fact_train.harness.family import load_plugin
+from fact_train.experiments.caches import Dataset, PlannedRun, short_hash
+from fact_train.experiments.definition import ExperimentSystem
+from fact_train.experiments.plan import ExperimentPlan, PlannedRow, dataset_of_task, load_combiner
+from fact_train.experiments.search import search_progress
 from fact_train.harness.run import Run
 from factbank_db import project
 
-#: The predictions of each seed that has finished.
-BySeed = dict[int, list[Record]]
+PredictionsBySeed = dict[int, list[Record]]
 
 
-def predictions_of(row: Row, test: Data, plan: Plan) -> BySeed:
-    """What a row predicts for the sentences of `test`."""
+def predictions_of(row: PlannedRow, test: Dataset, plan: ExperimentPlan) -> PredictionsBySeed:
+    """Return a system's predictions for the sentences of `test`, for each finished seed."""
     if row.system.combiner:
-        return _combined(row.system.combiner, [predictions_of(r, test, plan) for r in row.inputs])
-    return {
-        each.config.seed: _read(predictions_file(each, row.system, test, plan), each, test)
-        for each in trainings_of(row, plan)
-        if each.finished
-    }
+        inputs = [predictions_of(each, test, plan) for each in row.inputs]
+        return _combine(row.system.combiner, inputs)
+    predictions = {}
+    for run in runs_behind(row, plan):
+        if run.finished:
+            records = read_records(predictions_file(run, row.system, test, plan))
+            if test.protocol == "paper" and run.config.protocol != "paper":
+                records = [_under_papers_protocol(record) for record in records]
+            predictions[run.config.seed] = records
+    return predictions
 
 
-def trainings_of(row: Row, plan: Plan) -> Sequence[Training]:
-    """The trainings behind a row. A search has none until it has ended."""
+def runs_behind(row: PlannedRow, plan: ExperimentPlan) -> Sequence[PlannedRun]:
+    """Return the runs that a system's predictions come from. An unfinished search has none."""
     if row.system.greedy:
-        search = search_of(row, plan.shelf)
-        return () if search.waiting else search.best.trainings
-    return row.trainings or [each for made_of in row.inputs for each in trainings_of(made_of, plan)]
+        progress = search_progress(row, plan.run_cache)
+        return () if progress.waiting_for else progress.best.runs
+    if row.system.combiner:
+        return [run for each in row.inputs for run in runs_behind(each, plan)]
+    return row.runs
 
 
-def predictions_file(training: Training, system: System, test: Data, plan: Plan) -> Path:
-    """The file of one run's predictions on `test`, which is written unless it is there."""
-    run, split = Run.open(training.folder), plan.options.split
-    task = "all" if system.task == "all" else run.tasks[_task_number(training, system, test)].name
+def predictions_file(
+    run: PlannedRun, system: ExperimentSystem, test: Dataset, plan: ExperimentPlan
+) -> Path:
+    """Return the file of a finished run's predictions on `test`, and write it if it is missing.
+
+    The file's name has a hash of the test data and of the settings of the prediction.
+    """
+    saved = Run.open(run.folder)
+    split = plan.options.split
+    task = "all" if system.task == "all" else saved.tasks[_task_index(run, system, test)].name
+    is_main_task = test == run.datasets[0] and task == saved.tasks[0].name
+    if is_main_task and not system.gold_heads and not system.test_decoding:
+        return saved.predictions(split)  # The training has already made these predictions.
     gold = plan.corpora.records(test, split)
     gold_heads = system.gold_heads or not all(record.exhaustive for record in gold)
-    as_in_training = not (system.gold_heads or system.test_decoding)
-    if as_in_training and test == training.data[0] and task == run.tasks[0].name:
-        return run.predictions(split)
-    key = digest([plan.corpora.hashes(test), task, gold_heads, system.test_decoding])
-    path = run.path / "scored" / f"{Path(test.corpus).name}-{split}-{key}.jsonl"
+    key = short_hash([plan.corpora.hashes(test), task, gold_heads, system.test_decoding])
+    path = run.folder / "scored" / f"{test.short_corpus}-{split}-{key}.jsonl"
     if not path.is_file():
-        from fact_train.prediction.predictor import Predictor  # torch loads only when it is needed
+        # This imports torch, which a table of finished predictions does not need.
+        from fact_train.prediction.predictor import Predictor
 
-        config = training.config
-        predictor = Predictor.load(run.path, device=config.device, precision=config.precision)
-        decoding = system.test_decoding
-        write_records(
-            predictor.predict(gold, gold_heads=gold_heads, decoding=decoding, task=task), path
+        config = run.config
+        predictor = Predictor.load(run.folder, device=config.device, precision=config.precision)
+        predicted = predictor.predict(
+            gold, gold_heads=gold_heads, decoding=system.test_decoding, task=task
         )
+        write_records(predicted, path)
     return path
 
 
-def _task_number(training: Training, system: System, test: Data) -> int:
-    """The task that the system names, or else the one nearest to `test`."""
+def _task_index(run: PlannedRun, system: ExperimentSystem, test: Dataset) -> int:
+    """Return the index of the task that the system names, or else of the one most like `test`."""
 
-    def nearness(data: Data) -> tuple[bool, ...]:
-        alike = {data.projection, test.projection} <= set(AUTHOR_PROJECTIONS)
-        same_corpus, is_main = data.corpus == test.corpus, data.corpus == training.data[0].corpus
-        return same_corpus, is_main, data.projection == test.projection, alike
+    def likeness(dataset: Dataset) -> tuple[bool, ...]:
+        """Return the ways in which a dataset suits `test`, with the most important first."""
+        return (
+            dataset.corpus == test.corpus,
+            dataset.corpus == run.datasets[0].corpus,
+            dataset.projection == test.projection,
+            dataset.projection in AUTHOR_PROJECTIONS and test.projection in AUTHOR_PROJECTIONS,
+        )
 
-    named = task_data(system, training.data)
-    return training.data.index(named or max(training.data, key=nearness))
-
-
-def _read(path: Path, training: Training, test: Data) -> list[Record]:
-    records = read_records(path)
-    if test.protocol != "paper" or training.config.protocol == "paper":
-        return records
-    # This gold has merged equal triplets, which a model trained without merging rightly repeats.
-    return [replace(project(r, r.projection, "paper"), output=None, format=None) for r in records]
+    chosen = dataset_of_task(system, run.datasets) or max(run.datasets, key=likeness)
+    return run.datasets.index(chosen)
 
 
-def _combined(name: str, inputs: Sequence[BySeed]) -> BySeed:
-    """Inputs are paired by seed. One that has a single run serves every seed."""
+def _under_papers_protocol(prediction: Record) -> Record:
+    """Return a prediction filtered as the paper's protocol filters gold.
+
+    That protocol merges equal triplets. A model that was trained without it repeats them, and
+    must not lose precision for that. Its `output` is dropped, or the scorer would parse it again.
+    """
+    filtered = project(prediction, prediction.projection, "paper")
+    return replace(filtered, output=None, format=None)
+
+
+def _combine(combiner: str, inputs: Sequence[PredictionsBySeed]) -> PredictionsBySeed:
+    """Combine the inputs' predictions seed by seed. An input with a single run serves every seed."""
     if not all(inputs):
         return {}
-    several = [each for each in inputs if len(each) > 1] or inputs[:1]
-    seeds = [seed for seed in several[0] if all(seed in each for each in several)]
-    combine = load_plugin(COMBINERS, "combiner", name)
+    with_several_seeds = [each for each in inputs if len(each) > 1]
+    first, *others = with_several_seeds or inputs[:1]
+    seeds = [seed for seed in first if all(seed in other for other in others)]
+    combine = load_combiner(combiner)
     try:
-        return {s: combine([e.get(s) or next(iter(e.values())) for e in inputs]) for s in seeds}
+        return {seed: combine([_for_seed(each, seed) for each in inputs]) for seed in seeds}
     except FactError as error:
-        raise FactError(f"{name}: {error}") from error
+        raise FactError(f"{combiner}: {error}") from error
 
 
-def check_combiner(name: str) -> None:
-    """Raise if a combiner lacks what it needs, such as spaCy's model."""
-    if check := getattr(load_plugin(COMBINERS, "combiner", name), "check", None):
-        check()
+def _for_seed(predictions: PredictionsBySeed, seed: int) -> list[Record]:
+    if seed in predictions:
+        return predictions[seed]
+    (only_run,) = predictions.values()
+    return only_run

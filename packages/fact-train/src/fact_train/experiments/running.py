@@ -1,4 +1,4 @@
-"""Training what a plan lacks. A run that fails is noted, and the others go on."""
+"""Carry out a plan: list what it will do, fetch what it needs, and train its missing runs."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -6,165 +6,203 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from fact_eval import FactError
-from fact_train.experiments.plan import Plan, Row
-from fact_train.experiments.predictions import check_combiner, predictions_file
-from fact_train.experiments.search import search_of
-from fact_train.experiments.trainings import Training
+from fact_eval import FactError, printable, text_table
+from fact_train.experiments.caches import PlannedRun
+from fact_train.experiments.definition import ExperimentSystem
+from fact_train.experiments.plan import ExperimentPlan, PlannedRow, load_combiner
+from fact_train.experiments.predictions import predictions_file
+from fact_train.experiments.search import search_progress
 from factbank_db import OPEN_CORPORA, fetch_corpus
 
 log = logging.getLogger(__name__)
 
-#: Why each training that failed did so.
-Failures = dict[Training, str]
+#: Each run that failed, with the reason.
+RunFailures = dict[PlannedRun, str]
 
 
-def train_missing(plan: Plan, share: tuple[int, int] | None = None) -> Failures:
-    """Train every run that has not finished, or only those of share `(number, count)`.
+def train_missing(plan: ExperimentPlan, share: tuple[int, int] | None = None) -> RunFailures:
+    """Train every unfinished run, and return the failures. One failure does not stop the others.
 
-    A share also makes its runs' predictions, so that collecting them loads no model. A search
-    goes on in whichever share finishes the last of its candidates.
+    With `share`, which is `(number, count)`, train only that share of the runs. A share also
+    makes its runs' predictions, so that collecting them loads no model. A search goes on in the
+    share that finishes its last candidate.
     """
-    for row in plan.runnable:
-        if row.system.combiner and not share:
-            check_combiner(row.system.combiner)  # now, and not after hours of training
-    trainings = plan.share(*share) if share else plan.trainings
-    failures: Failures = {}
-    _train_each(trainings, plan, failures)
-    for row in plan.runnable:
+    if share is None:
+        for row in plan.runnable_rows:
+            if row.system.combiner:
+                _check_combiner(row.system)
+    runs = plan.share(*share) if share else plan.runs
+    failures: RunFailures = {}
+    _train_runs(runs, plan, failures)
+    for row in plan.runnable_rows:
         if row.system.greedy:
-            _finish_search(row, plan, failures)
+            _continue_search(row, plan, failures)
     if share:
-        _predict_ahead(trainings, plan, failures)
+        _make_predictions(runs, plan, failures)
     return failures
 
 
-def reason_of(error: Exception) -> str:
-    """One line on a failure. One that is no fault of the input is logged with its traceback."""
+def describe_failure(error: Exception) -> str:
+    """Return one line on a failure, and log its traceback if the user's input is not at fault."""
     if isinstance(error, FactError | OSError):
         return str(error)
-    log.error("an unexpected failure:", exc_info=error)
-    return f"{type(error).__name__}: {error}".partition("\n")[0]
+    log.error("An unexpected failure occurred.", exc_info=error)
+    first_line, _, _ = str(error).partition("\n")
+    return f"{type(error).__name__}: {first_line}"
 
 
-def _train_each(trainings: Sequence[Training], plan: Plan, failures: Failures) -> None:
-    for number, training in enumerate(trainings, 1):
-        names = ", ".join(plan.users(training)) or "search"
-        place = f"run {number} of {len(trainings)} ({names}, seed {training.config.seed})"
-        log.info("%s: %s, %s", place, training.state, training.folder.name)
-        if training.finished:
+def _check_combiner(system: ExperimentSystem) -> None:
+    """Raise FactError if a combiner cannot work, for example because spaCy's model is missing.
+
+    Combining no sentences shows this at once, and not after hours of training.
+    """
+    try:
+        load_combiner(system.combiner or "")([[] for _ in system.inputs])
+    except FactError as error:
+        raise FactError(f"system {system.name}: {error}") from error
+
+
+def _train_runs(runs: Sequence[PlannedRun], plan: ExperimentPlan, failures: RunFailures) -> None:
+    for number, run in enumerate(runs, 1):
+        systems = ", ".join(plan.systems_using(run)) or "search"
+        place = f"run {number} of {len(runs)} ({systems}, seed {run.config.seed})"
+        log.info("%s: %s, %s", place, run.state, run.folder.name)
+        if run.finished:
             continue
         try:
-            training.train()
+            plan.run_cache.train(run)
         except Exception as error:
-            failures[training] = reason_of(error)
-            log.error("%s failed: %s", place, failures[training])
+            failures[run] = describe_failure(error)
+            log.error("%s failed: %s", place, failures[run])
 
 
-def _finish_search(row: Row, plan: Plan, failures: Failures) -> None:
-    try:
-        while (search := search_of(row, plan.shelf)).steps and search.waiting:
-            if failures.keys() & set(search.waiting):
-                return
-            _train_each(search.waiting, plan, failures)
-    except FactError as error:
-        log.error("the search %s cannot go on: %s", row.system.name, error)
+def _continue_search(row: PlannedRow, plan: ExperimentPlan, failures: RunFailures) -> None:
+    """Train the runs that a search asks for, until it ends or one of them fails."""
+    while True:
+        try:
+            progress = search_progress(row, plan.run_cache)
+        except FactError as error:
+            log.error("The search %s cannot go on. %s", row.system.name, error)
+            return
+        if not progress.tried:
+            return  # A candidate has failed, or another share is still training it.
+        if not progress.waiting_for or any(run in failures for run in progress.waiting_for):
+            return
+        _train_runs(progress.waiting_for, plan, failures)
 
 
-def _predict_ahead(trainings: Sequence[Training], plan: Plan, failures: Failures) -> None:
-    wanted = (
-        (training, model.system, test)
-        for row in plan.runnable
+def _make_predictions(
+    runs: Sequence[PlannedRun], plan: ExperimentPlan, failures: RunFailures
+) -> None:
+    """Write the predictions that the table will need from those of `runs` that have finished."""
+    finished = {run for run in runs if run.finished}
+    needed = [
+        (run, model.system, test)
+        for row in plan.runnable_rows
         if not row.system.hidden
         for model in row.models
-        for training in model.trainings
+        for run in model.runs
+        if run in finished
         for test in row.tests
-    )
-    for training, system, test in wanted:
-        if training in trainings and training.finished:
-            try:
-                predictions_file(training, system, test, plan)
-            except Exception as error:
-                failures[training] = reason_of(error)
+    ]
+    for run, system, test in needed:
+        try:
+            predictions_file(run, system, test, plan)
+        except Exception as error:
+            failures[run] = describe_failure(error)
+            log.error("%s could not predict %s: %s", run.folder.name, test.name, failures[run])
 
 
-def outline(plan: Plan) -> dict[str, Any]:
-    """The runs with their states, the searches, the skipped systems and the data still needed."""
+def outline(plan: ExperimentPlan) -> dict[str, Any]:
+    """Return what `--dry-run --json` prints: runs, searches, skipped systems and missing data."""
     return {
         "runs": [
             {
-                "systems": plan.users(training),
-                "seed": training.config.seed,
-                "state": training.state,
-                "folder": str(training.folder),
+                "systems": plan.systems_using(run),
+                "seed": run.config.seed,
+                "state": run.state,
+                "folder": str(run.folder),
             }
-            for training in plan.trainings
+            for run in plan.runs
         ],
-        "searches": [row.system.name for row in plan.runnable if row.system.greedy],
+        "searches": [row.system.name for row in plan.runnable_rows if row.system.greedy],
         "skipped": {name: row.skipped for name, row in plan.rows.items() if row.skipped},
         "data_needed": dict(plan.corpora.missing),
     }
 
 
-def outline_text(plan: Plan) -> str:
-    """`outline`, to read."""
+def outline_text(plan: ExperimentPlan) -> str:
+    """Return what `--dry-run` prints."""
     parts = outline(plan)
-    runs = [(", ".join(run["systems"]), run) for run in parts["runs"]]
-    width = max((len(names) for names, _ in runs), default=0)
-    remaining = sum(run["state"] != "finished" for _, run in runs)
-    lines = [plan.experiment.title, f"Runs: {len(runs)}, of which {remaining} to train."]
-    lines += [
-        f"  {names:<{width}}  seed {run['seed']:<3} {run['state']:<8}  {run['folder']}"
-        for names, run in runs
+    runs = parts["runs"]
+    to_train = sum(run["state"] != "finished" for run in runs)
+    rows = [
+        [", ".join(run["systems"]), f"seed {run['seed']}", run["state"], run["folder"]]
+        for run in runs
     ]
-    lines += [f"The search {name} may add runs, as dev decides." for name in parts["searches"]]
+    lines = [plan.experiment.title, f"Runs: {len(runs)}, of which {to_train} to train."]
+    lines += [f"  {line}" for line in text_table(rows, left=4).splitlines()]
+    for name in parts["searches"]:
+        lines.append(f"The search {name} may add runs, depending on the dev figures.")
     for heading, key in (("Skipped:", "skipped"), ("Data still needed:", "data_needed")):
-        entries = [f"  {name}: {text}" for name, text in parts[key].items()]
-        lines += [heading, *entries] if entries else []
-    return "\n".join(lines)
+        if parts[key]:
+            lines.append(heading)
+            lines += [f"  {name}: {text}" for name, text in parts[key].items()]
+    return "\n".join(map(printable, lines))
 
 
 @dataclass(frozen=True)
-class Need:
-    """A corpus, a model or a tool. `problem` says how to obtain one that is not ready."""
+class Prerequisite:
+    """A corpus, a pretrained model or a combiner that an experiment needs."""
 
     kind: str
     name: str
+    #: What is still to be done to obtain it. It is ready if this is None.
     problem: str | None = None
 
     def __str__(self) -> str:
-        return f"{self.kind} {self.name}: {self.problem or 'ready'}"
+        return printable(f"{self.kind} {self.name}: {self.problem or 'ready'}")
 
 
-def fetch_needs(plan: Plan) -> list[Need]:
-    """Fetch the open corpora into the store and the weights into the cache, and check spaCy's."""
-    needs = [_fetch(name, how, plan) for name, how in plan.corpora.missing.items()]
+def prepare(plan: ExperimentPlan) -> list[Prerequisite]:
+    """Fetch what the experiment needs in order to run with no network, and return each item.
+
+    Open corpora go into the store, and pretrained weights go into the Hugging Face cache.
+    """
+    prerequisites = []
+    for corpus, how_to_obtain in plan.corpora.missing.items():
+        if corpus in OPEN_CORPORA:
+            prerequisites.append(_obtain("corpus", corpus, partial(_fetch_corpus, corpus, plan)))
+        else:
+            prerequisites.append(Prerequisite("corpus", corpus, how_to_obtain))
     systems = plan.experiment.systems.values()
-    models = [s.config().model for s in systems if s.family and not s.settings.get("init")]
-    needs += [_tried("model", m, partial(_cache_model, m)) for m in dict.fromkeys(models)]
-    combiners = dict.fromkeys(system.combiner for system in systems if system.combiner)
-    return needs + [_tried("combiner", name, partial(check_combiner, name)) for name in combiners]
+    configs = [system.config() for system in systems if system.family]
+    for model in dict.fromkeys(config.model for config in configs if not config.init):
+        prerequisites.append(_obtain("model", model, partial(_fetch_model, model)))
+    for system in systems:
+        if system.combiner:
+            check = partial(_check_combiner, system)
+            prerequisites.append(_obtain("combiner", system.combiner, check))
+    return list(dict.fromkeys(prerequisites))
 
 
-def _fetch(corpus: str, how_to_obtain: str, plan: Plan) -> Need:
-    if corpus not in OPEN_CORPORA:
-        return Need("corpus", corpus, how_to_obtain)
-    source = OPEN_CORPORA[corpus]
-    log.info("%s: licence: %s; cite %s", source.title, source.licence, source.citation)
-    return _tried("corpus", corpus, partial(fetch_corpus, corpus, plan.options.db))
-
-
-def _tried(kind: str, name: str, obtain: Callable[[], object]) -> Need:
-    log.info("preparing the %s %s", kind, name)
+def _obtain(kind: str, name: str, action: Callable[[], None]) -> Prerequisite:
+    log.info("Preparing the %s %s.", kind, name)
     try:
-        obtain()
+        action()
     except FactError as error:
-        return Need(kind, name, str(error))
-    return Need(kind, name)
+        return Prerequisite(kind, name, str(error))
+    return Prerequisite(kind, name)
 
 
-def _cache_model(name: str) -> None:
-    """Loading a model caches the very files that training will ask for, and no others."""
+def _fetch_corpus(name: str, plan: ExperimentPlan) -> None:
+    source = OPEN_CORPORA[name]
+    log.info("%s: licence: %s; cite %s", source.title, source.licence, source.citation)
+    fetch_corpus(name, plan.options.db)
+
+
+def _fetch_model(name: str) -> None:
+    """Load a model once, which caches exactly the files that its training will read."""
     from transformers import AutoModel
 
     from fact_train.modeling.pretrained import load_pretrained, load_tokenizer

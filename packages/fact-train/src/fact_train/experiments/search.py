@@ -1,83 +1,106 @@
-"""The 2022 paper's greedy search over corpus combinations, decided on dev."""
+"""The 2022 paper's greedy search for the best combination of training corpora.
+
+The first input of a search trains on the main corpus alone, and each other input, a candidate,
+trains on one more corpus. The search ranks the candidates by their dev figure, takes the best,
+and adds the corpus of one candidate after another until the dev figure no longer rises.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from statistics import fmean
 
 from fact_eval import FactError
-from fact_train.experiments.plan import Row
-from fact_train.experiments.trainings import Shelf, Training
+from fact_train.experiments.caches import PlannedRun, RunCache
+from fact_train.experiments.plan import PlannedRow
+from fact_train.harness.config import TrainConfig
 from fact_train.harness.run import Run
 
 
 @dataclass(frozen=True)
-class Step:
-    """A combination of corpora, with its mean dev figure over the seeds."""
+class CorpusCombination:
+    """The finished runs on one combination of corpora, with their mean dev figure."""
 
-    trainings: Sequence[Training]
-    dev: float
+    runs: Sequence[PlannedRun]
+    dev_figure: float
 
     @property
-    def corpora(self) -> str:
-        return "+".join(Path(each.corpus).name for each in self.trainings[0].data)
+    def name(self) -> str:
+        """The corpora, as in `factbank+cb`."""
+        return "+".join(dataset.short_corpus for dataset in self.runs[0].datasets)
 
 
 @dataclass(frozen=True)
-class Search:
-    """A search, as far as the finished runs take it. It has ended if nothing is `waiting`."""
+class SearchProgress:
+    """How far the finished runs take a search."""
 
-    waiting: Sequence[Training] = ()
-    steps: Sequence[Step] = ()
+    #: The runs that must finish before the search can go on. It has ended if there are none.
+    waiting_for: Sequence[PlannedRun] = ()
+    #: The combinations that it has tried, in order.
+    tried: Sequence[CorpusCombination] = ()
+    #: The name of the dev figure.
     monitor: str = ""
 
     @property
-    def best(self) -> Step:
-        return max(self.steps, key=lambda step: step.dev)
+    def best(self) -> CorpusCombination:
+        """The combination with the highest dev figure."""
+        return max(self.tried, key=lambda combination: combination.dev_figure)
 
-    def __str__(self) -> str:
-        tried = ", then ".join(f"{step.corpora} {step.dev:.3f}" for step in self.steps)
-        return f"chose {self.best.corpora} by dev {self.monitor}: {tried}"
+    def note(self) -> str:
+        """Return a sentence that gives the search's choice and each of its steps."""
+        steps = ", then ".join(f"{each.name} {each.dev_figure:.3f}" for each in self.tried)
+        return f"The search chose {self.best.name} by dev {self.monitor}: {steps}."
 
 
-def search_of(row: Row, shelf: Shelf) -> Search:
-    """Add each candidate's corpora to the first input's, best first, until dev does not rise."""
-    if waiting := [t for each in row.inputs for t in each.trainings if not t.finished]:
-        return Search(waiting)
-    monitor = Run.open(row.inputs[0].trainings[0].folder).manifest["training"]["monitor"]
-    start, *candidates = (_step(each.trainings, monitor) for each in row.inputs)
-    steps = [start]
-    for candidate in sorted(candidates, key=lambda step: -step.dev):
-        best, trainings = steps[-1], candidate.trainings
-        if best is not start:
-            trainings = [_widened(each, trainings[0], shelf) for each in best.trainings]
-        if trainings == best.trainings:
-            continue  # it brings no new corpus
-        if waiting := [each for each in trainings if not each.finished]:
-            return Search(waiting, steps, monitor)
-        steps.append(_step(trainings, monitor))
-        if steps[-1].dev <= best.dev:
+def search_progress(row: PlannedRow, run_cache: RunCache) -> SearchProgress:
+    """Follow the search of `row` as far as the finished runs allow. Nothing is trained."""
+    unfinished = [run for each in row.inputs for run in each.runs if not run.finished]
+    if unfinished:
+        return SearchProgress(unfinished)
+    first_run = row.inputs[0].runs[0]
+    monitor = Run.open(first_run.folder).manifest["training"]["monitor"]
+    start, *candidates = (_combination(each.runs, monitor) for each in row.inputs)
+    candidates.sort(key=lambda candidate: candidate.dev_figure, reverse=True)
+    tried = [start]
+    for candidate in candidates:
+        best = tried[-1]
+        if best is start:
+            runs = candidate.runs
+        else:
+            runs = [_with_data_of(run, candidate.runs[0], run_cache) for run in best.runs]
+        if runs == best.runs:
+            continue  # The candidate brings no new corpus.
+        unfinished = [run for run in runs if not run.finished]
+        if unfinished:
+            return SearchProgress(unfinished, tried, monitor)
+        tried.append(_combination(runs, monitor))
+        if tried[-1].dev_figure <= best.dev_figure:
             break
-    return Search((), steps, monitor)
+    return SearchProgress((), tried, monitor)
 
 
-def _step(trainings: Sequence[Training], monitor: str) -> Step:
-    from fact_train.harness.run import monitored_figure as figure
+def _combination(runs: Sequence[PlannedRun], monitor: str) -> CorpusCombination:
+    from fact_train.harness.evaluation import figure
 
-    scores = [Run.open(each.folder).scores.get("dev") for each in trainings]
-    values = [value for dev in scores if dev and (value := figure(dev, monitor)) is not None]
-    if len(values) < len(trainings):
-        raise FactError(f"{trainings[0].folder.name} has no dev {monitor} to decide the search by")
-    return Step(trainings, fmean(values))
+    values = []
+    for run in runs:
+        dev_scores = Run.open(run.folder).scores.get("dev")
+        value = figure(dev_scores, monitor) if dev_scores else None
+        if value is None:
+            raise FactError(
+                f"{run.folder.name}: The run has no dev {monitor}, which decides the search. "
+                "Give every system of the search the same kind of model, and a dev split."
+            )
+        values.append(value)
+    return CorpusCombination(runs, fmean(values))
 
 
-def _widened(training: Training, other: Training, shelf: Shelf) -> Training:
-    """`training` with the data of `other` too."""
-    configs = (training.config, other.config)
-    weights = [w for config in configs for w in config.weight or [1.0] * len(config.data)]
-    config = replace(
-        training.config,
-        data=(*training.config.data, *other.config.data),
-        weight=tuple(weights) if any(config.weight for config in configs) else (),
-    )
-    return shelf.training(config, training.parent)
+def _with_data_of(run: PlannedRun, other: PlannedRun, run_cache: RunCache) -> PlannedRun:
+    """Return the run that is like `run`, but also trains on the data of `other`."""
+    config = replace(run.config, data=(*run.config.data, *other.config.data))
+    if run.config.weight or other.config.weight:
+        config = replace(config, weight=(*_weights(run.config), *_weights(other.config)))
+    return run_cache.find(config, run.parent)
+
+
+def _weights(config: TrainConfig) -> Sequence[float]:
+    return config.weight or [1.0] * len(config.data)
