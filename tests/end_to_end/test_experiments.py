@@ -81,6 +81,8 @@ def test_a_shipped_experiment_ends_in_a_whole_table_and_a_page(name, fact_experi
     assert {e["name"] for e in entries} == {"majority", *(s.name for s in systems if not s.hidden)}
     assert all(entry["state"] == "done" and entry["figures"] for entry in entries)
     assert not any(entry["published"] for entry in entries), "these are not the papers' models"
+    if name.startswith("2023"):
+        assert all("nearest-word" in s["comparison"]["signature"] for s in report["sections"])
     folder = fact_experiment.out / "experiments" / name
     assert "majority label" in (folder / "table.tex").read_text(encoding="utf-8")
     assert "majority label" in (folder / "page.html").read_text(encoding="utf-8")
@@ -116,7 +118,7 @@ def test_quick_takes_one_seed_of_each_family_on_the_bundled_corpus(tmp_path):
 
 def test_shares_then_collect_make_the_table_and_collect_trains_nothing(fact_experiment):
     arguments = ["2022-table-10", "--seeds", "3"]
-    assert fact_experiment(*arguments, "--task", "2/2").exit_code == 0
+    assert fact_experiment(*arguments, "--shard", "2/2").exit_code == 0
     early = fact_experiment(*arguments, "--collect")
     assert early.exit_code == 1 and re.search(r"FB\+CB \[1\] +unfinished", early.stdout)
     assert states(fact_experiment(*arguments, "--dry-run", "--json")) == ["to train", "finished"]
@@ -128,15 +130,15 @@ def test_prepare_says_how_to_obtain_what_it_cannot_fetch(fact_experiment, tiny_e
     assert fact_experiment("2022-table-11", "--prepare").stdout == f"model {tiny_encoder}: ready\n"
     result = fact_experiment("2022-table-11", "--prepare", "--db", str(tmp_path / "none.db"))
     assert result.exit_code == 1
-    assert "corpus factbank: get FactBank 1.0" in result.stdout
+    assert "corpus factbank: Get FactBank 1.0" in result.stdout
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         (["2023-tabel-4"], "Did you mean '2023-table-4'"),
-        (["mine.toml"], "mine.toml: no such file"),
-        (["2023-table-4", "--task", "0/4"], "counts from 1"),
+        (["mine.toml"], "mine.toml: There is no such file"),
+        (["2023-table-4", "--shard", "0/4"], "counts from 1"),
         (["2023-table-4", "--seeds", "7;21"], "whole numbers"),
         (["2023-table-4", "--dry-run", "--collect"], "only one of"),
     ],
@@ -153,12 +155,14 @@ def test_with_no_name_the_shipped_experiments_are_listed():
 
 @pytest.mark.parametrize("name", [name for name in SHIPPED if name[:4].isdecimal()])
 def test_no_default_of_the_toolkit_reaches_a_papers_system(name):
-    unset = {"init", "max_train", "seed"}
+    # The file's `keep_overlap` is about scoring. In training, the protocol decides the overlap.
+    unset = {"init", "max_train", "seed", "keep_overlap"}
     machine = {"db", "device", "precision", "devices", "nodes", "checkpointing", "cuda_graph"}
     for system in SHIPPED[name].systems.values():
         if system.family:
             settings = {field.name for field in dataclasses.fields(system.config())}
             assert settings - unset - machine == system.settings.keys(), "state it in recipes.toml"
+            assert not system.config().keep_overlap
 
 
 @pytest.mark.skipif(not PAPERS.is_dir(), reason="the papers are absent")

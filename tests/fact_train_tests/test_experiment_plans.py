@@ -6,7 +6,14 @@ import shutil
 import pytest
 
 from fact_eval import FactError, write_records
-from fact_train.experiments import Options, make_plan, outline, read_experiment
+from fact_train.experiments import (
+    Options,
+    make_plan,
+    outline,
+    outline_text,
+    read_experiment,
+    train_missing,
+)
 from fact_train.experiments.overrides import with_options
 from factbank_db import load_corpus
 
@@ -78,7 +85,7 @@ def plan(text=FILE, **options):
 
 
 def folders(system, **options):
-    return [training.folder for training in plan(**options).rows[system].trainings]
+    return [training.folder for training in plan(**options).rows[system].runs]
 
 
 def test_systems_with_the_same_settings_and_data_share_their_runs():
@@ -105,22 +112,42 @@ def test_other_weights_in_the_same_folder_make_another_run(tmp_path):
     assert found[0] == found[2] != found[1]
 
 
+def test_a_run_whose_data_changed_after_planning_is_not_trained_under_the_old_name(sentences):
+    planned = plan(only=["t5"], seeds=[1])
+    write_records(sentences[50:53], "news/train.jsonl")
+    (reason,) = train_missing(planned).values()
+    assert "changed while the experiment was running" in reason
+    assert not planned.runs[0].folder.exists()
+
+
+def test_the_librarys_quick_table_may_name_a_family_that_is_not_installed(tmp_path):
+    read()
+    (tmp_path / "library.toml").write_text("[quick]\nabsent.epochs = 9\ngenerative.patience = 9")
+    experiment = with_options(read_experiment("mine.toml", "library.toml"), Options(quick=True))
+    assert experiment.systems["t5"].config().patience == 9
+
+
+def test_the_outline_cannot_control_the_terminal():
+    text = outline_text(plan('title = "a\\u001b]0;b\\u0007"' + FILE))
+    assert text.startswith("a ]0;b \nRuns: 6, of which 6 to train.\n  t5, again  seed 1  to train")
+
+
 def test_a_change_to_a_parent_changes_the_runs_that_start_from_it():
     assert not set(folders("tuned", set=["t5.warmup=0.2"])) & set(folders("tuned"))
-    assert [training.parent.folder for training in plan().rows["tuned"].trainings] == folders("t5")
+    assert [training.parent.folder for training in plan().rows["tuned"].runs] == folders("t5")
 
 
 def test_a_parent_with_a_seed_of_its_own_is_trained_once_for_all_seeds():
     rows = plan(set=["t5.seed=9"]).rows
-    assert [t.parent.config.seed for t in rows["tuned"].trainings] == [9, 9]
-    assert [t.config.seed for t in rows["tuned"].trainings] == [1, 2]
+    assert [t.parent.config.seed for t in rows["tuned"].runs] == [9, 9]
+    assert [t.config.seed for t in rows["tuned"].runs] == [1, 2]
 
 
 @pytest.mark.parametrize("count", [1, 2, 3, 7])
 def test_shares_hold_every_run_once_and_after_its_parent(count):
     whole = plan()
     shares = [whole.share(number, count) for number in range(1, count + 1)]
-    assert sorted(t.folder for s in shares for t in s) == sorted(t.folder for t in whole.trainings)
+    assert sorted(t.folder for s in shares for t in s) == sorted(t.folder for t in whole.runs)
     for share in shares:
         assert all(t.parent in share[:place] for place, t in enumerate(share) if t.parent)
 
@@ -133,7 +160,7 @@ def test_only_keeps_what_a_system_needs_and_hides_it():
 
 def test_set_reaches_a_family_or_a_system_and_goes_over_quick():
     def configs(**options):
-        return [training.config for training in plan(quick=True, **options).trainings]
+        return [training.config for training in plan(quick=True, **options).runs]
 
     assert [(config.epochs, config.seed) for config in configs()] == [(2, 1), (1, 1)]
     assert [config.epochs for config in configs(set=["epochs=5", "pair.epochs=6"])] == [5, 6]
@@ -143,7 +170,7 @@ def test_set_reaches_a_family_or_a_system_and_goes_over_quick():
 
 def test_a_corpus_that_is_named_twice_is_trained_on_once():
     mixed = plan(set=['t5.data=["./news", "./other"]', "t5.weight=[2, 3]"], corpus=["./other"])
-    config = mixed.rows["t5"].trainings[0].config
+    config = mixed.rows["t5"].runs[0].config
     assert (len(config.data), config.weight) == (1, (2.0,))
 
 
@@ -166,7 +193,7 @@ def test_published_figures_stay_only_with_the_system_as_written(options, kept):
 
 def test_an_absent_corpus_skips_its_rows_and_those_made_from_them():
     listed = outline(plan(set=['pair.data=["./news", "uw", "mpqa"]'], test_on=["cb"]))
-    assert listed["skipped"] == {"pair": "needs uw, mpqa", "both": "needs uw, mpqa"}
+    assert listed["skipped"] == {"pair": "It needs uw and mpqa.", "both": "It needs uw and mpqa."}
     assert list(listed["data_needed"]) == ["cb", "uw", "mpqa"]
     assert len(listed["runs"]) == 4
 
@@ -187,11 +214,11 @@ def test_a_corpus_without_the_projection_is_skipped_but_a_damaged_one_is_an_erro
         ("[1, 2]", "[]", "seeds"),
         ('"triplet"', '"tripplet"', "Did you mean 'triplet'"),
         ("epochs = 4", "epoch = 4", "system t5: The key 'epoch' is unknown. Did you mean 'epochs'"),
-        ("epochs = 4", 'epochs = "4"', "system t5: Expected `int`"),
+        ("epochs = 4", 'epochs = "4"', "system t5: A setting is not valid (Expected `int`"),
         ("normalize =", "normalise =", "Did you mean 'normalize'"),
         ('recipe = "small"', 'recipe = "smal"', "Did you mean 'small'"),
         ('family = "span"', 'family = "spam"', "Did you mean 'span'"),
-        ('family = "span"', "", "give one of `family`, `combiner` and `greedy`"),
+        ('family = "span"', "", "exactly one of `family`, `combiner` and `greedy`"),
         ('"ensemble"', '"ensamble"', "Did you mean 'ensemble'"),
         (
             'inputs = ["t5", "pair"]',
@@ -204,6 +231,9 @@ def test_a_corpus_without_the_projection_is_skipped_but_a_damaged_one_is_an_erro
         ('init = "t5"', 'label = "t5"', "labelled 't5' too"),
         ('["0.6", "0.7"]', '["0.6"]', "one cell for each of the 2"),
         ("[systems.pair]", '[systems."a, b"]', "under `label`"),
+        ("epochs = 4", "epochs = 4\nEpochs = 5", "recipe small: The key 'epochs' is given twice"),
+        ("normalize = false", 'normalize = "nearest"', "Did you mean 'nearest-word'"),
+        ('family = "span"', 'family = "span"\nweight = [1, 2]', "system pair: There are 2 values"),
         ("[defaults]", "[defaults", "line 15"),
     ],
 )
@@ -220,8 +250,8 @@ def test_a_mistake_in_the_file_is_named_before_any_training(old, new, message):
         ({"set": ["epoch=3"]}, "Did you mean 'epochs'"),
         ({"set": ["spam.epochs=3"]}, "Did you mean 'span'"),
         ({"set": ["span.format=tuple"]}, "The setting 'format' is unknown"),
-        ({"set": ["epochs"]}, "write SETTING=VALUE"),
-        ({"corpus": ["sample:author"]}, "name a corpus alone"),
+        ({"set": ["epochs"]}, "Write SETTING=VALUE"),
+        ({"corpus": ["sample:author"]}, "Name the corpus alone"),
         ({"corpus": ["cb=sample"]}, "The corpus 'cb' is unknown"),
     ],
 )
@@ -232,9 +262,10 @@ def test_a_mistake_in_an_option_is_named(options, message):
 
 
 def test_a_file_saved_on_windows_with_capitals_means_the_same():
-    clean = plan().trainings
+    clean = plan().runs
     typed = FILE.replace("seeds =", "Seeds =").replace("epochs = 4", "Epochs = 4")
-    assert plan("\ufeff" + typed.replace("\n", "\r\n")).trainings == clean
+    assert plan(FILE.replace("only =", "Only ="), quick=True).runs == plan(quick=True).runs
+    assert plan("\ufeff" + typed.replace("\n", "\r\n")).runs == clean
 
 
 def test_a_damaged_file_is_planned_or_refused_in_one_line():

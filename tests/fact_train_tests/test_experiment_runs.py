@@ -10,7 +10,7 @@ from statistics import fmean, stdev
 import pytest
 from msgspec.structs import replace
 
-from fact_eval import read_records, score, write_records
+from fact_eval import Attitude, Mention, Record, read_records, score, write_records
 from fact_train import Predictor, Run
 from fact_train.experiments import (
     Options,
@@ -21,7 +21,7 @@ from fact_train.experiments import (
     run_experiment,
     train_missing,
 )
-from fact_train.experiments.search import search_of
+from fact_train.experiments.search import search_progress
 from factbank_db import SplitRule, import_corpus, load_corpus, resplit
 
 REGRESSION = """
@@ -99,10 +99,11 @@ def test_after_an_interruption_no_finished_run_or_epoch_is_repeated(options, cap
         logger.removeHandler(interrupt)
     before = manifests()
     plan = make_plan(read_experiment(file), chosen)
-    assert [training.state for training in plan.trainings] == ["finished", "begun"]
+    assert [training.state for training in plan.runs] == ["finished", "begun"]
     assert not run_experiment(file, chosen).incomplete
     assert before.items() < manifests().items()
-    assert "resuming after epoch" in caplog.text
+    assert "resuming after epoch" in caplog.text.lower()
+    assert "--resume" not in caplog.text
 
 
 def test_one_failed_run_does_not_lose_the_rest(options):
@@ -123,7 +124,7 @@ def test_a_run_from_before_a_setting_existed_is_still_found(options):
     (folder / "run.json").write_text(json.dumps(manifest), encoding="utf-8")
     older = folder.rename(f"{str(folder)[:-8]}00000000")
     for changes, state in (([], "finished"), (["clip=2"], "to train")):
-        (training,) = make_plan(read_experiment(file), options(changes)).trainings
+        (training,) = make_plan(read_experiment(file), options(changes)).runs
         assert (training.state, training.folder == older) == (state, state == "finished")
 
 
@@ -149,6 +150,74 @@ def test_test_sentences_that_were_trained_on_are_left_out_unless_the_recipe_keep
         file = written(f"{REGRESSION}[systems.one]\n{line}")
         elsewhere = run_experiment(file, options(test_on=["./b"])).sections[1]
         assert len(elsewhere.gold) == size and fate in elsewhere.notes[0]
+
+
+def test_sentences_that_a_run_folder_in_init_trained_on_are_left_out(options):
+    first = run_experiment(written(f"{REGRESSION}[systems.one]"), options()).entries[0].runs[0]
+    write_records([read_records("a/train.jsonl")[0], *read_records("b/test.jsonl")], "b/test.jsonl")
+    system = f'[systems.then]\ninit = {json.dumps(first)}\ndata = ["./b:author"]'
+    (section,) = run_experiment(written(REGRESSION + system), options()).sections
+    assert len(section.gold) == 4 and "1 of the 5 sentences, which are left out" in section.notes[0]
+
+
+def test_a_corpuss_own_overlap_is_kept_only_under_the_papers_protocol(options):
+    write_records([read_records("a/train.jsonl")[0], *read_records("a/test.jsonl")], "a/test.jsonl")
+    repeated, *others = read_records("a/test.jsonl")
+    write_records([replace(repeated, id="repeat"), *others], "a/test.jsonl")
+    file = written(f'{REGRESSION}[systems.one]\n[systems.paper]\nprotocol = "paper"')
+    report = run_experiment(file, options())
+    default, paper = report.sections
+    assert (len(default.gold), default.notes) == (5, [])
+    assert len(paper.gold) == 5 and "1 of the 5 sentences, which are kept" in paper.notes[0]
+    # A run of fact-train 0.2 has no list of its sentences, and trained on this one.
+    path = Path(entries(report)["one"].runs[0], "run.json")
+    manifest = json.loads(path.read_text(encoding="utf-8"))
+    del manifest["trained_on"]
+    path.write_text(json.dumps(manifest), encoding="utf-8")
+    assert len(run_experiment(file, options()).sections[0].gold) == 4
+
+
+def test_kept_predictions_are_not_reused_for_changed_test_data(options):
+    file, chosen = written(f"{REGRESSION}[systems.one]"), options(test_on=["./b:author"])
+    run_experiment(file, chosen)
+    swapped = zip(read_records("b/test.jsonl"), read_records("c/test.jsonl"), strict=True)
+    write_records([replace(new, id=old.id) for old, new in swapped], "b/test.jsonl")
+    (predicted,) = entries(run_experiment(file, chosen), 1)["one"].predictions.values()
+    assert [r.text for r in predicted] == [r.text for r in read_records("c/test.jsonl")]
+    assert len(manifests()) == 1
+
+
+def test_only_the_papers_protocol_repairs_an_invented_word_by_default(options):
+    text = """seeds = [1]
+        figures = ["author"]
+        [defaults]
+        family = "generative"
+        data = ["./e:author"]
+        protocol = "paper"
+        format = "tuple"
+        max_tokens = 128
+        [systems.paper]
+        [systems.limited]
+        normalize = "near-miss" """
+    for split, verb in (("train", "fell"), ("dev", "sank"), ("test", "rose")):
+        attitude = Attitude((), Mention(verb, 6, 10), "CT+")
+        write_records([Record(split, f"Fares {verb}.", (attitude,))], f"e/{split}.jsonl")
+    plan = make_plan(read_experiment(written(text)), options())
+    assert not train_missing(plan)
+    path = Run.open(plan.runs[0].folder).predictions("test")
+    write_records([replace(read_records(path)[0], output="(xoxx, true)")], path)
+    report = collect(plan)
+    means = {entry.name: entry.figures["author.f1"]["mean"] for entry in report.entries}
+    assert (means["paper"], means["limited"]) == (1, 0)
+    assert report.sections[1].name == "e:author, paper protocol, near-miss normalization"
+
+
+def test_a_page_of_an_earlier_table_does_not_stay(options):
+    file = written(f"{REGRESSION}[systems.one]")
+    run_experiment(file, options(test_on=["./b"]))
+    assert len(list(Path("runs/experiments/mine").glob("*.html"))) == 2
+    run_experiment(file, options(["max_tokens=3"]))
+    assert not list(Path("runs/experiments/mine").glob("*.html"))
 
 
 def test_one_run_serves_each_of_its_tasks_and_all_of_them(options):
@@ -191,7 +260,7 @@ def test_a_row_without_normalization_shows_the_raw_figure(options):
     plan = make_plan(read_experiment(written(text)), options())
     train_missing(plan)
     writer = import_module("fact_eval.formats").get_format("tuple")
-    path = Run.open(plan.trainings[0].folder).predictions("test")
+    path = Run.open(plan.runs[0].folder).predictions("test")
     shouted = [
         replace(gold, attitudes=[replace(a, target=replace(a.target, text=a.target.text.upper()))
                                  for a in gold.attitudes])
@@ -231,15 +300,15 @@ def test_the_greedy_search_adds_the_best_corpus_first_and_stops_by_dev(options):
 
     def finish(training, dev):
         """Train it, and then decide its dev figure. Test says the opposite."""
-        training.train()
+        plan.run_cache.train(training)
         scores = {"dev": {"pearson": dev, "mae": 0}, "test": {"pearson": -dev, "mae": 0}}
         (training.folder / "scores.json").write_text(json.dumps(scores), encoding="utf-8")
 
-    for training, dev in zip(plan.trainings, (0.5, 0.6, 0.4, 0.7), strict=True):
+    for training, dev in zip(plan.runs, (0.5, 0.6, 0.4, 0.7), strict=True):
         finish(training, dev)
     for corpora, dev in (("adb", 0.8), ("adbc", 0.75)):
-        (waiting,) = search_of(plan.rows["search"], plan.shelf).waiting
-        assert [Path(data.corpus).name for data in waiting.data] == list(corpora)
+        (waiting,) = search_progress(plan.rows["search"], plan.run_cache).waiting_for
+        assert [Path(data.corpus).name for data in waiting.datasets] == list(corpora)
         assert collect(plan).incomplete == ["search"]
         finish(waiting, dev)
     chosen = entries(collect(plan))["search"]

@@ -40,7 +40,13 @@ if TYPE_CHECKING:
     )
     from fact_eval.conversion import convert
     from fact_eval.error_analysis import differences, errors
-    from fact_eval.figure_names import comparable_figures, figure_name, figure_title, read_figure
+    from fact_eval.figure_names import (
+        RAW_PREFIX,
+        comparable_figures,
+        figure_name,
+        figure_title,
+        read_figure,
+    )
     from fact_eval.files import (
         MAX_LINE_CHARACTERS,
         atomic_writer,
@@ -113,6 +119,7 @@ __all__ = [
     "NOTE_NAMES",
     "PROJECTIONS",
     "PRONOUN_NOTE",
+    "RAW_PREFIX",
     "STANDARD_STREAM",
     "UNPLACED_SOURCES",
     "WORD",
@@ -234,7 +241,13 @@ _MODULES = {
     ),
     "conversion": ("convert",),
     "error_analysis": ("differences", "errors"),
-    "figure_names": ("comparable_figures", "figure_name", "figure_title", "read_figure"),
+    "figure_names": (
+        "RAW_PREFIX",
+        "comparable_figures",
+        "figure_name",
+        "figure_title",
+        "read_figure",
+    ),
     "files": (
         "MAX_LINE_CHARACTERS",
         "atomic_writer",

@@ -26,7 +26,7 @@ from factbank_db import corpus_available, how_to_obtain, load_corpus, open_corpu
 
 
 class DataUnavailable(FactError):
-    """A corpus is absent, or lacks a projection or a split. The systems that need it are skipped."""
+    """A corpus is absent, or lacks a projection or a split. Its systems are skipped."""
 
 
 class Dataset(NamedTuple):

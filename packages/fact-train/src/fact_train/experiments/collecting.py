@@ -7,7 +7,7 @@ from dataclasses import replace
 from importlib.metadata import entry_points
 from typing import NamedTuple
 
-from fact_eval import Record, comparable_figures, compare, label_of, read_figure, score
+from fact_eval import RAW_PREFIX, Record, comparable_figures, compare, label_of, read_figure, score
 from fact_train.experiments.caches import CorpusCache, Dataset, PlannedRun
 from fact_train.experiments.definition import ExperimentSystem
 from fact_train.experiments.plan import ExperimentPlan, PlannedRow
@@ -22,8 +22,6 @@ log = logging.getLogger(__name__)
 
 # The rule of normalization under each protocol, unless a system names another.
 _NORMALIZATIONS = {"default": "near-miss", "paper": "nearest-word"}
-# The scorer gives a figure from before normalization under this prefix.
-_RAW_PREFIX = "raw."
 
 
 class _Conditions(NamedTuple):
@@ -51,7 +49,7 @@ def collect(plan: ExperimentPlan, failures: RunFailures | None = None) -> Experi
     ]
     notes = list(plan.experiment.notes)
     for corpus, how_to_obtain in plan.corpora.missing.items():
-        notes.append(f"For {corpus}, {how_to_obtain}.")
+        notes.append(f"The corpus {corpus} is absent. {how_to_obtain}")
     title = f"{plan.experiment.title} ({plan.options.split} split)"
     return ExperimentReport(title, plan.figures, sections, skipped, notes)
 
@@ -67,10 +65,10 @@ def _sections_on(
     groups = defaultdict(list)
     for row, entry in zip(rows, entries, strict=True):
         # An entry without predictions is listed with the first entry that has some.
-        model_entry = scored[0] if scored and not entry.predictions else entry
+        listed_with = scored[0] if scored and not entry.predictions else entry
         normalized = row.system.normalize is not False
         normalization = _normalization(row.system, test)
-        groups[_Conditions(model_entry.gold_heads, normalized, normalization)].append(entry)
+        groups[_Conditions(listed_with.gold_heads, normalized, normalization)].append(entry)
     sections = []
     for conditions, group in groups.items():
         name = _section_name(test, conditions)
@@ -259,7 +257,7 @@ def _compare_entries(section: ReportSection, normalized: bool, plan: ExperimentP
             entry.fail("Its predictions give no figure on this data. Choose another `test`.")
         return
     if not normalized:
-        figures = [_RAW_PREFIX + name for name in figures]
+        figures = [RAW_PREFIX + name for name in figures]
     labels = {entry.name: entry.label for entry in scored.values()}
     baseline = labels.get(plan.experiment.baseline or "")  # None means the first entry.
     section.comparison = compare(
@@ -268,7 +266,7 @@ def _compare_entries(section: ReportSection, normalized: bool, plan: ExperimentP
     for system in section.comparison["systems"]:
         for name, estimate in system["figures"].items():
             if estimate:
-                scored[system["name"]].figures[name.removeprefix(_RAW_PREFIX)] = estimate
+                scored[system["name"]].figures[name.removeprefix(RAW_PREFIX)] = estimate
     for paired_test in section.comparison["tests"]:
         scored[paired_test["system"]].test = paired_test
 

@@ -50,7 +50,7 @@ class ExperimentSystem(Struct, frozen=True, kw_only=True):
     gold_heads: bool = False
     #: True for the rule of the test data's protocol, false for none, or the name of a rule.
     normalize: bool | str = True
-    #: Whether to score on test sentences that the model trained on. It does not affect training.
+    #: Whether to score on the test sentences that the model trained on.
     keep_overlap: bool = False
 
     #: For each test corpus, the paper's cells as printed, in the order of the experiment's figures.
@@ -78,8 +78,11 @@ class ExperimentSystem(Struct, frozen=True, kw_only=True):
         return make_config(config_type(family), self.settings, place)
 
 
-# The keys of a system that are not settings of `fit`.
-_SYSTEM_KEYS = [key for key in ExperimentSystem.__struct_fields__ if key not in ("name", "settings")]
+# The keys of a system that do not go to `fit`. `keep_overlap` is also the name of a setting of
+# `fit`, but in an experiment's file it affects only the scoring.
+_SYSTEM_KEYS = [
+    key for key in ExperimentSystem.__struct_fields__ if key not in ("name", "settings")
+]
 
 
 class _ExperimentFile(Struct, frozen=True, kw_only=True):
@@ -259,18 +262,19 @@ def _make_system(name: str, table: TomlTable) -> ExperimentSystem:
             "Give exactly one of `family`, `combiner` and `greedy`."
         )
     if bool(system.combiner) != bool(system.inputs):
-        raise FactError(f"{place}: It has only one of `combiner` and `inputs`. Give both or neither.")
+        raise FactError(f"{place}: `combiner` and `inputs` need each other. Give both or neither.")
     if not system.family:
         _check_keys(settings, _SYSTEM_KEYS, place)
     if isinstance(system.normalize, str) and system.normalize not in NORMALIZATIONS:
-        raise FactError(f"{place}: {unknown_name('normalization', system.normalize, NORMALIZATIONS)}")
+        error = unknown_name("normalization", system.normalize, NORMALIZATIONS)
+        raise FactError(f"{place}: {error}")
     return system
 
 
 def _check_against_earlier(
     system: ExperimentSystem, earlier: dict[str, ExperimentSystem], file: _ExperimentFile
 ) -> None:
-    """Raise FactError unless the system depends only on earlier ones, and has a title of its own."""
+    """Raise FactError unless the system depends only on earlier ones, and has its own title."""
     place = f"system {system.name}"
     if system.combiner:
         kind, allowed = "earlier system", list(earlier)

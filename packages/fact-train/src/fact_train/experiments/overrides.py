@@ -213,7 +213,7 @@ def _corpus_replacements(experiment: Experiment, given: Sequence[str]) -> dict[s
 
 def parse_corpus_option(text: str) -> tuple[str, str]:
     """Return the OLD and the NEW of `--corpus [OLD=]NEW`. OLD is empty if it is not given."""
-    if Path(text).is_dir() and text:  # A folder's name may hold an equals sign.
+    if text and Path(text).is_dir():  # A folder's name may hold an equals sign.
         return "", text
     old, _, new = text.rpartition("=")
     if not new:

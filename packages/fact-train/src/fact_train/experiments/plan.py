@@ -170,7 +170,7 @@ def _plan_model(system: ExperimentSystem, plan: ExperimentPlan) -> PlannedRow:
     config = system.config()
     if not config.data:
         raise FactError(
-            f'system {system.name}: It has nothing to train on. Add `data`, as in data = ["sample"].'
+            f'system {system.name}: It has no training data. Add a line like data = ["sample"].'
         )
     try:
         check_weights(config)

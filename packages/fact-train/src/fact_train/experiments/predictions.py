@@ -55,7 +55,8 @@ def predictions_file(
     if is_main_task and not system.gold_heads and not system.test_decoding:
         return saved.predictions(split)  # The training has already made these predictions.
     gold = plan.corpora.records(test, split)
-    gold_heads = system.gold_heads or not all(record.exhaustive for record in gold)
+    # Gold that is only partly labelled cannot check the targets that a model finds.
+    gold_heads = system.gold_heads or not any(record.exhaustive for record in gold)
     key = short_hash([plan.corpora.hashes(test), task, gold_heads, system.test_decoding])
     path = run.folder / "scored" / f"{test.short_corpus}-{split}-{key}.jsonl"
     if not path.is_file():
@@ -98,7 +99,7 @@ def _under_papers_protocol(prediction: Record) -> Record:
 
 
 def _combine(combiner: str, inputs: Sequence[PredictionsBySeed]) -> PredictionsBySeed:
-    """Combine the inputs' predictions seed by seed. An input with a single run serves every seed."""
+    """Combine the inputs seed by seed. An input with a single run is used for every seed."""
     if not all(inputs):
         return {}
     with_several_seeds = [each for each in inputs if len(each) > 1]

@@ -13,7 +13,7 @@ from fact_eval import FactError
 from fact_train.experiments.caches import PlannedRun, RunCache
 from fact_train.experiments.plan import PlannedRow
 from fact_train.harness.config import TrainConfig
-from fact_train.harness.run import Run
+from fact_train.harness.run import Run, monitored_figure
 
 
 @dataclass(frozen=True)
@@ -79,12 +79,10 @@ def search_progress(row: PlannedRow, run_cache: RunCache) -> SearchProgress:
 
 
 def _combination(runs: Sequence[PlannedRun], monitor: str) -> CorpusCombination:
-    from fact_train.harness.evaluation import figure
-
     values = []
     for run in runs:
         dev_scores = Run.open(run.folder).scores.get("dev")
-        value = figure(dev_scores, monitor) if dev_scores else None
+        value = monitored_figure(dev_scores, monitor) if dev_scores else None
         if value is None:
             raise FactError(
                 f"{run.folder.name}: The run has no dev {monitor}, which decides the search. "
