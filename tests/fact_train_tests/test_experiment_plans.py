@@ -226,7 +226,7 @@ def test_a_corpus_without_the_projection_is_skipped_but_a_damaged_one_is_an_erro
             "The earlier system 'both' is unknown",
         ),
         ('init = "t5"', 'init = "tuned"', "The earlier model 'tuned' is unknown"),
-        ('init = "t5"', 'init = "t6"', "t6: not a run folder"),
+        ('init = "t5"', 'init = "t6"', "t6: This is not a run folder"),
         ('init = "t5"', 'task = "opinion"', "The task 'opinion' is unknown"),
         ('init = "t5"', 'label = "t5"', "labelled 't5' too"),
         ('["0.6", "0.7"]', '["0.6"]', "one cell for each of the 2"),

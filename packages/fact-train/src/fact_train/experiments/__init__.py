@@ -17,7 +17,7 @@ from fact_train.experiments.plan import ExperimentPlan, make_plan
 from fact_train.experiments.report import ExperimentReport, report_table, write_report
 from fact_train.experiments.running import outline, outline_text, prepare, train_missing
 
-#: The short name under which the manual imports the options.
+#: A short name for ExperimentOptions.
 Options = ExperimentOptions
 
 __all__ = [
