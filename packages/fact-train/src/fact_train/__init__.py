@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from fact_train.harness.run import Run, is_finished, summary_table
     from fact_train.harness.step import Batch, TrainingStep
     from fact_train.modeling.device import pick_device, pick_dtype, tune_cpu_memory
+    from fact_train.modeling.int8 import quantize_rows
     from fact_train.modeling.layers import attend, dropout, mask_bias
     from fact_train.modeling.packing import (
         TokenGrid,
@@ -87,6 +88,7 @@ __all__ = [
     "plain_quotes",
     "plain_tokenizer",
     "predict_command",
+    "quantize_rows",
     "read_seeds",
     "read_sentences",
     "read_share",
@@ -119,6 +121,7 @@ _MODULES = {
     ),
     "harness.fit": ("fit", "fit_seeds"),
     "harness.graph": ("GraphedStep",),
+    "modeling.int8": ("quantize_rows",),
     "modeling.layers": ("attend", "dropout", "mask_bias"),
     "modeling.packing": ("TokenGrid", "batches_by_length", "pack", "round_up", "same_segment"),
     "modeling.pretrained": (

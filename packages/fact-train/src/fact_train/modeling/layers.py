@@ -1,15 +1,12 @@
-"""The layers that both model families share: dropout, attention, and 8-bit linear layers.
+"""The layers that both model families share: dropout and attention.
 
 Each has a CPU version that is faster than torch's own.
 """
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
-
-# This is one less than int8's largest value, so that a product that bf16 rounds up still fits.
-_LARGEST_INT8 = 126
 
 
 def dropout(values: Tensor, rate: float, training: bool) -> Tensor:
@@ -52,65 +49,3 @@ def attend(
     # torch's CPU kernel has no dropout and no gradient for a bias, and is slow on short rows.
     scores = torch.add(bias.to(query.dtype), query @ key.transpose(-1, -2), alpha=scale)
     return dropout(scores.softmax(-1), rate, training=True) @ value
-
-
-def quantize_layers(network: nn.Module) -> None:
-    """Make the transformer's blocks multiply in 8 bits, which is faster and slightly less exact.
-
-    It is for prediction on the CPU. The embeddings and the output layers stay as they are.
-    """
-    quantizer = _InputQuantizer()
-    block_lists = [module for module in network.modules() if isinstance(module, nn.ModuleList)]
-    for blocks in block_lists:
-        for module in list(blocks.modules()):
-            for name, child in module.named_children():
-                if isinstance(child, nn.Linear):
-                    setattr(module, name, _Int8Linear(child, quantizer))
-
-
-def _quantize(rows: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the rows in int8, and the factor by which each row was scaled up."""
-    factors = _LARGEST_INT8 / rows.abs().amax(-1, keepdim=True).clamp_(min=1e-12)
-    return (rows * factors).round_().to(torch.int8), factors
-
-
-class _InputQuantizer:
-    """Quantizes the inputs of one network's layers, and remembers the last one.
-
-    The layers for queries, keys and values get the same input, so it is quantized only once.
-    """
-
-    def __init__(self) -> None:
-        self.last: tuple[Tensor, tuple[Tensor, Tensor]] | None = None
-
-    def __call__(self, states: Tensor) -> tuple[Tensor, Tensor]:
-        if self.last is not None:
-            last_states, last_result = self.last
-            if last_states is states:
-                return last_result
-        result = _quantize(states.flatten(0, -2))
-        self.last = (states, result)
-        return result
-
-
-class _Int8Linear(nn.Module):
-    """A linear layer in int8, with one scale for each output and one for each token."""
-
-    weight: Tensor
-    output_scales: Tensor
-
-    def __init__(self, linear: nn.Linear, quantize_input: _InputQuantizer) -> None:
-        super().__init__()
-        weight, factors = _quantize(linear.weight.detach())
-        self.register_buffer("weight", weight.T)
-        self.register_buffer("output_scales", 1 / factors.T)
-        self.bias = linear.bias
-        self.quantize_input = quantize_input
-
-    def forward(self, states: Tensor) -> Tensor:
-        tokens, token_factors = self.quantize_input(states)
-        product = torch._int_mm(tokens, self.weight).to(states.dtype)
-        product.mul_(self.output_scales).div_(token_factors)
-        if self.bias is not None:
-            product.add_(self.bias)
-        return product.view(*states.shape[:-1], -1)

@@ -1,7 +1,8 @@
 """Load pretrained models and tokenizers, and prepare text in the form that they know.
 
 A model comes from the Hugging Face hub or from a folder. Each way in which loading can fail
-becomes a FactError that says what to do.
+becomes a FactError that says what to do. transformers is imported inside the functions, because
+that takes seconds and a span model predicts without it.
 """
 
 import os
@@ -12,8 +13,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from tokenizers import Tokenizer
-from transformers import AutoTokenizer
-from transformers.utils import logging
 
 from fact_eval import FactError
 
@@ -29,6 +28,8 @@ _SINGLE_QUOTES = set("`‘’‚‛")
 @contextmanager
 def quiet_transformers() -> Iterator[None]:
     """Hide transformers' load reports and progress bars, on which a user cannot act."""
+    from transformers.utils import logging
+
     verbosity = logging.get_verbosity()
     had_progress_bars = logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
@@ -81,6 +82,8 @@ def _is_unused(weight_name: str) -> bool:
 
 def load_tokenizer(name: str | Path) -> Any:
     """Return a tokenizer that reports character offsets, or raise FactError."""
+    from transformers import AutoTokenizer
+
     tokenizer = load_pretrained(AutoTokenizer.from_pretrained, name)
     # When the tokenizer's files are missing, transformers makes one with no vocabulary.
     is_empty = len(tokenizer) <= len(tokenizer.all_special_ids) + 1

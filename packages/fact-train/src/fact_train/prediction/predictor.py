@@ -23,7 +23,7 @@ from fact_train.documents.sentences import count_sentences
 from fact_train.harness.family import Family, PredictOptions, Refused, Task, family_type
 from fact_train.harness.run import Run
 from fact_train.modeling.device import explaining_memory, pick_device, pick_dtype, tune_cpu_memory
-from fact_train.modeling.layers import quantize_layers
+from fact_train.modeling.int8 import quantize_layers
 from fact_train.prediction.attribution import ShownSentence, with_attitudes
 from fact_train.prediction.settings import Decoding, PredictionSettings, check_gold_heads_are_listed
 

@@ -1,0 +1,124 @@
+"""Matrices of 8-bit integers: for `--precision int8` on the CPU, and for storing weights compactly.
+
+A matrix becomes integers with one scale for each row. In a linear layer, each output's weights
+have a scale and so does each token, so a token with large values costs the others no precision.
+"""
+
+import logging
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+logger = logging.getLogger(__name__)
+
+#: With fewer tokens than this, converting them to integers takes longer than the product saves.
+FEWEST_INT8_TOKENS = 48
+
+_LARGEST_INT8 = 127
+# AVX2 adds each two products of bytes in 16 bits. With weights of 7 bits that cannot overflow.
+_LARGEST_WEIGHT = 63
+# oneDNN is quickest with unsigned inputs, so this number stands for zero in them.
+_INPUT_ZERO = 128
+
+
+def quantize_rows(matrix: Tensor, largest: int = _LARGEST_INT8) -> tuple[Tensor, Tensor]:
+    """Return integers from `-largest` to `largest`, and a scale [rows, 1] for each row.
+
+    The integers times the scales are as near to `matrix` as they can be.
+    """
+    matrix = matrix.float()
+    scales = _row_scales(matrix, largest)
+    return (matrix / scales).round_().to(torch.int8), scales
+
+
+def _row_scales(matrix: Tensor, largest: int) -> Tensor:
+    magnitudes = torch.maximum(matrix.amax(-1, keepdim=True), -matrix.amin(-1, keepdim=True))
+    return magnitudes.clamp_(min=1e-12) / largest
+
+
+class _PackedWeight(NamedTuple):
+    """A layer's weights in the form that oneDNN multiplies by."""
+
+    integers: Tensor
+    scales: Tensor
+    zero_points: Tensor
+
+
+class Int8Linear(nn.Module):
+    """A linear layer for inference, which multiplies in int8 when it is given enough tokens."""
+
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        self.weight = linear.weight
+        self.bias = linear.bias
+
+    @cached_property
+    def _packed(self) -> _PackedWeight:
+        """The weights in int8. They are made on first use, so a short input never waits for it."""
+        integers, scales = quantize_rows(self.weight.detach(), _LARGEST_WEIGHT)
+        packed = torch.ops.onednn.qlinear_prepack(integers, None)
+        return _PackedWeight(packed, scales.flatten(), torch.zeros(len(scales), dtype=torch.int64))
+
+    def forward(self, states: Tensor) -> Tensor:
+        tokens = states.flatten(0, -2)
+        if len(tokens) < FEWEST_INT8_TOKENS:
+            return functional.linear(states, self.weight, self.bias)
+        tokens = tokens.float()
+        token_scales = _row_scales(tokens, _LARGEST_INT8)
+        # The conversion to uint8 drops the fraction, so adding a half makes it round.
+        integers = (tokens * token_scales.reciprocal()).add_(_INPUT_ZERO + 0.5).to(torch.uint8)
+        product = self._multiply(integers)
+        if self.bias is None:
+            product.mul_(token_scales)
+        else:
+            torch.addcmul(self.bias, product, token_scales, out=product)
+        return product.to(states.dtype).view(*states.shape[:-1], -1)
+
+    def _multiply(self, integers: Tensor) -> Tensor:
+        """Return the fp32 product of tokens in uint8 and the weights, with the weights' scales."""
+        product: Tensor = torch.ops.onednn.qlinear_pointwise(
+            qx=integers,
+            x_scale=1.0,
+            x_zero_point=_INPUT_ZERO,
+            qw=self._packed.integers,
+            w_scale=self._packed.scales,
+            w_zero_point=self._packed.zero_points,
+            bias=None,
+            output_scale=1.0,
+            output_zero_point=0,
+            output_dtype=torch.float32,
+            post_op_name="none",
+            post_op_args=[],
+            post_op_algorithm="",
+        )
+        return product
+
+
+def has_fast_int8() -> bool:
+    """Return whether this CPU multiplies matrices clearly faster in int8 than in fp32."""
+    if not torch.backends.mkldnn.is_available():
+        return False
+    instructions = torch.backends.cpu.get_cpu_capability()
+    if instructions == "AVX512":
+        # Without VNNI, AVX-512 gains too little from int8 to pay for converting the tokens.
+        return bool(torch.cpu._is_vnni_supported())
+    return instructions == "AVX2"
+
+
+def quantize_layers(network: nn.Module) -> None:
+    """Make the linear layers inside the network's transformer layers multiply in int8.
+
+    Embeddings and heads stay as they are, and so does everything on a CPU without fast int8.
+    """
+    if not has_fast_int8():
+        logger.warning("This CPU is no faster in int8, so the model runs with floats.")
+        return
+    layer_lists = [module for module in network.modules() if isinstance(module, nn.ModuleList)]
+    for layer_list in layer_lists:
+        for parent in list(layer_list.modules()):
+            for name, child in parent.named_children():
+                if isinstance(child, nn.Linear):
+                    setattr(parent, name, Int8Linear(child))
