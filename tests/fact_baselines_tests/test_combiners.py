@@ -211,13 +211,13 @@ FELL = record(RAIN, ("fell", "CT+"))
     [
         (combine_polarity, [[FELL]] * 3, "two systems"),
         (combine_ensemble, [[FELL]], "two systems or more"),
-        (combine_ensemble, [CHAINS, CHAINS[1:]], "system 2 has no prediction for sentence nested"),
-        (combine_ensemble, [[FELL], []], "system 2 has no prediction"),
+        (combine_ensemble, [CHAINS, CHAINS[1:]], "System 2 has no prediction for sentence nested"),
+        (combine_ensemble, [[FELL], []], "System 2 has no prediction"),
         (combine_ensemble, [[FELL, FELL], [FELL]], "sentence 1 twice"),
         (combine_ensemble, [[FELL], [record("Snow fell.")]], "different text"),
         (combine_ensemble, [[FELL], [replace(FELL, exhaustive=False)]], "--gold-heads for all"),
         (combine_ensemble, [[FELL], [replace(FELL, **SIGNS)]], "only polarity"),
-        (combine_polarity, [[replace(FELL, **SIGNS)]] * 2, "both systems"),
+        (combine_polarity, [[replace(FELL, **SIGNS)]] * 2, "Both systems"),
         (
             combine_polarity,
             [[project(FELL, "author")], [project(FELL, "source-target")]],
@@ -240,6 +240,20 @@ def test_the_majority_label_is_counted_apart_for_the_author_and_the_sources():
     assert guessed.extra == {"gold_heads": True}
     with pytest.raises(FactError, match="no label or score"):
         majority_baseline([project(train[1], "opinion")], [FELL])
+
+
+@pytest.mark.parametrize("combiner", [combine_ensemble, combine_polarity])
+@pytest.mark.parametrize("seen_by", [0, 1])
+@pytest.mark.parametrize("prediction", [FELL, record(RAIN)])
+def test_a_combination_says_if_any_system_trained_on_the_sentence(combiner, seen_by, prediction):
+    systems = [prediction, prediction]
+    systems[seen_by] = replace(prediction, extra={"trained_on": True})
+    assert one(combiner, *systems).extra == {"trained_on": True}
+
+
+def test_a_wrong_number_of_systems_is_reported_before_any_file_is_read():
+    with pytest.raises(FactError, match="takes two systems, not 1"):
+        combine("polarity", ["absent.jsonl"])
 
 
 def test_a_generated_string_is_read_as_the_scorer_reads_it():

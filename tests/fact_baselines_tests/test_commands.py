@@ -4,16 +4,19 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
 from click.testing import CliRunner
 from msgspec.structs import replace
 from safetensors.torch import load_file
+from transformers import AutoConfig, AutoModel
 
-from fact_baselines import SpanConfig
+from fact_baselines import SpanConfig, write_compact_run
 from fact_baselines.cli import cli
 from fact_baselines.family import SpanFamily
+from fact_eval import FactError
 from fact_eval.files import read_records, record_from_dict, write_records
 from fact_eval.records import Record
 from fact_train import Predictor, fit
@@ -103,6 +106,98 @@ def test_a_stopped_run_resumes_to_the_same_weights(corpus, tiny_encoder, tmp_pat
 def test_combine_never_writes_over_one_of_its_systems(runs):
     file = runs / "pair" / "dev.predictions.jsonl"
     assert "is also an input" in run("combine", "ensemble", file, file, "--out", file).stderr
+
+
+def test_combine_never_writes_over_a_file_of_a_run_or_of_its_input(runs, corpus):
+    both = "combine", "ensemble", runs / "pair", runs / "pair"
+    for file in (
+        runs / "pair/test.predictions.jsonl",
+        runs / "pair/run.json",
+        corpus / "dev.jsonl",
+    ):
+        before = file.read_bytes()
+        assert "is also an input" in run(*both, "--input", corpus, "--out", file).stderr
+        assert file.read_bytes() == before
+
+
+@pytest.mark.parametrize("split", ["train", "dev", "test"])
+def test_majority_never_writes_over_a_file_of_its_corpus(corpus, split):
+    file = corpus / f"{split}.jsonl"
+    before = file.read_bytes()
+    assert "is also an input" in run("majority", "--data", f"{corpus}:author", "-o", file).stderr
+    assert file.read_bytes() == before
+
+
+def test_one_partly_labelled_sentence_does_not_stop_a_run_from_finding_targets(
+    tiny_encoder, tmp_path
+):
+    write_records([*CHAINS[:3], replace(CHAINS[3], exhaustive=False)], tmp_path / "c/train.jsonl")
+    write_records(CHAINS[4:], tmp_path / "c/dev.jsonl")
+    config = SpanConfig(model=str(tiny_encoder), data=(str(tmp_path / "c"),), epochs=1)
+    [predicted] = Predictor.load(fit(config, tmp_path / "run").path).predict(["The yard shut."])
+    assert predicted.exhaustive
+
+
+def weight_bytes(model):
+    return sum(file.stat().st_size for file in model.glob("*.safetensors"))
+
+
+def test_a_compact_run_is_smaller_and_predicts_the_same(runs, tmp_path):
+    compact = write_compact_run(runs / "pair", tmp_path / "compact")
+    assert weight_bytes(compact.model) < 0.3 * weight_bytes(runs / "pair/model")
+    assert [path.name for path in tmp_path.iterdir()] == ["compact"]
+    assert len({path.stat().st_mode for path in compact.model.iterdir()}) == 1
+    predicted = Predictor.load(compact.path).predict([r.text for r in CHAINS])
+    assert [placed(r) for r in predicted] == [placed(r) for r in CHAINS]
+
+
+def test_init_from_a_compact_run_starts_within_rounding_of_the_original(runs, tmp_path):
+    compact = write_compact_run(runs / "pair", tmp_path / "compact")
+    original, rounded = (
+        SpanFamily.build(SpanConfig(init=str(path)), compact.tasks, [CHAINS]).network.state_dict()
+        for path in (runs / "pair", compact.path)
+    )
+    for name, weight in original.items():
+        half_a_step = weight.abs().amax(-1, keepdim=True) / 254 if weight.dim() == 2 else 0
+        assert ((rounded[name] - weight).abs() <= half_a_step * 1.001).all(), name
+
+
+def test_a_compact_run_works_with_an_encoder_that_needs_transformers(
+    corpus, tiny_encoder, tmp_path
+):
+    encoder = shutil.copytree(tiny_encoder, tmp_path / "encoder")
+    sizes = {"vocab_size": 420, "dim": 16, "hidden_dim": 32, "n_heads": 2, "n_layers": 1}
+    AutoModel.from_config(AutoConfig.for_model("distilbert", **sizes)).save_pretrained(encoder)
+    settings = {"head": "regression", "epochs": 1, "keep_overlap": True, "precision": "fp32"}
+    fit(SpanConfig(model=str(encoder), data=(str(corpus),), **settings), tmp_path / "run")
+    write_compact_run(tmp_path / "run", tmp_path / "compact")
+    original, compact = (
+        Predictor.load(tmp_path / name, precision="fp32").predict(CHAINS[:1])[0].attitudes
+        for name in ("run", "compact")
+    )
+    assert [a.score for a in compact] == pytest.approx([a.score for a in original], abs=0.02)
+
+
+def test_a_compact_run_replaces_nothing_and_needs_a_span_run(runs, tmp_path):
+    with pytest.raises(FactError, match="exists already"):
+        write_compact_run(runs / "pair", runs / "polarity")
+    with pytest.raises(FactError, match="inside the run"):
+        write_compact_run(runs / "pair", runs / "pair/compact")
+    with pytest.raises(FactError, match="only a span run"):
+        write_compact_run(Path(__file__).parents[1] / "data/run-format-1", tmp_path / "compact")
+
+
+def test_a_roberta_run_predicts_without_importing_transformers(runs, tmp_path):
+    (tmp_path / "new.txt").write_text(CHAINS[0].text)
+    arguments = ["predict", str(runs / "pair"), str(tmp_path / "new.txt")]
+    slow = {"transformers", "torch._dynamo", "sympy", "spacy", "pytorch_lightning", "sklearn"}
+    code = (
+        "import sys; from fact_train.cli import cli; "
+        f"cli({arguments}, standalone_mode=False); print({slow} & set(sys.modules))"
+    )
+    prediction, imported = subprocess.check_output([sys.executable, "-c", code]).splitlines()
+    assert placed(record_from_dict(json.loads(prediction))) == placed(CHAINS[0])
+    assert imported == b"set()"
 
 
 def test_a_mistyped_combiner_gets_a_suggestion(runs):

@@ -1,8 +1,12 @@
+import json
+
 import pytest
 import torch
+from safetensors.torch import load_file
 from transformers import AutoConfig, AutoModel
 
-from fact_baselines.model.encoder import Encoder
+from fact_baselines.model.encoder import SpanEncoder
+from fact_baselines.model.saved_bert import SavedBert, is_plain_bert
 from fact_eval.problems import FactError
 
 SENTENCES = [[5, 9, 7], list(range(2, 62)), [8, 3] * 30, [4] * 45, [6], list(range(40, 10, -1))]
@@ -13,7 +17,7 @@ def encoder_of(kind, folder):
     torch.manual_seed(0)
     settings = AutoConfig.for_model(kind, **SIZES, intermediate_size=24, initializer_range=0.3)
     AutoModel.from_config(settings).save_pretrained(folder)
-    return Encoder.load(str(folder))
+    return SpanEncoder.from_pretrained(str(folder))
 
 
 def batch_of(encoder, fixed_shapes=False):
@@ -50,6 +54,23 @@ def test_states_and_gradients_are_those_of_transformers_on_each_sentence_alone(k
     torch.testing.assert_close(ours, theirs, atol=1e-3, rtol=1e-3)
 
 
+@pytest.mark.parametrize("old_names", [False, True])
+@pytest.mark.parametrize("kind", ["bert", "roberta", "xlm-roberta"])
+def test_a_model_loaded_without_transformers_gives_the_same_states(kind, old_names, tmp_path):
+    encoder_of(kind, tmp_path / "pretrained").model.save_pretrained(tmp_path)
+    config = json.loads((tmp_path / "config.json").read_text())
+    weights = load_file(tmp_path / "model.safetensors")
+    if old_names:
+        weights = {n.replace("Norm.weight", "Norm.gamma"): w for n, w in weights.items()}
+        weights = {n.replace("Norm.bias", "Norm.beta"): w for n, w in weights.items()}
+    ours = SpanEncoder(SavedBert(config, weights)).eval()
+    theirs = SpanEncoder.from_pretrained(tmp_path).eval()
+
+    assert is_plain_bert(config) and not is_plain_bert(config | {"hidden_act": "relu"})
+    torch.testing.assert_close(ours(*batch_of(ours)), theirs(*batch_of(theirs)))
+    assert ours.token_limit(4096) == theirs.token_limit(4096)
+
+
 @pytest.mark.parametrize("kind", ["roberta", "distilbert"])
 def test_checkpointing_recomputes_with_the_same_dropout(kind, tmp_path):
     encoder = encoder_of(kind, tmp_path).train()
@@ -69,10 +90,10 @@ def test_checkpointing_recomputes_with_the_same_dropout(kind, tmp_path):
 
 
 def test_the_token_limit_respects_the_position_table(tiny_encoder):
-    encoder = Encoder.load(str(tiny_encoder))
+    encoder = SpanEncoder.from_pretrained(str(tiny_encoder))
     assert (encoder.token_limit(100), encoder.token_limit(4096)) == (100, 512)
 
 
 def test_a_generative_model_is_sent_to_fact_train(tiny_t5_model):
     with pytest.raises(FactError, match="fact-train fit"):
-        Encoder.load(str(tiny_t5_model))
+        SpanEncoder.from_pretrained(str(tiny_t5_model))

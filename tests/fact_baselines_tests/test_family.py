@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from fact_baselines import inference
 from fact_baselines.config import SpanConfig
-from fact_baselines.examples import UNKNOWN, Tag
+from fact_baselines.examples import UNKNOWN, WordTag
 from fact_baselines.family import SpanFamily
 from fact_eval.problems import FactError
 from fact_eval.records import Attitude, Mention, Record
@@ -87,7 +87,7 @@ def test_only_the_sentence_at_fault_is_refused(pair):
     long, lost, good = predict(
         pair, [Record("long", "a " * 600), absent, CHAINS[0]], gold_heads=True
     )
-    assert isinstance(long, Refused) and "sentence long has 602 subword tokens" in str(long)
+    assert isinstance(long, Refused) and "Sentence long has 602 subword tokens" in str(long)
     assert isinstance(lost, Refused) and "'rose' is not among its words" in str(lost)
     assert placed(good) == placed(CHAINS[0])
 
@@ -96,8 +96,27 @@ def test_a_saved_model_predicts_as_before(pair, tmp_path):
     pair.save(tmp_path)
     assert {path.suffix for path in tmp_path.iterdir()} == {".json", ".safetensors"}
     assert predict(SpanFamily.load(tmp_path, pair.config, [TASK]), CHAINS) == predict(pair, CHAINS)
-    (tmp_path / "heads.safetensors").write_bytes(b"cut")
-    with pytest.raises(FactError, match="Copy the run again"):
+
+
+def test_a_loaded_model_can_be_saved_again(pair, tmp_path):
+    first, second = tmp_path / "first", tmp_path / "second"
+    first.mkdir()
+    second.mkdir()
+    pair.save(first)
+    SpanFamily.load(first, pair.config, [TASK]).save(second)
+    assert predict(SpanFamily.load(second, pair.config, [TASK]), CHAINS) == predict(pair, CHAINS)
+
+
+@pytest.mark.parametrize("content", [b"cut", b"{}", None])
+@pytest.mark.parametrize(
+    "name", ["heads.safetensors", "model.safetensors", "config.json", "tokenizer.json"]
+)
+def test_a_damaged_or_missing_file_is_reported(pair, tmp_path, name, content):
+    pair.save(tmp_path)
+    (tmp_path / name).unlink()
+    if content:
+        (tmp_path / name).write_bytes(content)
+    with pytest.raises(FactError, match=r"Copy the run again|cannot be loaded"):
         SpanFamily.load(tmp_path, pair.config, [TASK])
 
 
@@ -147,7 +166,11 @@ def test_each_projection_teaches_only_what_it_knows(tiny_encoder):
     def taught(projection, exhaustive=True):
         gold = project(replace(CHAINS[0], exhaustive=exhaustive), projection)
         batch = family.collate([family.encode(gold, changed(TASK, projection=projection))], False)
-        denied = {tag.name for tag in (Tag.EVENT, Tag.SOURCE) if (batch["tags"][:, tag] == 0).any()}
+        denied = {
+            tag.name
+            for tag in (WordTag.EVENT, WordTag.SOURCE)
+            if (batch["tags"][:, tag] == 0).any()
+        }
         return denied | {name for name in ("links", "parents") if (batch[name] != UNKNOWN).any()}
 
     family.config = changed(family.config, sharing="shared")
@@ -210,7 +233,60 @@ def test_a_batch_without_targets_teaches_o(tiny_encoder):
 def test_the_ceiling_is_gold_but_for_parts_of_words(tiny_encoder):
     family = build(tiny_encoder)
     assert [placed(family.ceiling(r, TASK)) for r in CHAINS] == [placed(r) for r in CHAINS]
-    assert summary(family.ceiling(record("It isn't.", ("is", "CT-")), TASK)) == {"isn": "CT-"}
+    inside = record("It reopened.", ("open", "CT+"))
+    assert summary(family.ceiling(inside, TASK)) == {"reopened": "CT+"}
+
+
+@pytest.mark.parametrize(
+    ("text", "learnt", "reported"),
+    [
+        ("It isn't.", "is", "is"),
+        ("It isn't.", "isn", "is"),
+        ("It isn’t.", "isn", "is"),
+        ("It is n't .", "is", "is"),
+        ("IT ISN'T.", "ISN", "IS"),
+        ("They don't.", "don", "do"),
+        ("We can't.", "ca", "ca"),
+        ("We won’t.", "won", "wo"),
+        ("We won.", "won", "won"),
+        ("It isn't.", "isn't", "isn't"),
+    ],
+)
+def test_a_negated_verb_is_reported_without_its_negation(tiny_encoder, text, learnt, reported):
+    best = build(tiny_encoder).ceiling(record(text, (learnt, "CT-")), TASK)
+    assert summary(best) == {reported: "CT-"}
+
+
+def test_a_model_that_learnt_isn_predicts_is(tiny_encoder):
+    gold = [record("There isn't a mill.", ("isn", "CT-"))]
+    family = train(build(tiny_encoder, gold, head="tagger"), [(TASK, gold)], 30)
+    [attitude] = predict(family, gold)[0].attitudes
+    assert attitude.target == Mention("is", 6, 8)
+
+
+def test_punctuation_is_a_mention_only_where_the_training_data_has_it(tiny_encoder, tmp_path):
+    text = 'Yes, 5% said "it rose" - why?'
+
+    def punctuation_found(family):
+        family.threshold = 1e-9
+        [predicted] = predict(family, [Record("1", text)])
+        targets = {a.target.text for a in predicted.attitudes}
+        sources = {source.text for a in predicted.attitudes for source in a.source}
+        assert "rose" in targets and "it" in sources
+        return targets & set(',%"-?'), sources & set(',%"-?')
+
+    assert punctuation_found(build(tiny_encoder)) == (set(), set())
+    family = build(tiny_encoder, [record(text, ("?", "UU"), ("%>rose", "CT+"))])
+    assert punctuation_found(family) == ({"?"}, {"%"})
+    family.save(tmp_path)
+    assert punctuation_found(SpanFamily.load(tmp_path, family.config, [TASK])) == ({"?"}, {"%"})
+    (tmp_path / "punctuation.json").unlink()  # Version 0.1 did not write this file.
+    assert punctuation_found(SpanFamily.load(tmp_path, family.config, [TASK])) == (set(), set())
+
+
+def test_a_mention_may_start_with_punctuation(tiny_encoder):
+    gold = record("It's late.", ("'s", "CT+"))
+    assert summary(build(tiny_encoder).ceiling(gold, TASK)) == {"'s": "CT+"}
 
 
 def test_lds_weighs_each_example_by_its_own_corpus(tiny_encoder):
@@ -231,7 +307,7 @@ def test_lower_layers_learn_more_slowly_and_heads_faster(tiny_encoder):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"head": "pair", "lds": "sqrt"}, "needs --head regression"),
+        ({"head": "pair", "lds": "sqrt"}, "Use --head regression"),
         ({"head": "regression", "loss": "focal"}, "use --lds"),
         ({"head": "tagger", "task": Task("news", "source-target")}, "Use --head pair"),
     ],

@@ -5,7 +5,7 @@ from math import log, sqrt
 import pytest
 import torch
 
-from fact_baselines.attitudes import best_tree, scored
+from fact_baselines.attitudes import attitude_with_score, best_tree
 from fact_baselines.examples import UNKNOWN
 from fact_baselines.model.losses import binary_loss, label_loss, score_loss
 from fact_baselines.model.pooling import SpanPooling
@@ -88,7 +88,7 @@ def test_pooling_is_a_softmax_within_each_span():
     ],
 )
 def test_a_regression_output_stays_on_the_scale_and_agrees_with_its_label(output, score, label):
-    attitude = scored(Mention("fell"), output)
+    attitude = attitude_with_score((), Mention("fell"), output)
     assert (attitude.score, attitude.label) == (score, label)
 
 

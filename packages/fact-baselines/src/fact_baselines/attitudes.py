@@ -1,58 +1,46 @@
-"""Reading attitudes, whichever of their spellings a record uses."""
+"""Build predicted attitudes, and arrange the sources of a target in a tree.
+
+The span models and the ensemble combiner both use these functions.
+"""
 
 from collections.abc import Sequence
 
-from fact_eval import AUTHOR, Attitude, Mention, five_label, label_of_score, score_of_label
+from fact_eval import Attitude, Mention, label_of_score, score_of_label
 
-#: Projections that list only the targets of sources other than the author.
-SOURCE_PROJECTIONS = ("source-target", "opinion")
+#: The sources of an attitude, outermost first. The author's own chain is empty.
+SourceChain = tuple[Mention, ...]
 
-
-def chain_of(attitude: Attitude) -> tuple[Mention, ...]:
-    """The sources below the author, whom `author-triplets` writes out."""
-    return tuple(m for m in attitude.source if m.text != AUTHOR or m.start is not None)
+_DECIMALS = 4
 
 
-def label_of(attitude: Attitude) -> str | None:
-    """One of the five labels, from the label or else the score. An opinion has none."""
-    if attitude.label is not None:
-        return five_label(attitude.label)
-    return None if attitude.score is None else label_of_score(attitude.score)
-
-
-def score_of(attitude: Attitude) -> float | None:
-    """The score, or else that of the raw label or the label."""
-    if attitude.score is not None:
-        return attitude.score
-    scores = (score_of_label(label) for label in (attitude.raw_label, attitude.label) if label)
-    return next((score for score in scores if score is not None), None)
-
-
-def labelled(
-    chain: tuple[Mention, ...], target: Mention, label: str | None, confidence: float
+def attitude_with_label(
+    chain: SourceChain, target: Mention, label: str | None, confidence: float
 ) -> Attitude:
-    """An attitude with a label, and the score that the label stands for."""
+    """Return an attitude with `label`, and with the score that the label stands for."""
     score = score_of_label(label) if label else None
-    return Attitude(chain, target, label, score, confidence=round(confidence, 4))
+    return Attitude(chain, target, label, score, confidence=round(confidence, _DECIMALS))
 
 
-def scored(target: Mention, score: float, chain: tuple[Mention, ...] = ()) -> Attitude:
-    """An attitude with a score, kept within the scale, and the label that it falls in."""
-    score = round(min(max(score, -3.0), 3.0), 4)
+def attitude_with_score(chain: SourceChain, target: Mention, score: float) -> Attitude:
+    """Return an attitude with `score`, limited to [-3, 3], and with the label of that score."""
+    score = round(min(max(score, -3.0), 3.0), _DECIMALS)
     return Attitude(chain, target, label_of_score(score), score)
 
 
-def best_tree(parents: Sequence[Sequence[float]]) -> list[tuple[int, int]]:
-    """Edges (child, parent) that hang every source under the author, source 0, parents first.
+def best_tree(support: Sequence[Sequence[float]]) -> list[tuple[int, int]]:
+    """Return the edges (child, parent) of a tree of sources whose root is source 0, the author.
 
-    Each step takes the likeliest edge into the tree so far, so no cycle can form.
+    `support[child][parent]` says how likely that edge is. Each step adds the likeliest edge from
+    a source outside the tree to one inside it. So no cycle can form, and in the result a parent's
+    own edge comes before those of its children.
     """
-    waiting = dict.fromkeys(range(1, len(parents)), 0)  # each one's best parent in the tree
+    # For each source that is still outside the tree, its likeliest parent inside the tree.
+    best_parents = dict.fromkeys(range(1, len(support)), 0)
     edges = []
-    while waiting:
-        joining = max(waiting, key=lambda child: parents[child][waiting[child]])
-        edges.append((joining, waiting.pop(joining)))
-        for child, parent in waiting.items():
-            if parents[child][joining] > parents[child][parent]:
-                waiting[child] = joining
+    while best_parents:
+        added = max(best_parents, key=lambda child: support[child][best_parents[child]])
+        edges.append((added, best_parents.pop(added)))
+        for child, parent in best_parents.items():
+            if support[child][added] > support[child][parent]:
+                best_parents[child] = added
     return edges

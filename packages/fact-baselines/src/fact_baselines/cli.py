@@ -1,21 +1,23 @@
-"""The `fact-baselines` command."""
+"""The `fact-baselines` command. `fit` and `predict` are fact-train's, applied to span models."""
+
+from pathlib import Path
 
 import click
 
 from fact_baselines import SpanConfig, combine, majority_baseline
-from fact_eval import FactError, FactGroup, check_not_input, gold_records, write_records
+from fact_eval import FactError, FactGroup, check_outputs, gold_records, write_records
 from fact_train import fit_command, predict_command, split_data_name
 from factbank_db import load_corpus
 
-_split = click.option(
+_split_option = click.option(
     "--split",
     type=click.Choice(["dev", "test"]),
     default="test",
     show_default=True,
-    help="The split to predict for, without --input.",
+    help="The split to predict for if there is no --input.",
 )
-_out = click.option(
-    "--out", "-o", default="-", metavar="FILE", help="Write here, not to standard output."
+_out_option = click.option(
+    "--out", "-o", default="-", metavar="FILE", help="Write to this file, not to standard output."
 )
 
 
@@ -32,17 +34,17 @@ cli.add_command(predict_command)
 @cli.command("combine")
 @click.argument("combiner")
 @click.argument("systems", nargs=-1, required=True)
-@_split
+@_split_option
 @click.option(
-    "--input", "source", metavar="FILE", help="Have the runs predict for these sentences."
+    "--input", "input_path", metavar="FILE", help="Have the runs predict for these sentences."
 )
 @click.option("--gold-heads", is_flag=True, help="Label the targets that --input lists.")
-@_out
+@_out_option
 def combine_command(
     combiner: str,
     systems: tuple[str, ...],
     split: str,
-    source: str | None,
+    input_path: str | None,
     gold_heads: bool,
     out: str,
 ) -> None:
@@ -53,31 +55,41 @@ def combine_command(
     pos-switch NOUNS OTHER    the first system for nouns, the second for the rest
     ensemble A B ...          a vote, weighted by confidence
     """
-    from fact_train import read_sentences
+    from fact_train import read_sentences  # The document readers would make `--help` slow.
 
-    check_not_input(out, [*systems, source])
-    inputs = read_sentences([source]) if source else None
-    write_records(
-        combine(combiner, systems, split=split, inputs=inputs, gold_heads=gold_heads), out
-    )
+    check_outputs([out], inputs=[*systems, input_path])
+    inputs = read_sentences([input_path]) if input_path else None
+    combined = combine(combiner, systems, split=split, inputs=inputs, gold_heads=gold_heads)
+    write_records(combined, out)
 
 
 @cli.command("majority")
 @click.option(
-    "--data", required=True, metavar="CORPUS[:PROJECTION]", help="Count labels in its train split."
+    "--data",
+    required=True,
+    metavar="CORPUS[:PROJECTION]",
+    help="Count the labels in this corpus's train split.",
 )
 @click.option(
     "--db", default="facts.db", show_default=True, help="The store that holds the corpus."
 )
-@_split
-@click.option("--input", "source", metavar="FILE", help="Label these records in place of a split.")
-@_out
-def majority_command(data: str, db: str, split: str, source: str | None, out: str) -> None:
+@_split_option
+@click.option(
+    "--input", "input_path", metavar="FILE", help="Label these records in place of a split."
+)
+@_out_option
+def majority_command(data: str, db: str, split: str, input_path: str | None, out: str) -> None:
     """Give every gold target the commonest label of the training data."""
-    check_not_input(out, [source, db])
-    splits = load_corpus(*split_data_name(data), db)
-    for needed in ("train",) if source else ("train", split):
+    corpus, projection = split_data_name(data)
+    corpus_folder = Path(corpus).expanduser()
+    check_outputs([out], inputs=[input_path, db, corpus_folder if corpus_folder.is_dir() else None])
+    splits = load_corpus(corpus, projection, db)
+    needed_splits = ["train"] if input_path else ["train", split]
+    for needed in needed_splits:
         if not splits.get(needed):
-            raise FactError(f"{data} has no {needed} split. `factbank-db stats` lists its splits.")
-    inputs = list(gold_records(source)) if source else splits[split]
+            raise FactError(
+                f"{data}: This corpus has no {needed} split. "
+                "Run `factbank-db stats` to see which splits it has."
+            )
+    inputs = list(gold_records(input_path)) if input_path else splits[split]
     write_records(majority_baseline(splits["train"], inputs), out)

@@ -1,107 +1,199 @@
-"""From probabilities to attitudes: mentions out of tags, and whole chains out of parents."""
+"""Turn a network's probabilities into attitudes.
 
-from collections.abc import Sequence
+Mentions are read from the tags, and chains from each source's likeliest parent. `best_attitudes`
+reads a gold example in the same way, to show what a perfect network would score.
+"""
+
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from fact_baselines.attitudes import SOURCE_PROJECTIONS, best_tree, labelled, scored
-from fact_baselines.config import Head
-from fact_baselines.examples import UNKNOWN, Example, Tag, Target, classes_of, target_tag, word_tags
-from fact_baselines.sentences import FIRST_WORD, Sentence
-from fact_eval import UNPLACED_SOURCES, Attitude, Mention, Span, mention_at
+from fact_baselines.attitudes import (
+    SourceChain,
+    attitude_with_label,
+    attitude_with_score,
+    best_tree,
+)
+from fact_baselines.config import HeadKind
+from fact_baselines.examples import (
+    UNKNOWN,
+    SpanExample,
+    TargetTree,
+    WordTag,
+    classes_of,
+    target_tag,
+    word_tags,
+)
+from fact_baselines.sentences import FIRST_WORD, TokenizedSentence
+from fact_eval import UNPLACED_SOURCES, Attitude, Coverage, Mention, Record, Span, mention_at
 
-Probabilities = NDArray[np.float32]
+
+class PunctuationMentions(msgspec.Struct, frozen=True):
+    """The targets and sources of the training data that have no letter or digit, such as `%`.
+
+    A model reports no other punctuation as a mention.
+    """
+
+    targets: tuple[str, ...] = ()
+    sources: tuple[str, ...] = ()
+
+    def extended_by(self, records: Iterable[Record]) -> "PunctuationMentions":
+        """Return these mentions together with those that `records` have."""
+        targets = set(self.targets)
+        sources = set(self.sources)
+        for record in records:
+            for attitude in record.attitudes:
+                targets.add(attitude.target.text)
+                sources.update(source.text for source in attitude.source)
+        return PunctuationMentions(
+            targets=tuple(sorted(filter(_is_punctuation, targets))),
+            sources=tuple(sorted(filter(_is_punctuation, sources))),
+        )
+
+
+def _is_punctuation(text: str) -> bool:
+    return not any(character.isalnum() for character in text)
 
 
 @dataclass(frozen=True)
-class Reading:
-    """One sentence with the probabilities of its tags, [columns, tags]."""
+class TaggedSentence:
+    """A sentence with the probability of each tag for each column."""
 
-    sentence: Sentence
-    tags: Probabilities
+    sentence: TokenizedSentence
+    tags: NDArray[np.float32]  # [columns, tags]
+    punctuation: PunctuationMentions
 
-    def targets(self, starts: Tag, threshold: float) -> dict[Span, float]:
-        """The span and probability of each target."""
-        found = np.flatnonzero(self.tags[FIRST_WORD:, starts] >= threshold) + FIRST_WORD
-        columns: list[int] = found.tolist()
-        return {self._span(c, Tag.TARGET_GOES_ON): float(self.tags[c, starts]) for c in columns}
+    def targets(self, coverage: Coverage, threshold: float) -> dict[Span, float]:
+        """Return the span and probability of each target whose probability reaches `threshold`."""
+        probabilities = self.tags[:, target_tag(coverage)].tolist()
+        found = {}
+        for column in range(FIRST_WORD, len(probabilities)):
+            if probabilities[column] >= threshold:
+                start, end = self._span_from(column, WordTag.TARGET_CONTINUES)
+                text = self.sentence.text[start:end]
+                if not _is_punctuation(text) or text in self.punctuation.targets:
+                    found[start, end] = probabilities[column]
+        return found
 
-    def source(self, column: int) -> Mention:
-        """The source that starts at `column`."""
+    def source_at(self, column: int) -> Mention | None:
+        """Return the source that starts at `column`, or None if it is mere punctuation."""
         if column < FIRST_WORD:
             return Mention(UNPLACED_SOURCES[column])
-        return mention_at(self.sentence.text, *self._span(column, Tag.SOURCE_GOES_ON))
+        source = mention_at(self.sentence.text, *self._span_from(column, WordTag.SOURCE_CONTINUES))
+        if _is_punctuation(source.text) and source.text not in self.punctuation.sources:
+            return None
+        return source
 
-    def _span(self, first: int, goes_on: Tag) -> Span:
-        columns, last = self.sentence.columns, first
-        while last + 1 < len(columns) and self.tags[last, goes_on] > 0.5:
+    def _span_from(self, first: int, continues: WordTag) -> Span:
+        last = first
+        while last + 1 < len(self.tags) and self.tags[last, continues] > 0.5:
             last += 1
-        return columns[first][0], columns[last][1]
+        return self.sentence.span_of_columns(first, last)
 
 
-@dataclass(frozen=True)
-class View:
-    """One source's label for a target. The first of a target's views is the author's."""
+class FoundSource(NamedTuple):
+    """One source of a target, with the label that it gives the target."""
 
-    column: int
+    mention: Mention
     label: str | None
-    #: The probability that this is a source of the target, and that of the label given so.
-    link: float = 1.0
-    certainty: float = 1.0
+    #: The probability that this is a source of the target.
+    probability: float = 1.0
+    #: The probability of the label, given that it is.
+    label_probability: float = 1.0
 
 
-def source_attitudes(
-    reading: Reading,
+def attitudes_to(
     target: Mention,
-    probability: float,
-    views: Sequence[View],
-    parents: Sequence[Sequence[float]],
-    covers: str,
+    target_probability: float,
+    sources: Sequence[FoundSource],
+    parent_probabilities: Sequence[Sequence[float]],
+    coverage: Coverage,
 ) -> list[Attitude]:
-    """The attitudes to one target. Each confidence is that of the whole attitude being right."""
-    chains: dict[int, tuple[tuple[Mention, ...], float]] = {0: ((), probability)}
-    innermost_only = covers in SOURCE_PROJECTIONS
-    edges = [(slot, 0) for slot in range(1, len(views))] if innermost_only else best_tree(parents)
+    """Return the attitudes to one target.
+
+    The first of `sources` is the author. `parent_probabilities[child][parent]` is the probability
+    that one source is directly inside another. An attitude's confidence is the probability that
+    its target, its whole chain and its label are all right.
+    """
+    if coverage.chains:
+        edges = best_tree(parent_probabilities)
+    else:
+        edges = [(child, 0) for child in range(1, len(sources))]
+    chains: dict[int, SourceChain] = {0: ()}
+    chain_probabilities = {0: target_probability}
     for child, parent in edges:
-        chain, chance = chains[parent]
-        chance *= views[child].link * (1.0 if innermost_only else parents[child][parent])
-        chains[child] = (*chain, reading.source(views[child].column)), chance
-    return [
-        labelled(chain, target, views[slot].label, chance * views[slot].certainty)
-        for slot, (chain, chance) in chains.items()
-        if chain or not innermost_only
-    ]
-
-
-def best_attitudes(example: Example, head: Head, gold_heads: bool) -> list[Attitude]:
-    """The gold attitudes, less what the head cannot express, such as a part of a word."""
-    sentence = example.sentence
-    if head == "regression":
-        scores = ((target.span, target.score) for target in example.targets)
-        return [scored(mention_at(sentence.text, *span), score or 0.0) for span, score in scores]
-    tags = word_tags(example, exhaustive=bool(sentence.columns))
-    reading = Reading(sentence, tags.astype(np.float32))
+        probability = sources[child].probability
+        if coverage.chains:
+            probability *= parent_probabilities[child][parent]
+        chains[child] = (*chains[parent], sources[child].mention)
+        chain_probabilities[child] = chain_probabilities[parent] * probability
+    if not coverage.author:
+        del chains[0]
     attitudes = []
-    for span, target in _targets(example, reading, gold_heads).items():
-        views = [View(n.columns[0], _label(n.label, head, example.covers)) for n in target.nodes]
-        parents = [[float(n.parent == slot) for slot in range(len(views))] for n in target.nodes]
-        mention = mention_at(sentence.text, *span)
-        attitudes += source_attitudes(reading, mention, 1.0, views, parents, example.covers)
+    for place, chain in chains.items():
+        confidence = chain_probabilities[place] * sources[place].label_probability
+        attitudes.append(attitude_with_label(chain, target, sources[place].label, confidence))
     return attitudes
 
 
-def _targets(example: Example, reading: Reading, gold_heads: bool) -> dict[Span, Target]:
+def best_attitudes(
+    example: SpanExample, head: HeadKind, gold_heads: bool, punctuation: PunctuationMentions
+) -> list[Attitude]:
+    """Return what a perfect network would predict for a gold example.
+
+    It differs from gold where the head cannot express gold, as with a target inside a word.
+    """
+    sentence = example.sentence
+    if head == "regression":
+        return [
+            attitude_with_score((), mention_at(sentence.text, *target.span), target.score or 0.0)
+            for target in example.targets
+        ]
+    # A head that is always given its targets has no columns, and so no tags.
+    tags = word_tags(example, exhaustive=bool(sentence.columns))
+    tagged = TaggedSentence(sentence, tags.astype(np.float32), punctuation)
     if gold_heads:
-        return {target.span: target for target in example.targets}
-    columns_of = example.sentence.columns_of
-    at_column = {columns_of(t.span).start: t for t in example.targets if columns_of(t.span)}
-    spans = reading.targets(target_tag(example.covers), 1.0)
-    return {span: at_column[columns_of(span).start] for span in spans}
+        targets = {target.span: target for target in example.targets}
+    else:
+        targets = _tagged_targets(example, tagged)
+    attitudes = []
+    for span, target in targets.items():
+        sources, parents = _gold_sources(target, tagged, head, example.coverage)
+        mention = mention_at(sentence.text, *span)
+        attitudes += attitudes_to(mention, 1.0, sources, parents, example.coverage)
+    return attitudes
 
 
-def _label(label: int, head: Head, covers: str) -> str | None:
-    if covers == "opinion":
-        return None
-    return "UU" if label == UNKNOWN else classes_of(head)[label]
+def _tagged_targets(example: SpanExample, tagged: TaggedSentence) -> dict[Span, TargetTree]:
+    """Return each gold target under the span that the tags give it."""
+    sentence = example.sentence
+    by_first_column = {}
+    for target in example.targets:
+        columns = sentence.columns_of(target.span)
+        if columns:
+            by_first_column[columns.start] = target
+    spans = tagged.targets(example.coverage, threshold=1.0)
+    return {span: by_first_column[sentence.columns_of(span).start] for span in spans}
+
+
+def _gold_sources(
+    target: TargetTree, tagged: TaggedSentence, head: HeadKind, coverage: Coverage
+) -> tuple[list[FoundSource], list[list[float]]]:
+    """Return the sources and parent probabilities that a perfect network would find."""
+    sources = []
+    kept_places = []
+    for place, node in enumerate(target.sources):
+        mention = tagged.source_at(node.columns.start)
+        if mention is not None:
+            label = "UU" if node.label == UNKNOWN else classes_of(head)[node.label]
+            sources.append(FoundSource(mention, label if coverage.labels else None))
+            kept_places.append(place)
+    parents = [
+        [float(target.sources[child].parent == parent) for parent in kept_places]
+        for child in kept_places
+    ]
+    return sources, parents

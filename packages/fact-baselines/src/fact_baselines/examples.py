@@ -1,4 +1,8 @@
-"""Gold records as training examples: each target with its tree of sources, and tags on words."""
+"""Turn gold records into training examples.
+
+An example has a tree of sources for each target, and the right answer to each tag for each
+column. The tag `EVENT` gives the 2022 paper's class O: a word is O if that tag is 0.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -7,166 +11,214 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
-from fact_baselines.attitudes import SOURCE_PROJECTIONS, chain_of, label_of, score_of
-from fact_baselines.config import Head
-from fact_baselines.sentences import Kind, Sentence
+from fact_baselines.config import HeadKind
+from fact_baselines.sentences import ColumnKind, TokenizedSentence
 from fact_eval import (
-    AUTHOR_PROJECTIONS,
+    DUMMY,
+    GEN,
     LABELS,
-    UNPLACED_SOURCES,
     Attitude,
+    Coverage,
     Mention,
     Record,
     Span,
+    chain_of,
+    coverage_of,
+    label_of,
     place,
-    polarity_of,
+    polarity_label,
+    score_of,
     span_of,
 )
 from fact_train import Refused
 
-#: An answer that the data does not give, so that no loss is taken on it.
+#: Stands for an answer that the data does not give. It adds nothing to the loss.
 UNKNOWN = -1
 
-_POLARITIES = {"POS": "CT+", "UU": "UU", "NEG": "CT-"}
+_POLARITY_CLASSES = ("CT+", "UU", "CT-")
 
 
-class Tag(IntEnum):
-    """The yes-or-no questions that the tagger answers of each word."""
+class WordTag(IntEnum):
+    """The yes-or-no questions that the tagger answers for each column."""
 
-    #: A target starts here. Its opposite is the paper's class O.
+    #: A target starts here.
     EVENT = 0
-    #: A target with a source other than the author starts here.
-    SOURCED = 1
+    #: A target that has a source other than the author starts here.
+    SOURCED_EVENT = 1
+    #: A source starts here.
     SOURCE = 2
-    TARGET_GOES_ON = 3
-    SOURCE_GOES_ON = 4
+    #: The target that holds this column also holds the next one.
+    TARGET_CONTINUES = 3
+    #: The source that holds this column also holds the next one.
+    SOURCE_CONTINUES = 4
 
 
 @dataclass
-class Node:
-    """One source of a target. `parent` is a place in the target's list of nodes."""
+class SourceNode:
+    """One source in the tree of a target."""
 
     columns: range
+    #: The parent's place in the target's list of sources. The author has no parent.
     parent: int = UNKNOWN
+    #: The place of this source's label in `classes_of(head)`.
     label: int = UNKNOWN
 
 
+def _author_only() -> list[SourceNode]:
+    return [SourceNode(range(ColumnKind.AUTHOR, ColumnKind.AUTHOR + 1))]
+
+
 @dataclass
-class Target:
-    """A target and its sources, of which the first is the author."""
+class TargetTree:
+    """A target and its sources. The first source is always the author."""
 
     span: Span
-    nodes: list[Node] = field(default_factory=lambda: [Node(range(1))])
+    sources: list[SourceNode] = field(default_factory=_author_only)
+    #: The author's score, and its weight in the regression loss.
     score: float | None = None
     weight: float = 1.0
 
 
 @dataclass
-class Example:
-    """A sentence with all its targets. `covers` is the projection that it teaches."""
+class SpanExample:
+    """A sentence with all of its targets."""
 
-    sentence: Sentence
-    head: int
-    covers: str
-    targets: list[Target] = field(default_factory=list)
+    sentence: TokenizedSentence
+    #: Which corpus's head the sentence goes through.
+    head_number: int
+    #: Which attitudes the example teaches, or the prediction reports.
+    coverage: Coverage
+    targets: list[TargetTree] = field(default_factory=list)
+    #: The result of `word_tags`. Only the training examples of `tagger` and `pair` have it.
     tags: NDArray[np.int8] | None = None
 
 
-def classes_of(head: Head) -> Sequence[str]:
-    """The labels that a head chooses from."""
-    return tuple(_POLARITIES.values()) if head == "polarity" else LABELS
+def classes_of(head: HeadKind) -> Sequence[str]:
+    """Return the labels that a kind of head chooses from."""
+    return _POLARITY_CLASSES if head == "polarity" else LABELS
 
 
-def coverage(head: Head, projection: str) -> str:
-    """The projection that a head learns from, and predicts for, data under `projection`."""
-    return projection if head == "pair" and projection not in AUTHOR_PROJECTIONS else "author"
+def predicted_projection(head: HeadKind, projection: str) -> str:
+    """Return the projection that a kind of head learns and predicts from data in `projection`."""
+    if head == "pair" and coverage_of(projection).sources:
+        return projection
+    return "author"
 
 
-def target_tag(covers: str) -> Tag:
-    """The tag that marks the targets of a projection."""
-    return Tag.SOURCED if covers in SOURCE_PROJECTIONS else Tag.EVENT
-
-
-def gold_targets(record: Record, sentence: Sentence, head: Head, covers: str) -> list[Target]:
-    """The record's targets in sentence order. A source that is not in the text is left out."""
-    targets: dict[Span, Target] = {}
-    for attitude in sorted(place(record.attitudes, record.text), key=lambda a: len(a.source)):
-        span, chain = _target_span(attitude, record), chain_of(attitude)
-        if chain and covers == "author":
-            continue
-        target = targets.setdefault(span, Target(span))
-        node = _node_for(target, [_columns(mention, sentence) for mention in chain])
-        if node is not None and node.label == UNKNOWN:
-            node.label = _class_of(attitude, head)
-            target.score = target.score if chain else score_of(attitude)
-    return [targets[span] for span in sorted(targets)]
+def target_tag(coverage: Coverage) -> WordTag:
+    """Return the tag that marks the targets which a projection with this coverage lists."""
+    return WordTag.EVENT if coverage.author else WordTag.SOURCED_EVENT
 
 
 def given_targets(record: Record) -> list[Span]:
-    """The distinct targets that a record names, whoever their sources are."""
-    return sorted({_target_span(a, record) for a in place(record.attitudes, record.text)})
+    """Return the span of each different target that `record` lists, in sentence order."""
+    attitudes = place(record.attitudes, record.text)
+    return sorted({_target_span(attitude, record) for attitude in attitudes})
+
+
+def gold_targets(
+    record: Record, sentence: TokenizedSentence, head: HeadKind, coverage: Coverage
+) -> list[TargetTree]:
+    """Return the targets of a gold record in sentence order, each with its tree of sources.
+
+    An attitude that does not fit in the tree is left out: see `_add_chain`.
+    """
+    targets: dict[Span, TargetTree] = {}
+    attitudes = place(record.attitudes, record.text)
+    for attitude in sorted(attitudes, key=lambda attitude: len(attitude.source)):
+        span = _target_span(attitude, record)
+        chain = chain_of(attitude)
+        if chain and not coverage.sources:
+            continue
+        target = targets.setdefault(span, TargetTree(span))
+        node = _add_chain(target, [_source_columns(source, sentence) for source in chain])
+        if node is not None and node.label == UNKNOWN:
+            node.label = _class_number(attitude, head)
+            if not chain:
+                target.score = score_of(attitude)
+    return [targets[span] for span in sorted(targets)]
 
 
 def _target_span(attitude: Attitude, record: Record) -> Span:
-    if span := span_of(attitude.target):
-        return span
-    raise Refused(
-        f"sentence {record.id}: the target {attitude.target.text!r} is not among its words. "
-        "Correct it, or give its offsets."
-    )
+    span = span_of(attitude.target)
+    if span is None:
+        raise Refused(
+            f"Sentence {record.id}: The target {attitude.target.text!r} is not among its words. "
+            "Correct the target, or give its offsets."
+        )
+    return span
 
 
-def _columns(source: Mention, sentence: Sentence) -> range:
-    if span := span_of(source):
+def _source_columns(source: Mention, sentence: TokenizedSentence) -> range:
+    """Return the columns of a source. There are none if the sentence does not hold it."""
+    span = span_of(source)
+    if span is not None:
         return sentence.columns_of(span)
-    if source.text not in UNPLACED_SOURCES[1:]:
-        return range(0)
-    return range(Kind[source.text], Kind[source.text] + 1)
+    if source.text in (GEN, DUMMY):
+        column = ColumnKind[source.text]
+        return range(column, column + 1)
+    return range(0)
 
 
-def _node_for(target: Target, chain: Sequence[range]) -> Node | None:
-    """The node at the end of `chain`. A source has one parent a target: the first one seen."""
-    slot = 0
+def _add_chain(target: TargetTree, chain: Sequence[range]) -> SourceNode | None:
+    """Add the sources of `chain` to the target's tree, and return the innermost one.
+
+    Return None if one of them has no columns, or is already in the tree under another parent.
+    """
+    parent = 0
     for columns in chain:
         if not columns:
             return None
-        known = [node.columns[0] for node in target.nodes]
-        if columns[0] not in known:
-            target.nodes.append(Node(columns, parent=slot))
-            known.append(columns[0])
-        parent, slot = slot, known.index(columns[0])
-        if target.nodes[slot].parent != parent:
+        first_columns = [node.columns.start for node in target.sources]
+        if columns.start not in first_columns:
+            target.sources.append(SourceNode(columns, parent))
+            first_columns.append(columns.start)
+        child = first_columns.index(columns.start)
+        if target.sources[child].parent != parent:
             return None
-    return target.nodes[slot]
+        parent = child
+    return target.sources[parent]
 
 
-def _class_of(attitude: Attitude, head: Head) -> int:
+def _class_number(attitude: Attitude, head: HeadKind) -> int:
     label = label_of(attitude)
     if label is None:
         return UNKNOWN
-    return classes_of(head).index(_POLARITIES[polarity_of(label)] if head == "polarity" else label)
+    if head == "polarity":
+        label = polarity_label(label)
+    return classes_of(head).index(label)
 
 
-def word_tags(example: Example, exhaustive: bool) -> NDArray[np.int8]:
-    """The answer to each tag for each column: 1, 0, or UNKNOWN where the data cannot say."""
-    sentence, covers = example.sentence, example.covers
-    tags = np.full((len(sentence.columns), len(Tag)), UNKNOWN, dtype=np.int8)
+def word_tags(example: SpanExample, exhaustive: bool) -> NDArray[np.int8]:
+    """Return the answers [columns, tags]. Each is 1, 0, or UNKNOWN where the data cannot say.
+
+    `exhaustive` says whether all of the sentence's targets are labelled. If they are not, any
+    other word may be a target too, so the sentence teaches the tagger nothing.
+    """
+    sentence = example.sentence
+    tags = np.full((len(sentence.columns), len(WordTag)), UNKNOWN, dtype=np.int8)
     if not exhaustive:
-        return tags  # only some targets were labelled, so the other words are not known to be O
-    tags[:, target_tag(covers)] = 0
-    if covers != "author":
-        tags[:, [Tag.SOURCED, Tag.SOURCE]] = 0
-        tags[Kind.AUTHOR, Tag.SOURCE] = 1
+        return tags
+    starts_target = target_tag(example.coverage)
+    tags[:, starts_target] = 0
+    if example.coverage.sources:
+        tags[:, [WordTag.SOURCED_EVENT, WordTag.SOURCE]] = 0
+        tags[ColumnKind.AUTHOR, WordTag.SOURCE] = 1
     for target in example.targets:
-        if columns := sentence.columns_of(target.span):
-            _mark(tags, columns, target_tag(covers), Tag.TARGET_GOES_ON)
-            for node in target.nodes[1:]:
-                tags[columns[0], Tag.SOURCED] = 1
-                _mark(tags, node.columns, Tag.SOURCE, Tag.SOURCE_GOES_ON)
+        columns = sentence.columns_of(target.span)
+        if not columns:
+            continue
+        _tag_mention(tags, columns, starts_target, WordTag.TARGET_CONTINUES)
+        for source in target.sources[1:]:
+            tags[columns.start, WordTag.SOURCED_EVENT] = 1
+            _tag_mention(tags, source.columns, WordTag.SOURCE, WordTag.SOURCE_CONTINUES)
     return tags
 
 
-def _mark(tags: NDArray[np.int8], columns: range, starts: Tag, goes_on: Tag) -> None:
-    tags[columns[0], starts] = 1
-    tags[columns[0] : columns[-1], goes_on] = 1
-    tags[columns[-1], goes_on] = 0
+def _tag_mention(
+    tags: NDArray[np.int8], columns: range, starts: WordTag, continues: WordTag
+) -> None:
+    first, last = columns[0], columns[-1]
+    tags[first, starts] = 1
+    tags[first:last, continues] = 1
+    tags[last, continues] = 0

@@ -1,141 +1,204 @@
-"""Prediction for one batch: find the targets, then label them and find their sources."""
+"""Predict for one batch of sentences: find the targets, then label them or find their sources."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from fact_baselines.attitudes import labelled, scored
-from fact_baselines.batches import Batcher
-from fact_baselines.decoding import Reading, View, source_attitudes
-from fact_baselines.examples import UNKNOWN, Example, Tag, Target, classes_of, target_tag
+from fact_baselines.attitudes import attitude_with_label, attitude_with_score
+from fact_baselines.batches import BatchBuilder
+from fact_baselines.decoding import FoundSource, PunctuationMentions, TaggedSentence, attitudes_to
+from fact_baselines.examples import UNKNOWN, SpanExample, TargetTree, WordTag, classes_of
 from fact_baselines.model.network import SpanNetwork
-from fact_baselines.model.pairs import Pairs, at_slots
-from fact_baselines.sentences import Kind
+from fact_baselines.model.pairs import CandidateWords, PairScores, at_columns
+from fact_baselines.sentences import ColumnKind
 from fact_eval import LABELS, MAX_CHAIN_DEPTH, Attitude, Mention, mention_at
 from fact_train import Batch
 
-# Pairs are scored this many at a time, so that a long sentence needs no more memory.
+#: How many (target, source) pairs are scored together. This bounds the memory of a long sentence.
 PAIRS_AT_ONCE = 16_384
 
 
-@dataclass
-class _Found:
-    """A target, the number of its sentence, and the probability that it is one."""
+class _FoundTarget(NamedTuple):
+    """A target, the place of its sentence in the batch, and the probability that it is one."""
 
-    sentence: int
+    sentence_number: int
     mention: Mention
     probability: float
-    attitudes: list[Attitude] = field(default_factory=list)
 
 
-class Inference:
-    """Runs the network on examples of one task. With `gold_heads`, they list their targets."""
+class _LikelySource(NamedTuple):
+    """A source of a target before it has a label."""
+
+    column: int
+    mention: Mention
+    probability: float
+
+
+class BatchPredictor:
+    """Runs the network on a batch of examples that all belong to one task."""
 
     def __init__(
-        self, network: SpanNetwork, examples: Sequence[Example], gold_heads: bool, threshold: float
+        self,
+        network: SpanNetwork,
+        examples: Sequence[SpanExample],
+        threshold: float,
+        punctuation: PunctuationMentions,
     ) -> None:
         self.network = network
         self.examples = examples
-        self.gold_heads = gold_heads
         self.threshold = threshold
-        self.covers = examples[0].covers
-        layout = network.encoder.lay_out([len(e.sentence.ids) for e in examples], False)
-        self.batcher = Batcher(examples, layout)
+        self.punctuation = punctuation
+        self.coverage = examples[0].coverage
+        lengths = [len(example.sentence.ids) for example in examples]
+        self.builder = BatchBuilder(examples, network.encoder.lay_out(lengths, fixed_shapes=False))
         self.batch: Batch = {}
-        self.readings: list[Reading] = []
+        self.tagged: list[TaggedSentence] = []
 
-    def attitudes(self) -> list[list[Attitude]]:
-        """Each example's predicted attitudes."""
-        self._add(self.batcher.grid(self.network.encoder.padding_id))
-        states = self._tag() if self.network.settings.finds_targets else None
-        found = list(self._find_targets())
-        self._add(self.batcher.targets())
-        targets = self.network.targets(self.batch, states)[: len(found)]
-        if self.network.settings.head == "pair":
-            self._find_sources(found, targets)
+    def predict(self, gold_heads: bool) -> list[list[Attitude]]:
+        """Return each example's attitudes. With `gold_heads`, the examples list their targets."""
+        network = self.network
+        self._add_to_batch(self.builder.encoder_input(network.encoder.padding_id))
+        states = None
+        if network.span_config.finds_targets:
+            states = network.encoder(self.batch)
+            self._add_to_batch(self.builder.words())
+            words, tag_logits = network.tag_words(self.batch, states)
+            self.tagged = self._tagged_sentences(tag_logits)
+
+        targets = self._targets(gold_heads)
+        self._add_to_batch(self.builder.targets())
+        target_states = network.pool_targets(self.batch, states)[: len(targets)]
+        if network.span_config.head == "pair":
+            candidates = network.pairs.prepare(words, tag_logits[:, WordTag.SOURCE])
+            by_target = self._find_sources(targets, target_states, candidates)
         else:
-            self._label(found, targets)
+            by_target = self._label(targets, target_states)
+
         by_sentence: list[list[Attitude]] = [[] for _ in self.examples]
-        for target in found:
-            by_sentence[target.sentence] += target.attitudes
+        for target, attitudes in zip(targets, by_target, strict=True):
+            by_sentence[target.sentence_number] += attitudes
         return by_sentence
 
-    def _add(self, tensors: Batch) -> None:
-        self.batch |= {name: tensor.to(self.network.device) for name, tensor in tensors.items()}
+    def _add_to_batch(self, tensors: Batch) -> None:
+        device = self.network.device
+        self.batch |= {name: tensor.to(device) for name, tensor in tensors.items()}
 
-    def _tag(self) -> Tensor:
-        self._add(self.batcher.words())
-        states: Tensor = self.network.encoder(self.batch)
-        self.words, self.tags = self.network.words(self.batch, states)
-        tags = self.tags.sigmoid().cpu().split([len(e.sentence.columns) for e in self.examples])
-        self.readings = [
-            Reading(example.sentence, own.numpy())
-            for example, own in zip(self.examples, tags, strict=True)
+    def _tagged_sentences(self, tag_logits: Tensor) -> list[TaggedSentence]:
+        column_counts = [len(example.sentence.columns) for example in self.examples]
+        probabilities = tag_logits.sigmoid().cpu().split(column_counts)
+        return [
+            TaggedSentence(example.sentence, tags.numpy(), self.punctuation)
+            for example, tags in zip(self.examples, probabilities, strict=True)
         ]
-        return states
 
-    def _find_targets(self) -> Iterator[_Found]:
+    def _targets(self, gold_heads: bool) -> list[_FoundTarget]:
+        """Return the given targets, or else find the targets and add them to the examples."""
+        targets = []
         for number, example in enumerate(self.examples):
-            if self.gold_heads:
-                spans = {target.span: 1.0 for target in example.targets}
+            if gold_heads:
+                probabilities = {target.span: 1.0 for target in example.targets}
             else:
-                spans = self.readings[number].targets(target_tag(self.covers), self.threshold)
-                example.targets = [Target(span) for span in spans]
-            for span, probability in spans.items():
-                yield _Found(number, mention_at(example.sentence.text, *span), probability)
+                probabilities = self.tagged[number].targets(self.coverage, self.threshold)
+                example.targets = [TargetTree(span) for span in probabilities]
+            for span, probability in probabilities.items():
+                mention = mention_at(example.sentence.text, *span)
+                targets.append(_FoundTarget(number, mention, probability))
+        return targets
 
-    def _label(self, found: Sequence[_Found], targets: Tensor) -> None:
-        head = self.network.settings.head
-        outputs = self.network.labeller(targets, self.batch["places"][: len(found), 0]).float()
+    def _label(self, targets: Sequence[_FoundTarget], states: Tensor) -> list[list[Attitude]]:
+        """Return the author's attitude to each target, as a list of one attitude."""
+        head = self.network.span_config.head
+        head_numbers = self.batch["target_heads"][: len(targets)]
+        outputs = self.network.labeller(states, head_numbers).float()
         if head == "regression":
-            for target, score in zip(found, outputs[:, 0].tolist(), strict=True):
-                target.attitudes = [scored(target.mention, score)]
-            return
-        certainties, labels = (best.tolist() for best in outputs.softmax(-1).max(-1))
-        for target, label, certainty in zip(found, labels, certainties, strict=True):
-            confidence = target.probability * certainty
-            target.attitudes = [labelled((), target.mention, classes_of(head)[label], confidence)]
+            return [
+                [attitude_with_score((), target.mention, score)]
+                for target, score in zip(targets, outputs[:, 0].tolist(), strict=True)
+            ]
+        best = outputs.softmax(-1).max(-1)
+        labels = [classes_of(head)[number] for number in best.indices.tolist()]
+        return [
+            [attitude_with_label((), target.mention, label, target.probability * probability)]
+            for target, label, probability in zip(
+                targets, labels, best.values.tolist(), strict=True
+            )
+        ]
 
-    def _find_sources(self, found: Sequence[_Found], targets: Tensor) -> None:
+    def _find_sources(
+        self, targets: Sequence[_FoundTarget], states: Tensor, candidates: CandidateWords
+    ) -> list[list[Attitude]]:
+        """Return the attitudes of all sources to each target."""
         width = max(len(example.sentence.columns) for example in self.examples)
-        step = max(PAIRS_AT_ONCE // width, 1)
-        for start in range(0, len(found), step):
-            part = slice(start, start + step)
-            pairs = self.network.pairs(
-                targets[part],
-                self.words,
-                self.tags[:, Tag.SOURCE],
-                self.batch["places"][part],
-                width,
+        targets_at_once = max(PAIRS_AT_ONCE // width, 1)
+        by_target = []
+        for start in range(0, len(targets), targets_at_once):
+            part = slice(start, start + targets_at_once)
+            head_numbers = self.batch["target_heads"][part]
+            places = self.batch["target_places"][part]
+            scores = self.network.pairs(states[part], head_numbers, places, candidates, width)
+            by_target += self._read_pair_scores(targets[part], scores)
+        return by_target
+
+    def _read_pair_scores(
+        self, targets: Sequence[_FoundTarget], scores: PairScores
+    ) -> list[list[Attitude]]:
+        """Choose each target's sources, and then the label and the parent of each of them."""
+        likely = self._likely_sources(targets, scores)
+        columns = _column_table(likely).to(self.network.device)
+        best = at_columns(scores.label_logits, columns).softmax(-1).max(-1)
+        labels = best.indices.tolist()
+        label_probabilities = best.values.tolist()
+        parents = self.network.parents(scores.hidden, columns).softmax(-1).tolist()
+
+        by_target = []
+        for row, target in enumerate(targets):
+            sources = []
+            for place, source in enumerate(likely[row]):
+                found = FoundSource(source.mention, None, source.probability)
+                if self.coverage.labels:
+                    found = found._replace(
+                        label=LABELS[labels[row][place]],
+                        label_probability=label_probabilities[row][place],
+                    )
+                sources.append(found)
+            own_parents = parents[row][: len(sources)]
+            by_target.append(
+                attitudes_to(
+                    target.mention, target.probability, sources, own_parents, self.coverage
+                )
             )
-            self._read_pairs(found[part], pairs)
+        return by_target
 
-    def _read_pairs(self, found: Sequence[_Found], pairs: Pairs) -> None:
-        links, slots = self._likely_sources(found, pairs)
-        certainties, labels = at_slots(pairs.labels, slots).softmax(-1).max(-1)
-        parents = self.network.parents(pairs.hidden, slots).softmax(-1)
-        rows = (values.tolist() for values in (slots, labels, links, certainties, parents))
-        for target, *columns, tree in zip(found, *rows, strict=True):
-            views = [self._view(*view) for view in zip(*columns, strict=True) if view[0] != UNKNOWN]
-            reading = self.readings[target.sentence]
-            target.attitudes = source_attitudes(
-                reading, target.mention, target.probability, views, tree[: len(views)], self.covers
-            )
+    def _likely_sources(
+        self, targets: Sequence[_FoundTarget], scores: PairScores
+    ) -> list[list[_LikelySource]]:
+        """Return each target's sources that reach the threshold: the author, then the likeliest."""
+        probabilities = scores.link_logits.sigmoid()
+        probabilities[:, ColumnKind.AUTHOR] = torch.inf  # This puts the author first.
+        most = 1 + MAX_CHAIN_DEPTH if self.coverage.sources else 1
+        best = probabilities.topk(min(most, probabilities.shape[1]))
+        rows = zip(targets, best.indices.tolist(), best.values.clamp(max=1).tolist(), strict=True)
+        by_target = []
+        for target, columns, column_probabilities in rows:
+            sources = []
+            for column, probability in zip(columns, column_probabilities, strict=True):
+                is_author = column == ColumnKind.AUTHOR
+                if not is_author and probability * target.probability < self.threshold:
+                    break
+                mention = self.tagged[target.sentence_number].source_at(column)
+                if mention is not None:
+                    sources.append(_LikelySource(column, mention, probability))
+            by_target.append(sources)
+        return by_target
 
-    def _likely_sources(self, found: Sequence[_Found], pairs: Pairs) -> tuple[Tensor, Tensor]:
-        """The probabilities and columns of each target's sources, the author first."""
-        links = pairs.links.sigmoid()
-        links[:, Kind.AUTHOR] = torch.inf
-        most = 1 if self.covers == "author" else min(1 + MAX_CHAIN_DEPTH, links.shape[1])
-        links, slots = links.topk(most)
-        probabilities = links.new_tensor([target.probability for target in found])
-        likely = links * probabilities[:, None] >= self.threshold
-        most = int(likely.sum(-1).max())
-        return links[:, :most].clamp(max=1), slots.masked_fill(~likely, UNKNOWN)[:, :most]
 
-    def _view(self, column: int, label: int, link: float, certainty: float) -> View:
-        if self.covers == "opinion":
-            return View(column, None, link)
-        return View(column, LABELS[label], link, certainty)
+def _column_table(by_target: Sequence[Sequence[_LikelySource]]) -> Tensor:
+    """Return the sources' columns as a table [targets, sources] that is padded with UNKNOWN."""
+    width = max(len(sources) for sources in by_target)
+    rows = []
+    for sources in by_target:
+        padding = [UNKNOWN] * (width - len(sources))
+        rows.append([source.column for source in sources] + padding)
+    return torch.tensor(rows)

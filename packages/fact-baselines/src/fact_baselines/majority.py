@@ -1,34 +1,60 @@
-"""The majority-label baseline, to put under every table."""
+"""The majority baseline, which gives every target the commonest label of the training data."""
 
 from collections import Counter
 from collections.abc import Sequence
 
-from fact_baselines.attitudes import chain_of, label_of
-from fact_eval import LABELS, Attitude, FactError, Record, score_of_label
-from fact_train import as_prediction
+from fact_eval import (
+    LABELS,
+    Attitude,
+    FactError,
+    PredictionNotes,
+    Record,
+    as_prediction,
+    chain_of,
+    label_of,
+    score_of_label,
+)
 
 
 def majority_baseline(train: Sequence[Record], inputs: Sequence[Record]) -> list[Record]:
-    """Give every attitude in `inputs` the commonest label in `train`.
+    """Return `inputs` with the commonest label of `train` on every attitude.
 
-    The author has one such label and all other sources another. Targets and sources are taken
-    from `inputs`, so the result is marked as made on gold heads.
+    Labels are counted separately for the author and for all other sources. The targets and
+    sources come from `inputs`, so the predictions have the note `gold_heads`.
     """
-    counts: dict[bool, Counter[str]] = {False: Counter(), True: Counter()}
-    for attitude in (attitude for record in train for attitude in record.attitudes):
-        if label := label_of(attitude):
-            counts[bool(chain_of(attitude))][label] += 1
-    overall = counts[False] + counts[True]
-    if not overall:
-        raise FactError("the training data has no label or score, so no label is the commonest.")
-    labels = {
-        nested: max(LABELS, key=(own or overall).__getitem__) for nested, own in counts.items()
-    }
+    author_label, source_label = _commonest_labels(train)
+    notes = PredictionNotes(gold_heads=True)
+    predictions = []
+    for record in inputs:
+        attitudes = []
+        for gold in record.attitudes:
+            label = source_label if chain_of(gold) else author_label
+            attitudes.append(Attitude(gold.source, gold.target, label, score_of_label(label)))
+        predictions.append(as_prediction(record, attitudes, record.projection, notes))
+    return predictions
 
-    def guess(gold: Attitude) -> Attitude:
-        label = labels[bool(chain_of(gold))]
-        return Attitude(gold.source, gold.target, label, score_of_label(label))
 
-    return [
-        as_prediction(r, map(guess, r.attitudes), r.projection, gold_heads=True) for r in inputs
-    ]
+def _commonest_labels(train: Sequence[Record]) -> tuple[str, str]:
+    """Return the commonest label of the author, and that of the other sources.
+
+    If the data labels only one of the two, the other gets the same label.
+    """
+    author_counts: Counter[str] = Counter()
+    source_counts: Counter[str] = Counter()
+    for record in train:
+        for attitude in record.attitudes:
+            label = label_of(attitude)
+            if label is not None:
+                counts = source_counts if chain_of(attitude) else author_counts
+                counts[label] += 1
+    if not author_counts and not source_counts:
+        raise FactError(
+            "The training data has no label or score to count. Choose a corpus and a projection "
+            "that have labels."
+        )
+    return _commonest(author_counts or source_counts), _commonest(source_counts or author_counts)
+
+
+def _commonest(counts: Counter[str]) -> str:
+    """Return the label with the highest count. A tie goes to the earlier one in `LABELS`."""
+    return max(LABELS, key=lambda label: counts[label])

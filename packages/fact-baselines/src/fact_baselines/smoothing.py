@@ -1,4 +1,8 @@
-"""Label distribution smoothing (Yang et al. 2021): loss weights that favour rare scores."""
+"""Label distribution smoothing (Yang et al. 2021), which gives rare scores more weight in the loss.
+
+The scale from -3 to 3 is cut into equal bins, and the training scores in each bin are counted.
+The counts are smoothed with a window, and a score's weight is one over its bin's smoothed count.
+"""
 
 from collections.abc import Sequence
 
@@ -6,19 +10,21 @@ import numpy as np
 
 BINS = 50
 WINDOW = (0.8583, 0.9458, 1.0, 0.9458, 0.8583)
+# Rounding can leave a score such as -2.7 + 0.3 just below the edge that it should be on.
+_ROUNDING_MARGIN = 1e-9
 
 
 def score_bin(score: float) -> int:
-    """Which of 50 equal bins on [-3, 3] holds `score`. An edge belongs to the bin above it."""
-    # The margin keeps a score such as -2.7 + 0.3, a hair under its edge, in its own bin.
-    return min(max(int((score + 3) * BINS / 6 + 1e-9), 0), BINS - 1)
+    """Return the number of the bin that holds `score`. An edge belongs to the bin above it."""
+    number = int((score + 3) * BINS / 6 + _ROUNDING_MARGIN)
+    return min(max(number, 0), BINS - 1)
 
 
 def lds_weights(scores: Sequence[float], square_root: bool = False) -> list[float]:
-    """The weight of each bin: one over its smoothed count, scaled so that `scores` average 1.
+    """Return the weight of each bin, scaled so that the mean weight of `scores` is 1.
 
-    With `square_root`, the roots of the counts are smoothed. A bin with no score in its window
-    weighs 0.
+    With `square_root`, the square roots of the counts are smoothed, which favours rare scores
+    less. A bin with no score in its window gets the weight 0.
     """
     if not scores:
         return [0.0] * BINS

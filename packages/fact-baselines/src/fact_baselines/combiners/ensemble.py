@@ -1,176 +1,260 @@
-"""A vote of any number of systems, weighted by confidence, that keeps chains whole.
+"""The ensemble: a vote of any number of systems, weighted by their confidence.
 
-Targets, sources, parents and labels are voted on apart. So two systems that name the same speaker
-under different outer sources still agree on the speaker.
+There are separate votes on each target, on each of its sources, on a source's parent and on its
+label. So two systems that name the same speaker under different outer sources still agree on the
+speaker, and the winning sources always form whole chains.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
 from statistics import fmean
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
-from fact_baselines.attitudes import best_tree, label_of, labelled, score_of, scored
-from fact_baselines.combiners import (
-    Predictions,
-    aligned,
-    covers_author,
-    covers_sources,
-    like,
-    require_alike,
+from fact_baselines.attitudes import (
+    SourceChain,
+    attitude_with_label,
+    attitude_with_score,
+    best_tree,
 )
-from fact_eval import Attitude, FactError, Mention, Record, score_of_label
+from fact_baselines.combiners.systems import (
+    SystemPredictions,
+    by_sentence,
+    check_comparable,
+    combined_record,
+)
+from fact_eval import (
+    Attitude,
+    Coverage,
+    FactError,
+    Mention,
+    Record,
+    coverage_of,
+    label_of,
+    score_of,
+    score_of_label,
+)
 
-#: An answer raises expected F1 when its chance of being right is over half the F1, about 0.8.
+#: Keeping an answer raises the expected F1 if its chance of being right is over half of that F1.
+#: Good systems have an F1 of about 0.8.
 THRESHOLD = 0.4
-# A confidence that was rounded to 0 still outweighs no vote at all.
-_LEAST_WEIGHT = 1e-6
+# This is added to each vote for a parent, so that a confidence of 0 still beats no vote at all.
+_SMALLEST_WEIGHT = 1e-6
 
-#: A source of one target: its words, and how many sources before it have the same words.
-#: Systems may choose different occurrences of a word, and still mean the same source.
-_Name = tuple[str, int]
-_AUTHOR: _Name = ("", 0)
 _Choice = TypeVar("_Choice", bound=Hashable)
 
 
-@dataclass(frozen=True)
-class _Vote:
-    """One system's word for one source of a target. A level with no label has no attitude."""
+class _SourceName(NamedTuple):
+    """Identifies a source of one target across systems.
 
-    chain: tuple[Mention, ...]
-    #: The sources above it, nearest first, if the system gives whole chains.
-    ancestors: tuple[_Name, ...]
+    It has no offsets, because systems may choose different occurrences of the same name.
+    """
+
+    text: str
+    #: How many of the system's earlier sources for this target have the same text.
+    repeat: int
+
+
+_AUTHOR = _SourceName("", 0)
+
+
+class _Vote(NamedTuple):
+    """One system's vote for one source of a target."""
+
+    chain: SourceChain
+    #: The sources that it is inside, nearest first. It is empty if the system gives no chains.
+    ancestors: tuple[_SourceName, ...]
+    #: This is None if the system names the source only as an outer part of another's chain.
     attitude: Attitude | None
     weight: float
 
 
-_Ballot = dict[_Name, list[_Vote]]
+#: The votes of all systems for each source of one target.
+_VotesBySource = defaultdict[_SourceName, list[_Vote]]
 
 
-def combine_ensemble(predictions: Predictions, threshold: float = THRESHOLD) -> list[Record]:
-    """What most systems report, and what a minority reports with enough confidence.
+def combine_ensemble(predictions: SystemPredictions, threshold: float = THRESHOLD) -> list[Record]:
+    """Return what most systems report, and what a minority reports with enough confidence.
 
-    A minority's target or source is kept if its mean confidence over all voters exceeds
-    `threshold`; an attitude with no confidence counts as certain. The result covers what the first
-    system covers, and the others vote on the part of that which they cover. If any system gives
-    graded scores, as regression does, scores are averaged in place of a vote on labels.
+    A minority's target or source is kept if its mean confidence over all systems is above
+    `threshold`. An attitude with no confidence counts as certain. The result has the first
+    system's projection, and each other system votes on the part of it that it covers. If any
+    system gives graded scores, as regression does, the scores are averaged and labels follow them.
     """
     if len(predictions) < 2:
-        raise FactError(f"an ensemble needs two systems or more; it was given {len(predictions)}.")
-    graded = any(_is_graded(a) for system in predictions for r in system for a in r.attitudes)
-    return [_Election(row, threshold, graded).result() for row in aligned(predictions)]
+        raise FactError(
+            f"An ensemble takes two systems or more, not {len(predictions)}. "
+            "Give another run or file of predictions."
+        )
+    average_scores = any(
+        _has_graded_score(attitude)
+        for system in predictions
+        for record in system
+        for attitude in record.attitudes
+    )
+    combined = []
+    for records in by_sentence(predictions):
+        check_comparable(records)
+        attitudes = _SentenceVote(records, threshold, average_scores).winning_attitudes()
+        combined.append(combined_record(records[0], attitudes, records))
+    return combined
 
 
-def _is_graded(attitude: Attitude) -> bool:
+def _has_graded_score(attitude: Attitude) -> bool:
+    """Return whether the system predicted a score, rather than a label that has a score."""
+    if attitude.score is None:
+        return False
     if attitude.label and attitude.confidence is not None:
-        return False  # a label was chosen, and the score is only the mean over its rivals
+        # A generative model chooses a label, and adds the expected score over all five labels.
+        return False
     label = attitude.raw_label or attitude.label
-    return attitude.score is not None and (not label or attitude.score != score_of_label(label))
+    return not label or attitude.score != score_of_label(label)
 
 
-class _Election:
-    """The vote on one sentence."""
+class _SentenceVote:
+    """Counts the votes on one sentence. `records` has one record for each system."""
 
-    def __init__(self, row: Sequence[Record], threshold: float, graded: bool) -> None:
-        require_alike(row)
-        self.first = row[0]
-        self.row = row
+    def __init__(self, records: Sequence[Record], threshold: float, average_scores: bool) -> None:
+        self.records = records
         self.threshold = threshold
-        self.graded = graded
-        self.author_voters = sum(map(covers_author, row))
-        self.source_voters = sum(map(covers_sources, row))
+        self.average_scores = average_scores
+        self.coverages = [coverage_of(record.projection) for record in records]
+        self.result_coverage = self.coverages[0]
+        self.author_voters = sum(coverage.author for coverage in self.coverages)
+        self.source_voters = sum(coverage.sources for coverage in self.coverages)
 
-    def result(self) -> Record:
-        ballots: defaultdict[Mention, _Ballot] = defaultdict(lambda: defaultdict(list))
-        for record in self.row:
+    def winning_attitudes(self) -> list[Attitude]:
+        """Return the attitudes that win, in the order of their targets."""
+        votes: defaultdict[Mention, _VotesBySource] = defaultdict(lambda: defaultdict(list))
+        for record, coverage in zip(self.records, self.coverages, strict=True):
             for target, attitudes in _by_target(record).items():
-                for name, vote in _votes(attitudes, record).items():
-                    ballots[target][name].append(vote)
-        targets = sorted(ballots, key=lambda target: (target.start or 0, target.end or 0))
-        return like(self.first, [a for t in targets for a in self._attitudes(t, ballots[t])])
+                for name, vote in _votes_of_one_system(attitudes, coverage).items():
+                    votes[target][name].append(vote)
+        winners = []
+        for target in sorted(votes, key=lambda target: (target.start or 0, target.end or 0)):
+            winners += self._attitudes_to(target, votes[target])
+        return winners
 
-    def _attitudes(self, target: Mention, ballot: _Ballot) -> Iterable[Attitude]:
-        if covers_author(self.first):
-            if not self._carried(ballot[_AUTHOR], self.author_voters):
-                return
-            yield from self._decided((), target, ballot[_AUTHOR], self.author_voters)
-        if covers_sources(self.first):
-            names = [
-                n for n in ballot if n != _AUTHOR and self._carried(ballot[n], self.source_voters)
-            ]
-            shown: dict[tuple[Mention, ...], _Name] = {}  # namesakes may come to share a chain
-            for name, chain in _chains(names, ballot).items():
-                shown.setdefault(chain if covers_author(self.first) else chain[-1:], name)
-            for chain, name in shown.items():
-                yield from self._decided(chain, target, ballot[name], self.source_voters)
+    def _attitudes_to(self, target: Mention, votes: _VotesBySource) -> list[Attitude]:
+        attitudes = []
+        if self.result_coverage.author:
+            # The author has an attitude to every target, so this is the vote on the target too.
+            if not self._wins(votes[_AUTHOR], self.author_voters):
+                return []
+            attitudes.append(self._attitude((), target, votes[_AUTHOR], self.author_voters))
+        if self.result_coverage.sources:
+            for chain, name in self._winning_chains(votes).items():
+                attitudes.append(self._attitude(chain, target, votes[name], self.source_voters))
+        return [attitude for attitude in attitudes if attitude is not None]
 
-    def _carried(self, votes: Sequence[_Vote], voters: int) -> bool:
-        return 2 * len(votes) > voters or sum(v.weight for v in votes) / voters > self.threshold
+    def _winning_chains(self, votes: _VotesBySource) -> dict[SourceChain, _SourceName]:
+        """Return the chain of each source that wins. Of two with one chain, the first is kept."""
+        names = [name for name in votes if name != _AUTHOR]
+        winners = [name for name in names if self._wins(votes[name], self.source_voters)]
+        chains: dict[SourceChain, _SourceName] = {}
+        for name, chain in _vote_on_parents(winners, votes).items():
+            chains.setdefault(chain if self.result_coverage.chains else chain[-1:], name)
+        return chains
 
-    def _decided(
-        self, chain: tuple[Mention, ...], target: Mention, votes: Sequence[_Vote], voters: int
-    ) -> list[Attitude]:
-        """The attitude that the votes give: none for a level that no system labels."""
+    def _wins(self, votes: Sequence[_Vote], voters: int) -> bool:
+        if len(votes) > voters / 2:
+            return True
+        return sum(vote.weight for vote in votes) / voters > self.threshold
+
+    def _attitude(
+        self, chain: SourceChain, target: Mention, votes: Sequence[_Vote], voters: int
+    ) -> Attitude | None:
+        """Return the attitude that wins for one source, or None if no system gives it one."""
         given = [(vote.attitude, vote.weight) for vote in votes if vote.attitude is not None]
-        scores = [score for a, _ in given if (score := score_of(a)) is not None]
-        if self.graded and scores:
-            return [scored(target, fmean(scores), chain)]
         if not given:
-            return []
-        label, weight = _winner((label_of(attitude), weight) for attitude, weight in given)
-        return [labelled(chain, target, label, weight / voters)]
+            return None
+        if self.average_scores:
+            scores = [score_of(attitude) for attitude, _ in given]
+            known_scores = [score for score in scores if score is not None]
+            if known_scores:
+                return attitude_with_score(chain, target, fmean(known_scores))
+        label, weight = _heaviest((label_of(attitude), weight) for attitude, weight in given)
+        return attitude_with_label(chain, target, label, weight / voters)
 
 
 def _by_target(record: Record) -> dict[Mention, list[Attitude]]:
     grouped: defaultdict[Mention, list[Attitude]] = defaultdict(list)
     for attitude in record.attitudes:
-        grouped[_bare(attitude.target)].append(attitude)
+        grouped[_without_same_as(attitude.target)].append(attitude)
     return grouped
 
 
-def _votes(attitudes: Sequence[Attitude], record: Record) -> dict[_Name, _Vote]:
-    """One system's vote for each source of one target."""
-    by_chain = {tuple(map(_bare, a.source)): a for a in reversed(attitudes)}
-    chains = [tuple(map(_bare, a.source)) for a in attitudes]
-    weights: dict[tuple[Mention, ...], float] = {}
-    for chain in chains:  # a level without a label is as sure as a source inside it
-        for depth in range(0 if covers_author(record) else 1, len(chain) + 1):
-            confidence = by_chain.get(chain[:depth], by_chain[chain]).confidence
-            weights.setdefault(chain[:depth], 1.0 if confidence is None else confidence)
-    names: dict[tuple[Mention, ...], _Name] = {(): _AUTHOR}
-    seen, votes = Counter[str](), {}
-    for chain, weight in weights.items():
+def _votes_of_one_system(
+    attitudes: Sequence[Attitude], coverage: Coverage
+) -> dict[_SourceName, _Vote]:
+    """Return one system's vote for each source of one target."""
+    by_chain: dict[SourceChain, Attitude] = {}
+    for attitude in attitudes:
+        by_chain.setdefault(tuple(map(_without_same_as, attitude.source)), attitude)
+
+    names: dict[SourceChain, _SourceName] = {(): _AUTHOR}
+    repeats: Counter[str] = Counter()
+    votes = {}
+    for chain, weight in _chain_weights(by_chain, coverage).items():
         if chain:
-            names[chain] = (chain[-1].text, seen[chain[-1].text])
-            seen[chain[-1].text] += 1
-        above = [names[chain[:depth]] for depth in reversed(range(len(chain)))]
-        ancestors = tuple(above) if covers_author(record) else ()
-        votes[names[chain]] = _Vote(chain, ancestors, by_chain.get(chain), weight)
+            text = chain[-1].text
+            names[chain] = _SourceName(text, repeats[text])
+            repeats[text] += 1
+        ancestors: list[_SourceName] = []
+        if coverage.chains:
+            ancestors = [names[chain[:length]] for length in reversed(range(len(chain)))]
+        votes[names[chain]] = _Vote(chain, tuple(ancestors), by_chain.get(chain), weight)
     return votes
 
 
-def _chains(sources: Sequence[_Name], ballot: _Ballot) -> dict[_Name, tuple[Mention, ...]]:
-    """Each source's chain. A system whose parent lost votes for the nearest ancestor that won."""
-    names = [_AUTHOR, *sources]
+def _chain_weights(
+    by_chain: dict[SourceChain, Attitude], coverage: Coverage
+) -> dict[SourceChain, float]:
+    """Return the weight of each chain and of each of its outer parts, outer parts first.
+
+    An outer part that has no attitude of its own gets the weight of the chain that it is in.
+    """
+    shortest = 0 if coverage.author else 1
+    weights: dict[SourceChain, float] = {}
+    for chain, attitude in by_chain.items():
+        for length in range(shortest, len(chain) + 1):
+            part = chain[:length]
+            confidence = by_chain.get(part, attitude).confidence
+            weights.setdefault(part, 1.0 if confidence is None else confidence)
+    return weights
+
+
+def _vote_on_parents(
+    winners: Sequence[_SourceName], votes: _VotesBySource
+) -> dict[_SourceName, SourceChain]:
+    """Return the chain of each of the sources `winners`.
+
+    Each system votes for the parent that it gave the source. If that parent is not among the
+    winners, the vote goes to the nearest source further out that is, or else to the author.
+    """
+    names = [_AUTHOR, *winners]
     support = [[0.0] * len(names) for _ in names]
-    for child, name in enumerate(sources, start=1):
-        for vote in ballot[name]:
-            if parent := next((above for above in vote.ancestors if above in names), None):
-                support[child][names.index(parent)] += vote.weight + _LEAST_WEIGHT
-    chains: dict[int, tuple[Mention, ...]] = {0: ()}
-    for child, parent_slot in best_tree(support):
-        mention, _ = _winner((vote.chain[-1], vote.weight) for vote in ballot[names[child]])
-        chains[child] = (*chains[parent_slot], mention)
-    return {names[slot]: chain for slot, chain in chains.items() if slot}
+    for child, name in enumerate(winners, start=1):
+        for vote in votes[name]:
+            remaining = [ancestor for ancestor in vote.ancestors if ancestor in names]
+            if remaining:
+                support[child][names.index(remaining[0])] += vote.weight + _SMALLEST_WEIGHT
+    chains: dict[_SourceName, SourceChain] = {_AUTHOR: ()}
+    for child, parent in best_tree(support):
+        mention, _ = _heaviest((vote.chain[-1], vote.weight) for vote in votes[names[child]])
+        chains[names[child]] = (*chains[names[parent]], mention)
+    del chains[_AUTHOR]
+    return chains
 
 
-def _winner(votes: Iterable[tuple[_Choice, float]]) -> tuple[_Choice, float]:
-    """The choice with the most weight, and that weight. A tie goes to the earlier system."""
+def _heaviest(votes: Iterable[tuple[_Choice, float]]) -> tuple[_Choice, float]:
+    """Return the choice with the most weight, and that weight. A tie goes to the earlier one."""
     totals: defaultdict[_Choice, float] = defaultdict(float)
     for choice, weight in votes:
         totals[choice] += weight
-    return max(totals.items(), key=lambda total: total[1])
+    winner = max(totals, key=lambda choice: totals[choice])
+    return winner, totals[winner]
 
 
-def _bare(mention: Mention) -> Mention:
+def _without_same_as(mention: Mention) -> Mention:
+    """Return a mention's text and offsets alone, so that it equals another system's."""
     return Mention(mention.text, mention.start, mention.end)

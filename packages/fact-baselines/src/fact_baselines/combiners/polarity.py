@@ -1,68 +1,81 @@
-"""The polarity combiner (Murzaku et al. 2022, 7.4): one model's sign, another's strength."""
+"""The polarity combiner (Murzaku et al. 2022, section 7.4).
+
+It takes the sign of each attitude from one system, and the strength from another. So CT- from the
+polarity model and PR+ from the other system give PR-.
+"""
 
 from collections.abc import Hashable
 
 from msgspec.structs import replace
 
-from fact_baselines.attitudes import label_of
-from fact_baselines.combiners import (
-    Predictions,
-    aligned,
-    covers_author,
-    covers_sources,
-    like,
-    polarity_only,
-    require_two,
-)
-from fact_eval import Attitude, FactError, Record, polarity_of
+from fact_baselines.combiners.systems import SystemPredictions, by_sentence, combined_record
+from fact_eval import Attitude, FactError, Record, coverage_of, label_of, notes_of, polarity_of
 
 _SIGNS = {"POS": 1, "UU": 0, "NEG": -1}
 
 
-def combine_polarity(predictions: Predictions) -> list[Record]:
-    """Give each attitude of one system the sign that a polarity model predicts for it.
+def combine_polarity(predictions: SystemPredictions) -> list[Record]:
+    """Return one system's attitudes, each with the sign that a polarity model predicts for it.
 
-    The polarity model is the system marked `polarity_only`, or else the first. An attitude of
-    which it says nothing stays as it is.
+    The polarity model is the system with the note `polarity_only`, or else the first system. An
+    attitude that the polarity model does not have stays as it is.
     """
-    require_two(predictions, "polarity", "the polarity model and then the other")
-    return [
-        _combined(second, first) if polarity_only(second) else _combined(first, second)
-        for first, second in aligned(predictions)
-    ]
-
-
-def _combined(signs: Record, strengths: Record) -> Record:
-    if polarity_only(strengths):
-        raise FactError("both systems give only polarity. One must give five labels or scores.")
-    if not any(covers(signs) and covers(strengths) for covers in (covers_author, covers_sources)):
+    if len(predictions) != 2:
         raise FactError(
-            f"a polarity model of the {signs.projection} projection says nothing of "
-            f"{strengths.projection} predictions. Train both on the same projection."
+            f"The polarity combiner takes two systems, not {len(predictions)}. "
+            "Give the polarity model and then the other system."
         )
-    by_key = {_key(attitude): attitude for attitude in signs.attitudes}
-    return like(strengths, [_signed(a, by_key.get(_key(a))) for a in strengths.attitudes])
+    combined = []
+    for first, second in by_sentence(predictions):
+        if notes_of(second).polarity_only:
+            combined.append(_combine_sentence(signs=second, strengths=first))
+        else:
+            combined.append(_combine_sentence(signs=first, strengths=second))
+    return combined
 
 
-def _key(attitude: Attitude) -> Hashable:
-    # The innermost source is all that every projection with sources has.
-    return attitude.target.start, attitude.target.end, *(m.text for m in attitude.source[-1:])
+def _combine_sentence(signs: Record, strengths: Record) -> Record:
+    if notes_of(strengths).polarity_only:
+        raise FactError(
+            "Both systems give only polarity. Replace one with a system that gives five labels "
+            "or scores."
+        )
+    shared = coverage_of(signs.projection, strengths.projection)
+    if not shared.author and not shared.sources:
+        raise FactError(
+            f"A polarity model of the {signs.projection} projection has no attitude in common "
+            f"with {strengths.projection} predictions. Train both on the same projection."
+        )
+    sign_attitudes = {_join_key(attitude): attitude for attitude in signs.attitudes}
+    attitudes = []
+    for attitude in strengths.attitudes:
+        sign_attitude = sign_attitudes.get(_join_key(attitude))
+        attitudes.append(attitude if sign_attitude is None else _with_sign(attitude, sign_attitude))
+    return combined_record(strengths, attitudes, [signs, strengths])
 
 
-def _signed(attitude: Attitude, polarity: Attitude | None) -> Attitude:
-    if polarity is None:
+def _join_key(attitude: Attitude) -> Hashable:
+    """Return the target and the innermost source, since not all projections have whole chains."""
+    innermost = attitude.source[-1].text if attitude.source else None
+    target = attitude.target
+    return target.text, target.start, innermost
+
+
+def _with_sign(attitude: Attitude, sign_attitude: Attitude) -> Attitude:
+    """Return `attitude` with the sign of `sign_attitude`. UU in either one gives UU."""
+    old_label = label_of(attitude)
+    sign_label = label_of(sign_attitude)
+    if old_label is None or sign_label is None:
         return attitude
-    strength, signed = label_of(attitude), label_of(polarity)
-    if strength is None or signed is None:
-        return attitude
-    sign = _SIGNS[polarity_of(signed)]
-    label = "UU" if not sign or strength == "UU" else strength[:-1] + signed[-1]
-    score = None if attitude.score is None else sign * abs(attitude.score) + 0.0  # never -0.0
-    known = [a.confidence for a in (attitude, polarity) if a.confidence is not None]
-    return replace(
-        attitude,
-        label=label,
-        score=score,
-        raw_label=attitude.raw_label if label == strength else None,
-        confidence=min(known) if attitude.confidence is not None else None,
-    )
+    label = "UU"
+    if old_label != "UU" and sign_label != "UU":
+        label = old_label[:-1] + sign_label[-1]  # PR+ and CT- give PR-.
+    score = attitude.score
+    if score is not None:
+        sign = _SIGNS[polarity_of(sign_label)]
+        score = sign * abs(score) + 0.0  # Adding 0.0 turns -0.0 into 0.0.
+    confidence = attitude.confidence
+    if confidence is not None and sign_attitude.confidence is not None:
+        confidence = min(confidence, sign_attitude.confidence)
+    raw_label = attitude.raw_label if label == old_label else None
+    return replace(attitude, label=label, score=score, raw_label=raw_label, confidence=confidence)

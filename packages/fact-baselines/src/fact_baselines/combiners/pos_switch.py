@@ -1,90 +1,95 @@
-"""The POS switch (Murzaku et al. 2022, 7.5): one model for nouns, another for all other heads."""
+"""The part-of-speech switch (Murzaku et al. 2022, section 7.5).
+
+It takes the attitudes to nouns from one system, and those to all other targets from another.
+"""
 
 from collections.abc import Iterator, Sequence
 from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
-from fact_baselines.combiners import (
-    Predictions,
-    aligned,
-    covers_sources,
-    like,
-    require_alike,
-    require_two,
+from fact_baselines.combiners.systems import (
+    SystemPredictions,
+    by_sentence,
+    check_comparable,
+    combined_record,
 )
-from fact_eval import FactError, Mention, Record
+from fact_eval import Attitude, FactError, Mention, Record, coverage_of
 
 SPACY_MODEL = "en_core_web_sm"
-_NOUNS = ("NOUN", "PROPN")
+_NOUN_TAGS = ("NOUN", "PROPN")
 
 
-def check() -> None:
-    """Say how to install spaCy or its tagger if either is missing. It imports neither."""
+def combine_pos_switch(predictions: SystemPredictions) -> list[Record]:
+    """Return the first system's attitudes to nouns, and the second's to every other target."""
+    if len(predictions) != 2:
+        raise FactError(
+            f"The pos-switch combiner takes two systems, not {len(predictions)}. "
+            "Give the system for nouns and then the other system."
+        )
+    _check_tagger_is_installed()
+    sentences = by_sentence(predictions)
+    for first, second in sentences:
+        check_comparable([first, second])
+        _check_same_coverage(first, second)
+    # Tagging is slow, and it is needed only where the two systems differ.
+    documents = _tag([one.text for one, other in sentences if one.attitudes != other.attitudes])
+    combined = []
+    for first, second in sentences:
+        attitudes = first.attitudes
+        if first.attitudes != second.attitudes:
+            attitudes = _choose_attitudes(first, second, next(documents))
+        combined.append(combined_record(first, attitudes, [first, second]))
+    return combined
+
+
+def _check_tagger_is_installed() -> None:
+    """Raise FactError if spaCy or its English model is missing. This imports neither."""
     if find_spec("spacy") is None:
         raise FactError(
-            "pos-switch needs spaCy and its tagger. Run `pip install spacy`, then "
-            f"`python -m spacy download {SPACY_MODEL}`."
+            "The pos-switch combiner needs spaCy and its tagger. Run `pip install spacy`, and "
+            f"then `python -m spacy download {SPACY_MODEL}`."
         )
     if find_spec(SPACY_MODEL) is None:
         raise FactError(
-            f"pos-switch needs spaCy's tagger. Run `python -m spacy download {SPACY_MODEL}`, or "
-            f"install spacy-model-{SPACY_MODEL} from conda-forge."
+            "The pos-switch combiner needs spaCy's tagger. Run "
+            f"`python -m spacy download {SPACY_MODEL}`, or install spacy-model-{SPACY_MODEL} "
+            "from conda-forge."
         )
 
 
-def combine_pos_switch(predictions: Predictions) -> list[Record]:
-    """The first system's attitudes to nouns, and the second's to every other target."""
-    require_two(predictions, "pos-switch", "the one for nouns and then the other")
-    check()
-    rows = aligned(predictions)
-    for row in rows:
-        _require_same_coverage(row)
-    # Where the systems agree, the tags decide nothing.
-    documents = _tagged(
-        [first.text for first, second in rows if first.attitudes != second.attitudes]
-    )
-    return [
-        like(first, first.attitudes)
-        if first.attitudes == second.attitudes
-        else _switched(first, second, next(documents))
-        for first, second in rows
-    ]
-
-
-combine_pos_switch.check = check  # type: ignore[attr-defined]
-
-
-def _require_same_coverage(row: Sequence[Record]) -> None:
-    require_alike(row)
-    first, second = row
-    if first.projection != second.projection and any(map(covers_sources, row)):
+def _check_same_coverage(first: Record, second: Record) -> None:
+    if coverage_of(first.projection) != coverage_of(second.projection):
         raise FactError(
-            f"pos-switch cannot join {first.projection} and {second.projection} predictions. "
-            "Train both systems on the same projection."
+            f"The pos-switch combiner cannot join {first.projection} and {second.projection} "
+            "predictions. Train both systems on the same projection."
         )
+
+
+def _tag(texts: Sequence[str]) -> Iterator[Any]:
+    """Yield spaCy's document for each text. spaCy is loaded when the first one is asked for."""
+    yield from _spacy_pipeline().pipe(texts)
 
 
 @cache
-def _pipeline() -> Any:
+def _spacy_pipeline() -> Any:
     import spacy
 
     return spacy.load(SPACY_MODEL, exclude=["ner", "lemmatizer"])
 
 
-def _tagged(texts: Sequence[str]) -> Iterator[Any]:
-    yield from _pipeline().pipe(texts)
-
-
-def _switched(first: Record, second: Record, document: Any) -> Record:
-    nouns = [a for a in first.attitudes if _is_noun(a.target, document)]
-    others = [a for a in second.attitudes if not _is_noun(a.target, document)]
-    return like(first, sorted(nouns + others, key=lambda attitude: attitude.target.start or 0))
+def _choose_attitudes(first: Record, second: Record, document: Any) -> tuple[Attitude, ...]:
+    to_nouns = [each for each in first.attitudes if _is_noun(each.target, document)]
+    to_others = [each for each in second.attitudes if not _is_noun(each.target, document)]
+    return tuple(sorted(to_nouns + to_others, key=lambda attitude: attitude.target.start or 0))
 
 
 def _is_noun(target: Mention, document: Any) -> bool:
-    """By offset, as one spelling may be a noun and a verb. A phrase counts as its head word."""
+    """Return whether the target, or the head word of a longer target, is a noun.
+
+    The target is found by its offsets, because one spelling may be both a noun and a verb.
+    """
     if target.start is None:
         return False
     span = document.char_span(target.start, target.end, alignment_mode="expand")
-    return bool(span) and span.root.pos_ in _NOUNS
+    return bool(span) and span.root.pos_ in _NOUN_TAGS

@@ -1,1 +1,1 @@
-"""The network: an encoder, span pooling, and the heads on top."""
+"""The neural network: an encoder, span pooling, and the heads. `network.py` joins them."""

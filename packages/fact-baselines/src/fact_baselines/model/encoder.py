@@ -1,14 +1,20 @@
-"""The pretrained encoder. BERT and its relatives run packed, so no work goes to padding."""
+"""The pretrained encoder, which gives each subword a state.
+
+BERT and its close relatives run *packed*: several sentences share a row, so that little work goes
+to padding. The forward pass for that is written here, over the model's own layers. Any other
+encoder runs through transformers' forward pass, with one padded sentence in each row.
+"""
 
 from collections.abc import Sequence
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
-from transformers import AutoConfig, AutoModel
 
 from fact_eval import FactError
 from fact_train import (
+    Batch,
     TokenGrid,
     attend,
     dropout,
@@ -20,118 +26,158 @@ from fact_train import (
     same_segment,
 )
 
-_WITH_POOLER = ("bert", "roberta", "xlm-roberta")
-_PACKED = (*_WITH_POOLER, "electra")
+_ROBERTA_TYPES = ("roberta", "xlm-roberta")
+_TYPES_WITH_POOLER = ("bert", *_ROBERTA_TYPES)
+_PACKED_TYPES = (*_TYPES_WITH_POOLER, "electra")
 
 
-class Encoder(nn.Module):
-    """Turns a grid of token ids into one state for each place in the grid."""
+class SpanEncoder(nn.Module):
+    """Turns a grid of subword ids into one state for each place in the grid.
+
+    `model` is a model of transformers, or a `SavedBert`, whose layers have the same names.
+    """
 
     def __init__(self, model: Any) -> None:
         super().__init__()
         self.model = model
-        settings = model.config
-        self.size: int = settings.hidden_size
-        self.packed: bool = settings.model_type in _PACKED and not settings.is_decoder
+        config = model.config
+        self.size: int = config.hidden_size
+        self.is_packed: bool = config.model_type in _PACKED_TYPES and not config.is_decoder
         self.checkpointing = False
-        self.padding_id: int = getattr(settings, "pad_token_id", None) or 0
-        # RoBERTa counts positions from just past its padding id.
-        padding = getattr(getattr(model, "embeddings", None), "padding_idx", None)
-        self.first_position: int = 0 if padding is None else padding + 1
+        self.padding_id: int = getattr(config, "pad_token_id", None) or 0
+        self.first_position = _first_position(model)
 
     @classmethod
-    def load(cls, name: str, **options: Any) -> "Encoder":
-        """The encoder of that name or in that folder, without its sentence pooler."""
-        settings = load_pretrained(AutoConfig.from_pretrained, name)
-        if settings.is_encoder_decoder:
+    def from_pretrained(cls, name: str | Path, **options: Any) -> Self:
+        """Load the encoder with that name or in that folder, without its sentence pooler."""
+        from transformers import AutoConfig, AutoModel  # This takes seconds. See saved_bert.py.
+
+        config = load_pretrained(AutoConfig.from_pretrained, name)
+        if config.is_encoder_decoder:
             raise FactError(
-                f"{name} is an encoder-decoder model. Train it with `fact-train fit`, or give "
-                "--model an encoder such as FacebookAI/roberta-base."
+                f"{name}: This is an encoder-decoder model. Train it with `fact-train fit`, or "
+                "give --model an encoder such as FacebookAI/roberta-base."
             )
-        options |= {"add_pooling_layer": False} if settings.model_type in _WITH_POOLER else {}
+        if config.model_type in _TYPES_WITH_POOLER:
+            options["add_pooling_layer"] = False
         model = load_weights(AutoModel.from_pretrained, name, **options)
         if hasattr(model, "pooler"):
             model.pooler = None
         return cls(model)
 
     def token_limit(self, wanted: int) -> int:
-        """`wanted`, or fewer if the encoder has fewer positions."""
-        positions = getattr(self.model.config, "max_position_embeddings", None) or 0
-        return min(wanted, positions - self.first_position) if positions > 0 else wanted
+        """Return `wanted`, or the number of positions that the encoder has if that is smaller."""
+        positions: int = getattr(self.model.config, "max_position_embeddings", None) or 0
+        if positions <= 0:  # The encoder has no table of positions.
+            return wanted
+        return min(wanted, positions - self.first_position)
 
     def prepare_training(self, checkpointing: bool, cuda_graph: bool) -> None:
-        """Turn on checkpointing, and refuse what this architecture cannot do."""
+        """Turn on checkpointing if asked. Raise FactError for an option that the model lacks."""
         self.checkpointing = checkpointing
-        if self.packed:
+        if self.is_packed:
             return
-        kind = self.model.config.model_type
+        model_type = self.model.config.model_type
         if cuda_graph:
-            raise FactError(f"--cuda-graph needs one of {', '.join(_PACKED)}, and this is {kind}.")
-        if checkpointing and not self.model.supports_gradient_checkpointing:
-            raise FactError(f"{kind} encoders have no --checkpointing. Lower --batch-size instead.")
-        if checkpointing:
-            enable = getattr(self.model, "activation_checkpointing_enable", None)  # its newer name
-            (enable or self.model.gradient_checkpointing_enable)({"use_reentrant": False})
+            raise FactError(
+                f"--cuda-graph does not work with {model_type} encoders. Leave it out, or choose "
+                f"an encoder of one of these types: {', '.join(_PACKED_TYPES)}."
+            )
+        if not checkpointing:
+            return
+        if not self.model.supports_gradient_checkpointing:
+            raise FactError(
+                f"--checkpointing does not work with {model_type} encoders. Leave it out, and "
+                "lower --batch-size to save memory."
+            )
+        # Later versions of transformers have a new name for this method.
+        enable = getattr(self.model, "activation_checkpointing_enable", None)
+        enable = enable or self.model.gradient_checkpointing_enable
+        enable({"use_reentrant": False})
+
+    def layers(self) -> list[nn.Module]:
+        """Return the transformer layers from the lowest up, whatever the model calls their list."""
+        count = getattr(self.model.config, "num_hidden_layers", None)
+        for module in self.model.modules():
+            if isinstance(module, nn.ModuleList) and len(module) == count:
+                return list(module)
+        return []
 
     def lay_out(self, lengths: Sequence[int], fixed_shapes: bool) -> TokenGrid:
-        """Where each sentence goes: packed into shared rows, or else in a row of its own."""
-        if self.packed:
-            return pack(lengths, fixed_shapes=fixed_shapes)[0]
+        """Return where sentences of these lengths go: in shared rows, or each in its own row."""
+        if self.is_packed:
+            [grid] = pack(lengths, fixed_shapes=fixed_shapes)
+            return grid
         width = round_up(max(lengths)) if fixed_shapes else max(lengths)
-        return TokenGrid(len(lengths), width, lengths, range(0, len(lengths) * width, width))
+        starts = range(0, len(lengths) * width, width)
+        return TokenGrid(len(lengths), width, lengths, starts)
 
-    def forward(self, batch: dict[str, Tensor], wanted: Tensor | None = None) -> Tensor:
-        """The states [places, size] of the flattened grid, or of its places `wanted` only."""
-        if not self.packed:
+    def forward(self, batch: Batch, wanted: Tensor | None = None) -> Tensor:
+        """Return the states [places, size] of the flattened grid, or of the places `wanted`."""
+        if not self.is_packed:
             mask = (batch["segments"] > 0).long()
             output = self.model(input_ids=batch["ids"], attention_mask=mask)
             return _select(output.last_hidden_state, wanted)
-        states = self._embed(batch["ids"], batch["positions"])
+        states = self._embed(batch["ids"], batch["positions"])  # [rows, width, size]
         bias = mask_bias(same_segment(batch["segments"], batch["segments"]), states.dtype)
-        *lower, top = self.model.encoder.layer
-        for layer in lower:
-            states = self._run(layer, states, bias, None).view_as(states)
-        return self._run(top, states, bias, wanted)
+        *lower_layers, top_layer = self.model.encoder.layer
+        for layer in lower_layers:
+            states = self._run_layer(layer, states, bias, None).view_as(states)
+        return self._run_layer(top_layer, states, bias, wanted)
 
     def _embed(self, ids: Tensor, positions: Tensor) -> Tensor:
         tables = self.model.embeddings
-        states = tables.word_embeddings(ids) + tables.token_type_embeddings.weight[0]
+        states: Tensor = tables.word_embeddings(ids) + tables.token_type_embeddings.weight[0]
         states = states + tables.position_embeddings(positions + self.first_position)
-        states = dropout(tables.LayerNorm(states), tables.dropout.p, self.training)
-        widen = getattr(self.model, "embeddings_project", None)  # ELECTRA's tables are narrow
-        embedded: Tensor = states if widen is None else widen(states)
-        return embedded
+        states = self._dropout(tables.LayerNorm(states))
+        if hasattr(self.model, "embeddings_project"):  # ELECTRA's tables may be narrower.
+            states = self.model.embeddings_project(states)
+        return states
 
-    def _run(self, layer: Any, states: Tensor, bias: Tensor, wanted: Tensor | None) -> Tensor:
+    def _run_layer(self, layer: Any, states: Tensor, bias: Tensor, wanted: Tensor | None) -> Tensor:
         if not (self.checkpointing and self.training):
-            return _layer(layer, states, bias, wanted)
-        output: Tensor = checkpoint(_layer, layer, states, bias, wanted, use_reentrant=False)
+            return self._layer(layer, states, bias, wanted)
+        output: Tensor = checkpoint(self._layer, layer, states, bias, wanted, use_reentrant=False)
         return output
 
+    def _layer(self, layer: Any, states: Tensor, bias: Tensor, wanted: Tensor | None) -> Tensor:
+        """Run one transformer layer. After attention, only the places `wanted` are computed."""
+        attended = _select(self._attention(layer.attention.self, states, bias), wanted)
+        states = self._add_and_normalize(layer.attention.output, attended, _select(states, wanted))
+        return self._add_and_normalize(layer.output, layer.intermediate(states), states)
 
-def _layer(layer: Any, states: Tensor, bias: Tensor, wanted: Tensor | None) -> Tensor:
-    """One transformer layer. What follows attention is computed for the places `wanted` only."""
-    attended = _attention(layer.attention.self, states, bias)
-    states = _add(layer.attention.output, _select(attended, wanted), _select(states, wanted))
-    return _add(layer.output, layer.intermediate(states), states)
+    def _attention(self, attention: Any, states: Tensor, bias: Tensor) -> Tensor:
+        config = self.model.config
+        head_size = self.size // config.num_attention_heads
+        query, key, value = (  # [rows, heads, width, head size]
+            projection(states).unflatten(-1, (-1, head_size)).transpose(1, 2)
+            for projection in (attention.query, attention.key, attention.value)
+        )
+        rate = config.attention_probs_dropout_prob if self.training else 0.0
+        attended = attend(query, key, value, bias, head_size**-0.5, rate)
+        return attended.transpose(1, 2).flatten(2)
+
+    def _add_and_normalize(self, block: Any, update: Tensor, states: Tensor) -> Tensor:
+        normalized: Tensor = block.LayerNorm(states + self._dropout(block.dense(update)))
+        return normalized
+
+    def _dropout(self, values: Tensor) -> Tensor:
+        return dropout(values, self.model.config.hidden_dropout_prob, self.training)
 
 
-def _attention(attention: Any, states: Tensor, bias: Tensor) -> Tensor:
-    size = attention.attention_head_size
-    query, key, value = (
-        projection(states).unflatten(-1, (-1, size)).transpose(1, 2)
-        for projection in (attention.query, attention.key, attention.value)
-    )
-    rate = attention.dropout.p if attention.training else 0.0
-    return attend(query, key, value, bias, size**-0.5, rate).transpose(1, 2).flatten(2)
+def _first_position(model: Any) -> int:
+    """Return the number of a sentence's first position.
+
+    It is 0, except in RoBERTa and the models that copy it, which count from after the padding id.
+    """
+    if model.config.model_type in _ROBERTA_TYPES:
+        padding_id = model.config.pad_token_id
+    else:
+        padding_id = getattr(getattr(model, "embeddings", None), "padding_idx", None)
+    return 0 if padding_id is None else int(padding_id) + 1
 
 
-def _add(block: Any, update: Tensor, states: Tensor) -> Tensor:
-    update = dropout(block.dense(update), block.dropout.p, block.training)
-    normalized: Tensor = block.LayerNorm(states + update)
-    return normalized
-
-
-def _select(grid: Tensor, wanted: Tensor | None) -> Tensor:
-    flat = grid.flatten(0, 1)
+def _select(states: Tensor, wanted: Tensor | None) -> Tensor:
+    """Flatten `states` [rows, width, size] to [places, size], and keep the places `wanted`."""
+    flat = states.flatten(0, 1)
     return flat if wanted is None else flat.index_select(0, wanted)

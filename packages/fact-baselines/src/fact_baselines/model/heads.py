@@ -1,4 +1,7 @@
-"""The 2022 paper's head, the word tagger, and the choice of a head by corpus."""
+"""The head of the 2022 paper, the word tagger, and the layers that give each corpus its own head.
+
+The names of the attributes here are the names of the weights in saved runs. Do not change them.
+"""
 
 from collections.abc import Callable, Sequence
 from urllib.parse import quote
@@ -7,53 +10,65 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from fact_baselines.examples import Tag
-from fact_baselines.sentences import Kind
+from fact_baselines.examples import WordTag
+from fact_baselines.sentences import ColumnKind
 from fact_train import dropout
 
+#: The size of the hidden layers of the word tagger and the pair scorer.
 WIDTH = 256
-DROPOUT = 0.1
+_DROPOUT = 0.1
+_PAPER_WIDTH = 512
+_PAPER_DROPOUT = 0.2
 
-# Roughly each tag's log-odds in news text, so that no updates are spent on learning them.
-_TAG_PRIORS = {
-    Tag.EVENT: -2.0,
-    Tag.SOURCED: -2.5,
-    Tag.SOURCE: -3.0,
-    Tag.TARGET_GOES_ON: -4.0,
-    Tag.SOURCE_GOES_ON: -4.0,
+# The tagger starts at roughly each tag's log-odds in news, and so spends no updates on them.
+_TAG_LOG_ODDS = {
+    WordTag.EVENT: -2.0,
+    WordTag.SOURCED_EVENT: -2.5,
+    WordTag.SOURCE: -3.0,
+    WordTag.TARGET_CONTINUES: -4.0,
+    WordTag.SOURCE_CONTINUES: -4.0,
 }
 
 
 class PerCorpus(nn.Module):
-    """One head for each name. Weights are stored by name, so `init` finds those that fit."""
+    """One head for each corpus. Each is saved under its name, by which `--init` finds it."""
 
     def __init__(self, names: Sequence[str], make_head: Callable[[], nn.Module]) -> None:
         super().__init__()
-        keys = (quote(name, safe=":").replace(".", "%2E") for name in names)
+        # torch does not allow a dot in the name of a module.
+        keys = [quote(name, safe=":").replace(".", "%2E") for name in names]
         self.heads = nn.ModuleDict({key: make_head() for key in keys})
 
-    def forward(self, inputs: Tensor, heads: Tensor) -> Tensor:
-        """Each row of `inputs` through the head that `heads` [rows] numbers."""
-        # Every head sees every row: that costs little, and no shape depends on the data.
+    def forward(self, inputs: Tensor, head_numbers: Tensor) -> Tensor:
+        """Pass each row of `inputs` through the head that `head_numbers` [rows] gives for it."""
+        # Every head computes every row. That costs little, and no shape depends on the data.
         outputs: list[Tensor] = [head(inputs) for head in self.heads.values()]
-        heads = heads.view(-1, *[1] * (inputs.dim() - 1))
+        while head_numbers.dim() < inputs.dim():
+            head_numbers = head_numbers.unsqueeze(-1)
         chosen = outputs[0]
-        for number, output in enumerate(outputs[1:], start=1):
-            chosen = torch.where(heads == number, output, chosen)
+        for number in range(1, len(outputs)):
+            chosen = torch.where(head_numbers == number, outputs[number], chosen)
         return chosen
 
 
 class SpanHead(nn.Sequential):
-    """Linear(512), tanh, LayerNorm, dropout, Linear."""
+    """The head of the 2022 paper: Linear(512), tanh, LayerNorm, dropout and Linear."""
 
     def __init__(self, size: int, outputs: int) -> None:
-        last = nn.Linear(512, outputs)
-        nn.init.normal_(last.weight, std=0.005)  # start near a constant, not at random answers
-        super().__init__(nn.Linear(size, 512), nn.Tanh(), nn.LayerNorm(512), nn.Dropout(0.2), last)
+        output_layer = nn.Linear(_PAPER_WIDTH, outputs)
+        # With small weights, the first answers are nearly constant and not random.
+        nn.init.normal_(output_layer.weight, std=0.005)
+        super().__init__(
+            nn.Linear(size, _PAPER_WIDTH),
+            nn.Tanh(),
+            nn.LayerNorm(_PAPER_WIDTH),
+            nn.Dropout(_PAPER_DROPOUT),
+            output_layer,
+        )
 
 
 class Readout(nn.Module):
-    """A linear layer that every corpus trains, plus a correction for each that starts at zero."""
+    """An output layer that all corpora train, plus a correction for each that starts at zero."""
 
     def __init__(self, names: Sequence[str], outputs: int) -> None:
         super().__init__()
@@ -62,35 +77,35 @@ class Readout(nn.Module):
         for parameter in self.corrections.parameters():
             nn.init.zeros_(parameter)
 
-    def forward(self, hidden: Tensor, heads: Tensor) -> Tensor:
-        logits: Tensor = self.common(hidden) + self.corrections(hidden, heads)
+    def forward(self, hidden: Tensor, head_numbers: Tensor) -> Tensor:
+        logits: Tensor = self.common(hidden) + self.corrections(hidden, head_numbers)
         return logits.float()
 
 
-class Activation(nn.LayerNorm):
-    """LayerNorm, GELU and dropout. The norm makes fresh layers learn at once on any encoder."""
+class NormalizedGelu(nn.LayerNorm):
+    """LayerNorm, GELU and dropout. With the norm, new layers learn quickly on any encoder."""
 
     def __init__(self) -> None:
         super().__init__(WIDTH)
 
     def forward(self, input: Tensor) -> Tensor:
-        return dropout(functional.gelu(super().forward(input)), DROPOUT, self.training)
+        return dropout(functional.gelu(super().forward(input)), _DROPOUT, self.training)
 
 
 class WordTagger(nn.Module):
-    """Says of each word whether a mention starts there, and whether one goes on past it."""
+    """Says for each column whether a mention starts there, and whether one continues after it."""
 
     def __init__(self, size: int, names: Sequence[str]) -> None:
         super().__init__()
-        # Words that share a subword, such as ' and re, would otherwise have the same state.
-        self.kinds = nn.Embedding(len(Kind), size, padding_idx=Kind.WORD)
-        self.hidden = nn.Sequential(nn.Linear(size, WIDTH), Activation())
-        self.readout = Readout(names, len(Tag))
+        # Columns that share a subword, such as GEN and DUMMY, would otherwise have equal states.
+        self.kinds = nn.Embedding(len(ColumnKind), size, padding_idx=ColumnKind.WORD)
+        self.hidden = nn.Sequential(nn.Linear(size, WIDTH), NormalizedGelu())
+        self.readout = Readout(names, len(WordTag))
         with torch.no_grad():
             self.kinds.weight.mul_(0.2)
-            self.readout.common.bias.copy_(torch.tensor([_TAG_PRIORS[tag] for tag in Tag]))
+            self.readout.common.bias.copy_(torch.tensor([_TAG_LOG_ODDS[tag] for tag in WordTag]))
 
-    def forward(self, pooled: Tensor, kinds: Tensor, heads: Tensor) -> tuple[Tensor, Tensor]:
-        """The words' states [words, size], and their tags' logits [words, tags]."""
+    def forward(self, pooled: Tensor, kinds: Tensor, head_numbers: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the words' states [words, size] and the logits of their tags [words, tags]."""
         words = pooled + self.kinds(kinds)
-        return words, self.readout(self.hidden(words), heads)
+        return words, self.readout(self.hidden(words), head_numbers)

@@ -1,4 +1,4 @@
-"""Losses, each summed over the examples whose answer is known."""
+"""The losses. Each is a sum over the examples whose right answer is known."""
 
 import torch
 from torch import Tensor
@@ -10,15 +10,22 @@ FOCAL_GAMMA = 2.0
 
 
 def label_loss(logits: Tensor, labels: Tensor, gamma: float = 0.0) -> Tensor:
-    """Cross-entropy; with `gamma`, focal loss, which scales each example's by (1 - p) ** gamma."""
+    """Return the cross-entropy, or with `gamma` the focal loss.
+
+    Focal loss multiplies each example's cross-entropy by (1 - p) ** gamma, where p is the
+    probability that the model gives the right label.
+    """
     losses = functional.cross_entropy(
         logits.flatten(0, -2).float(), labels.flatten(), ignore_index=UNKNOWN, reduction="none"
     )
-    return (losses * torch.expm1(-losses).abs() ** gamma if gamma else losses).sum()
+    if gamma:
+        one_minus_p = torch.expm1(-losses).abs()
+        losses = losses * one_minus_p**gamma
+    return losses.sum()
 
 
 def binary_loss(logits: Tensor, answers: Tensor) -> Tensor:
-    """Binary cross-entropy against answers of 0, 1 or UNKNOWN."""
+    """Return the binary cross-entropy against answers that are 0, 1 or UNKNOWN."""
     losses = functional.binary_cross_entropy_with_logits(
         logits.float(), (answers == 1).float(), reduction="none"
     )
@@ -26,6 +33,6 @@ def binary_loss(logits: Tensor, answers: Tensor) -> Tensor:
 
 
 def score_loss(predicted: Tensor, scores: Tensor, weights: Tensor, beta: float = 1.0) -> Tensor:
-    """SmoothL1, weighted example by example."""
+    """Return the SmoothL1 loss, with each example's loss multiplied by its weight."""
     losses = functional.smooth_l1_loss(predicted.float(), scores, reduction="none", beta=beta)
     return (losses * weights).sum()

@@ -1,117 +1,142 @@
-"""The whole network for one kind of head, and its loss."""
+"""The whole network for one kind of head: its layers, its loss and its learning rates."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
 from fact_baselines.config import SpanConfig
-from fact_baselines.examples import UNKNOWN, Tag, classes_of
-from fact_baselines.model.encoder import Encoder
+from fact_baselines.examples import UNKNOWN, WordTag, classes_of
+from fact_baselines.model.encoder import SpanEncoder
 from fact_baselines.model.heads import PerCorpus, SpanHead, WordTagger
 from fact_baselines.model.losses import FOCAL_GAMMA, binary_loss, label_loss, score_loss
-from fact_baselines.model.pairs import IMPOSSIBLE, PairScorer, ParentScorer, at_slots
+from fact_baselines.model.pairs import IMPOSSIBLE, PairScorer, ParentScorer, at_columns
 from fact_baselines.model.pooling import SpanPooling
 from fact_train import Batch
 
 
 class SpanNetwork(nn.Module):
-    """An encoder and its heads. `names` holds one name for each corpus with a head of its own."""
+    """An encoder and its heads. `head_names` names each corpus that has a head of its own.
 
-    def __init__(self, encoder: Encoder, config: SpanConfig, names: Sequence[str]) -> None:
+    `regression`, `classifier` and `polarity` have a labeller. `tagger` has a word tagger and a
+    labeller. `pair` has a word tagger, a pair scorer and a parent scorer.
+    """
+
+    def __init__(self, encoder: SpanEncoder, config: SpanConfig, head_names: Sequence[str]) -> None:
         super().__init__()
-        self.settings = config
+        self.span_config = config
+        self.focal_gamma = FOCAL_GAMMA if config.loss == "focal" else 0.0
         self.encoder = encoder
         self.pooling = SpanPooling(encoder.size)
         if config.finds_targets:
-            self.tagger = WordTagger(encoder.size, names)
+            self.tagger = WordTagger(encoder.size, head_names)
         if config.head == "pair":
-            self.pairs = PairScorer(encoder.size, names)
+            self.pairs = PairScorer(encoder.size, head_names)
             self.parents = ParentScorer()
         else:
             outputs = 1 if config.head == "regression" else len(classes_of(config.head))
-            self.labeller = PerCorpus(names, lambda: SpanHead(encoder.size, outputs))
+            self.labeller = PerCorpus(head_names, lambda: SpanHead(encoder.size, outputs))
 
     @property
     def device(self) -> torch.device:
+        """The device that the weights are on."""
         return self.pooling.score.weight.device
 
-    def targets(self, batch: Batch, states: Tensor | None) -> Tensor:
-        """The pooled targets [targets, size]. Without `states`, only theirs are computed."""
-        tokens = batch["target_tokens"]
-        subwords = self.encoder(batch, tokens) if states is None else states.index_select(0, tokens)
-        pooled: Tensor = self.pooling(subwords, batch["target_owners"], len(batch["places"]))
+    def head_weights(self) -> dict[str, Tensor]:
+        """Return every weight that is not the encoder's, by name."""
+        weights = self.state_dict()
+        return {name: weights[name] for name in weights if not name.startswith("encoder.")}
+
+    def set_learning_rates(self) -> None:
+        """Make the new heads learn fast, and each layer of the encoder slower than the one above.
+
+        fact-train reads the attributes `rate_scale` and `always_trained` from each parameter.
+        """
+        config = self.span_config
+        for name, module in self.named_children():
+            if name != "encoder":
+                _set_on_parameters(module, rate_scale=config.head_rate, always_trained=True)
+        layers = self.encoder.layers()
+        _set_on_parameters(self.encoder, rate_scale=config.layer_decay ** len(layers))
+        for layers_above, layer in enumerate(reversed(layers)):
+            _set_on_parameters(layer, rate_scale=config.layer_decay**layers_above)
+        # This table is a third of RoBERTa-base, and a small corpus would change few of its rows.
+        self.encoder.model.get_input_embeddings().requires_grad_(config.train_embeddings)
+
+    def pool_targets(self, batch: Batch, states: Tensor | None) -> Tensor:
+        """Return the state of each target [targets, size].
+
+        If `states` is None, the encoder runs now, and finishes only the targets' subwords.
+        """
+        if states is None:
+            subwords = self.encoder(batch, batch["target_tokens"])
+        else:
+            subwords = states.index_select(0, batch["target_tokens"])
+        pooled: Tensor = self.pooling(subwords, batch["target_owners"], len(batch["target_heads"]))
         return pooled
 
-    def words(self, batch: Batch, states: Tensor) -> tuple[Tensor, Tensor]:
-        """The state and the tags' logits of every column of every sentence."""
+    def tag_words(self, batch: Batch, states: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the state [words, size] and the tag logits [words, tags] of every column."""
         subwords = states.index_select(0, batch["word_tokens"])
-        pooled = self.pooling(subwords, batch["word_owners"], len(batch["kinds"]))
-        tagged: tuple[Tensor, Tensor] = self.tagger(pooled, batch["kinds"], batch["word_heads"])
-        return tagged
+        pooled = self.pooling(subwords, batch["word_owners"], len(batch["word_kinds"]))
+        words, tag_logits = self.tagger(pooled, batch["word_kinds"], batch["word_heads"])
+        return words, tag_logits
 
     def forward(self, batch: Batch) -> Tensor:
-        """The loss, as a mean over the batch's targets."""
-        if self.settings.finds_targets:
-            total = self._end_to_end_loss(batch)
-        else:
-            total = self._labeller_loss(batch, self.targets(batch, None))
-        return total / (batch["slots"][:, 0] != UNKNOWN).sum().clamp(min=1)
+        """Return the loss, as a mean over the batch's targets."""
+        target_count = (batch["source_columns"][:, 0] != UNKNOWN).sum()
+        return self._summed_loss(batch) / target_count.clamp(min=1)
 
-    @property
-    def _gamma(self) -> float:
-        return FOCAL_GAMMA if self.settings.loss == "focal" else 0.0
+    def _summed_loss(self, batch: Batch) -> Tensor:
+        if not self.span_config.finds_targets:
+            return self._labeller_loss(batch, self.pool_targets(batch, None))
+        states = self.encoder(batch)
+        targets = self.pool_targets(batch, states)
+        words, tag_logits = self.tag_words(batch, states)
+        tagging_loss = binary_loss(tag_logits, batch["tags"])
+        if self.span_config.head == "tagger":
+            return tagging_loss + self._labeller_loss(batch, targets)
+        return tagging_loss + self._pair_loss(batch, targets, words, tag_logits)
 
     def _labeller_loss(self, batch: Batch, targets: Tensor) -> Tensor:
-        outputs = self.labeller(targets, batch["places"][:, 0])
-        if self.settings.head != "regression":
-            return label_loss(outputs, batch["labels"][:, 0], self._gamma)
-        beta = self.settings.smooth_l1_beta
-        return score_loss(outputs[:, 0], batch["scores"], batch["weights"], beta)
+        outputs = self.labeller(targets, batch["target_heads"])
+        if self.span_config.head == "regression":
+            beta = self.span_config.smooth_l1_beta
+            return score_loss(outputs[:, 0], batch["scores"], batch["weights"], beta)
+        author_labels = batch["labels"][:, 0]
+        return label_loss(outputs, author_labels, self.focal_gamma)
 
-    def _end_to_end_loss(self, batch: Batch) -> Tensor:
-        states = self.encoder(batch)
-        targets = self.targets(batch, states)
-        words, tags = self.words(batch, states)
-        tagging = binary_loss(tags, batch["tags"])
-        if self.settings.head == "tagger":
-            return tagging + self._labeller_loss(batch, targets)
-        slots, links, leaves = batch["slots"], batch["links"], batch["leaves"]
-        pairs = self.pairs(targets, words, tags[:, Tag.SOURCE], batch["places"], links.shape[1])
-        # Any source without a child may be the innermost: siblings, or all if chains are unknown.
-        pointer = pairs.innermost.gather(1, slots.clamp(min=0)).masked_fill(~leaves, IMPOSSIBLE)
-        loss: Tensor = (
-            tagging
-            - (pointer.logsumexp(-1) * leaves.any(-1)).sum()
-            + binary_loss(pairs.links, links)
-            + label_loss(at_slots(pairs.labels, slots), batch["labels"], self._gamma)
-            + label_loss(self.parents(pairs.hidden, slots), batch["parents"])
+    def _pair_loss(
+        self, batch: Batch, targets: Tensor, words: Tensor, tag_logits: Tensor
+    ) -> Tensor:
+        columns = batch["source_columns"]
+        candidates = self.pairs.prepare(words, tag_logits[:, WordTag.SOURCE])
+        width = batch["links"].shape[1]
+        scores = self.pairs(
+            targets, batch["target_heads"], batch["target_places"], candidates, width
         )
-        return loss
+        label_logits = at_columns(scores.label_logits, columns)
+        return (
+            _pointer_loss(scores.pointer, columns, batch["is_innermost"])
+            + binary_loss(scores.link_logits, batch["links"])
+            + label_loss(label_logits, batch["labels"], self.focal_gamma)
+            + label_loss(self.parents(scores.hidden, columns), batch["parents"])
+        )
 
 
-def set_rates(network: SpanNetwork, config: SpanConfig) -> None:
-    """Fresh heads learn fast, and the encoder more slowly the lower its layer."""
-    for name, module in network.named_children():
-        if name != "encoder":
-            _mark(module.parameters(), rate_scale=config.head_rate, always_trained=True)
-    model = network.encoder.model
-    layers = _layers(model)
-    _mark(model.parameters(), rate_scale=config.layer_decay ** len(layers))
-    for depth, layer in enumerate(reversed(layers)):
-        _mark(layer.parameters(), rate_scale=config.layer_decay**depth)
-    # The table is a third of RoBERTa-base, and a small corpus touches few of its rows.
-    model.get_input_embeddings().requires_grad_(config.train_embeddings)
+def _pointer_loss(pointer: Tensor, columns: Tensor, is_innermost: Tensor) -> Tensor:
+    """Return minus the log of the probability that the pointer gives to an innermost source.
+
+    A target has several innermost sources if they are siblings, or if the data has no chains.
+    The pointer may then choose any of them.
+    """
+    at_sources = pointer.gather(1, columns.clamp(min=0))
+    at_innermost = at_sources.masked_fill(~is_innermost, IMPOSSIBLE).logsumexp(-1)
+    is_known = is_innermost.any(-1)
+    return -(at_innermost * is_known).sum()
 
 
-def _layers(model: Any) -> list[nn.Module]:
-    """The stack of transformer layers, whatever the architecture calls it."""
-    count = getattr(model.config, "num_hidden_layers", None)
-    stacks = (m for m in model.modules() if isinstance(m, nn.ModuleList) and len(m) == count)
-    return list(next(stacks, []))
-
-
-def _mark(parameters: Iterable[nn.Parameter], **attributes: float) -> None:
-    for parameter in parameters:
-        vars(parameter).update(attributes)
+def _set_on_parameters(module: nn.Module, **attributes: float) -> None:
+    for parameter in module.parameters():
+        for name, value in attributes.items():
+            setattr(parameter, name, value)
