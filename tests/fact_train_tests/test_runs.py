@@ -95,6 +95,15 @@ def test_a_run_remembers_its_grandparents_sentences_and_model(config_for, tmp_pa
     assert "kollo" not in remembered.lower() and len(remembered) < 25 + 11 * 9
 
 
+def test_a_run_given_as_the_model_is_a_parent_and_may_not_change(config_for, tmp_path):
+    first = fit(config_for("a", train=sales("Kollo", 4)), tmp_path / "first")
+    config = config_for("b", test=sales("Kollo", 6), model=str(first.model))
+    assert fit(config, tmp_path / "second").scores["test"]["counts"]["trained_on"] == 4
+    fit(config_for("a", train=sales("Dray", 4)), first.path, overwrite=True)
+    with pytest.raises(FactError, match="first, which has changed"):
+        fit(config, tmp_path / "second", resume=True)
+
+
 def test_a_parent_that_remembers_nothing_is_reported(config_for, tmp_path, caplog):
     run = fit(config_for(init=str(DATA / "run-format-1")), tmp_path / "run")
     assert "does not record all the sentences" in caplog.text

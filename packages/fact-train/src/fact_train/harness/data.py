@@ -17,6 +17,7 @@ import msgspec
 from fact_eval import PROJECTIONS, FactError, Record, record_to_json, unknown_name
 from fact_train.harness.config import TrainConfig, check_weights, differences, saved_config
 from fact_train.harness.family import Task
+from fact_train.harness.run import Run, is_finished, parent_folder
 from factbank_db import leak_key, load_corpus
 
 log = logging.getLogger(__name__)
@@ -66,9 +67,10 @@ def load_resumed_data(
 ) -> list[TaskData]:
     """Return the data of the run in `folder`, whose saved description is `manifest`.
 
-    Raise FactError if the settings or the data are not those that the run began with.
+    Raise FactError if the settings, the parent run or the data have changed since it began.
     """
     _check_same_settings(config, manifest, folder)
+    _check_same_parent(config, manifest, folder)
     saved_hashes = manifest.get("data_hashes", {})
     complete = _read_tasks(config)
     data = _choose_training_sentences(complete, config)
@@ -205,6 +207,18 @@ def _check_same_settings(config: TrainConfig, manifest: Mapping[str, Any], folde
         raise FactError(
             f"{folder}: This run was trained with other settings ({', '.join(changes)}). "
             "Repeat its settings, choose another --out, or add --overwrite to train again."
+        )
+
+
+def _check_same_parent(config: TrainConfig, manifest: Mapping[str, Any], folder: Path) -> None:
+    parent = parent_folder(config)
+    saved_hash = manifest.get("parent_hash")
+    if parent is None or saved_hash is None or not is_finished(parent):
+        return  # A finished run no longer needs its parent, which may have been deleted.
+    if Run.open(parent).manifest_hash != saved_hash:
+        raise FactError(
+            f"{folder}: This run started from {parent}, which has changed since then. "
+            "Choose another --out, or add --overwrite to train again."
         )
 
 

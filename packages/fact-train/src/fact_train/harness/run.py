@@ -1,5 +1,6 @@
 """A finished run: the files in its folder, how they are read, and a summary of its scores."""
 
+import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -127,6 +128,11 @@ class Run:
         """Return the file of the best epoch's predictions for `dev` or `test`."""
         return self.path / predictions_name(split)
 
+    @property
+    def manifest_hash(self) -> str:
+        """The SHA-256 of the manifest, which changes when the run is trained again."""
+        return hashlib.sha256(json.dumps(self.manifest, sort_keys=True).encode()).hexdigest()
+
     @cached_property
     def fingerprints(self) -> frozenset[bytes]:
         """The fingerprints of the sentences that this run and its `--init` parents trained on."""
@@ -147,6 +153,16 @@ class Run:
 def is_finished(path: str | Path) -> bool:
     """Return whether the folder `path` holds a finished run."""
     return (Path(path) / MANIFEST).is_file()
+
+
+def parent_folder(config: TrainConfig) -> Path | None:
+    """Return the run that `config` starts from, with `--init RUN` or with `--model RUN/model`."""
+    if config.init:
+        return Path(config.init)
+    model = Path(config.model).resolve()
+    if model.name == MODEL and is_finished(model.parent):
+        return model.parent
+    return None
 
 
 def _why_no_run(path: Path) -> str:

@@ -26,7 +26,7 @@ from fact_train.harness.fingerprints import fingerprint, fingerprints_of, write_
 from fact_train.harness.graph import why_no_cuda_graph
 from fact_train.harness.logs import logging_to
 from fact_train.harness.loop import Loop, TrainingJob, is_first_process, run_epochs
-from fact_train.harness.run import Run
+from fact_train.harness.run import Run, parent_folder
 from fact_train.harness.schedule import stages
 from fact_train.harness.workspace import Workspace
 from fact_train.modeling.device import explaining_memory, pick_device, pick_dtype, tune_cpu_memory
@@ -63,7 +63,7 @@ def train(config: TrainConfig, out: Path, resume: bool, overwrite: bool) -> None
         else:
             data = load_data(config)
 
-        # 3. Note what the model learns from: this data, and that of the run named by --init.
+        # 3. Note what the model learns from: this data, and that of the run it starts from.
         parent = _open_parent(config)
         fingerprints = _training_fingerprints(data, parent)
         manifest = _manifest(config, data, parent, fingerprints)
@@ -107,21 +107,22 @@ def _writing_run(
 
 
 def _open_parent(config: TrainConfig) -> Run | None:
-    """Return the run that `--init` names, if it names one."""
-    if not config.init:
+    """Return the run whose weights this training starts from, if it starts from a run."""
+    folder = parent_folder(config)
+    if folder is None:
         return None
-    parent = Run.open(config.init)
-    if parent.family != config.family:
+    parent = Run.open(folder)
+    if config.init and parent.family != config.family:
         raise FactError(
             f"--init {config.init}: This is a {parent.family} run. Give a {config.family} run."
         )
-    log.info("starting from the weights of %s, and not from --model", config.init)
+    log.info("starting from the weights of the run %s", folder)
     if not parent.remembers_training:
         log.warning(
             "%s does not record all the sentences that it trained on, because fact-train 0.2 "
             "trained it or a parent of it. Check yourself that it has not seen this dev or test "
             "split, or train it again.",
-            config.init,
+            folder,
         )
     return parent
 
@@ -138,7 +139,7 @@ def _manifest(
     fingerprints: frozenset[bytes],
 ) -> dict[str, Any]:
     """Return the contents of run.json, apart from what is known only after the training."""
-    if parent:
+    if parent and config.init:
         config = replace(config, model=_original_model(parent))
     return {
         "format": run.FORMAT,
@@ -147,6 +148,7 @@ def _manifest(
         "tasks": [asdict(task_data.task) for task_data in data],
         "sentences": {task_data.task.name: _sentence_counts(task_data) for task_data in data},
         "data_hashes": data_hashes(data),
+        "parent_hash": parent.manifest_hash if parent else None,
         "trained_on": {
             "sentences": len(fingerprints),
             **_count_trained_on(data[0], fingerprints),
@@ -176,8 +178,8 @@ def _count_trained_on(data: TaskData, fingerprints: frozenset[bytes]) -> dict[st
         counts[split] = sum(fingerprint(record.text) in fingerprints for record in records)
         if counts[split]:
             log.warning(
-                "%s: The model is trained on %d of the %d %s sentences, by this run or by an "
-                "--init parent. Its scores count them.",
+                "%s: The model is trained on %d of the %d %s sentences, by this run or by one "
+                "that it starts from. Its scores count them.",
                 data.task.name,
                 counts[split],
                 len(records),
