@@ -15,9 +15,7 @@ from click.core import ParameterSource
 from fact_eval import FactGroup
 from fact_train.generative.config import GenerativeConfig
 from fact_train.harness.config import TrainConfig, make_config, read_toml
-from fact_train.harness.fit import fit, fit_seeds
 from fact_train.harness.logs import show_progress
-from fact_train.harness.run import summarize, summary_table
 from fact_train.prediction.command import predict_command
 
 
@@ -46,6 +44,10 @@ def fit_command(config_type: type[TrainConfig]) -> click.Command:
         **flags: Any,
     ) -> None:
         """Train a model, keep its best epoch on dev, and print its dev and test scores."""
+        # These are imported here to keep `--help` quick.
+        from fact_train.harness.fit import fit, fit_seeds
+        from fact_train.harness.run import summarize, summary_table
+
         config = _read_config(config_type, config_file, flags)
         show_progress()
         if seeds:

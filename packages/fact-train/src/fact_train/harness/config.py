@@ -135,7 +135,7 @@ def differences(saved: Mapping[str, Any], config: TrainConfig) -> list[str]:
     """Describe each setting that shapes the trained model and differs from its saved value."""
     return [
         f"{name} was {saved.get(name)!r} and is now {value!r}"
-        for name, value in identifying_settings(config).items()
+        for name, value in _model_settings(config).items()
         if saved.get(name) != value
     ]
 
@@ -146,7 +146,7 @@ def significant_settings(config: TrainConfig) -> list[str]:
     An experiment names a run's folder by the hash of these lines. Their wording must not change,
     or the runs that users have begun would no longer be found.
     """
-    settings = identifying_settings(config)
+    settings = _model_settings(config)
     if not config.keep_overlap or config.protocol == "paper":
         del settings["keep_overlap"]
     return [
@@ -156,8 +156,7 @@ def significant_settings(config: TrainConfig) -> list[str]:
     ]
 
 
-def identifying_settings(config: TrainConfig) -> dict[str, Any]:
-    """Return the settings that shape the trained model, by name."""
+def _model_settings(config: TrainConfig) -> dict[str, Any]:
     settings = msgspec.to_builtins(config)
     return {name: value for name, value in settings.items() if name not in _MACHINE_SETTINGS}
 
