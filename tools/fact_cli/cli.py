@@ -47,16 +47,15 @@ class _InstalledCommands(click.Group):
         return sorted({*_OWN_COMMANDS, *entry_points(group="fact.commands").names})
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
-        command: click.Command
+        installed = entry_points(group="fact.commands")
+        command: click.Command | None = None
         if name in _OWN_COMMANDS:
             command = getattr(import_module(f"fact_cli.{name}"), name)
-            return command
-        installed = entry_points(group="fact.commands")
-        if name in installed.names:
+        elif name in installed.names:
             command = installed[name].load()
-            return command
-        _explain_missing_package(name)
-        return None
+        else:
+            _explain_missing_package(name)
+        return command
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -51,7 +51,7 @@ def round_up(size: int) -> int:
 
     Rounding in this way gives few different shapes, and wastes at most a third.
     """
-    step = 2 ** max((size - 1).bit_length() - 2, 0)
+    step: int = 2 ** max((size - 1).bit_length() - 2, 0)
     return (size + step - 1) // step * step
 
 
