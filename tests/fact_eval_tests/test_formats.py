@@ -5,8 +5,8 @@ from collections import Counter
 
 import pytest
 
-from fact_eval import read_records, score
-from fact_eval.formats import FORMATS, Shape, get_format
+from fact_eval import read_jiant, read_records, score
+from fact_eval.formats import FORMATS, GrammarLimits, get_format
 from fact_eval.labels import LABELS
 from fact_eval.problems import FactError
 from fact_eval.records import Attitude, Mention, Record, mention_at
@@ -64,22 +64,50 @@ def words_only(attitudes):
     return Counter((tuple(m.text for m in a.source), a.target.text, a.label) for a in attitudes)
 
 
-def readings(steps, pieces, found=()):
-    """The attitudes of every way in which a grammar writes exactly `pieces`."""
-    for step in steps:
-        now = (*found, step.attitude) if step.attitude else found
-        if step.then is None:
+def open_options(state):
+    """Return each choice of a grammar's state with the number of each option that it allows."""
+    return [
+        (choice, number)
+        for choice in state.choices
+        for number in range(len(choice.options))
+        if number not in choice.closed
+    ]
+
+
+def readings(state, pieces, found=()):
+    """Yield the attitudes of every way in which a grammar writes exactly `pieces`."""
+    if state.attitude:
+        found = (*found, state.attitude)
+    for choice, number in open_options(state):
+        option = choice.options[number]
+        if choice.then is None:
             if not pieces:
-                yield now
-        elif not step.piece:
-            yield from readings(step.then(), pieces, now)
-        elif pieces and step.piece == pieces[0]:
-            yield from readings(step.then(), pieces[1:], now)
+                yield found
+        elif tuple(pieces[: len(option)]) == option:
+            yield from readings(choice.then(number), pieces[len(option) :], found)
 
 
-def accepted(form, record, **options):
+def accepted(form, record, pieces=None, **options):
+    """Return what the grammar for data like `record` reads from its output, or from `pieces`."""
+    options.setdefault("limits", GrammarLimits.needed_for([record]))
     first = form.grammar(record.text, record.projection, **options)
-    return next(readings(first, [piece.text for piece in form.pieces(record)]), None)
+    pieces = pieces or [piece.text for piece in form.pieces(record)]
+    return next(readings(first, pieces), None)
+
+
+def longest_walk(state, rng):
+    """Return the attitudes of a random output that ends only when nothing else is allowed."""
+    attitudes = []
+    while True:
+        if state.attitude:
+            attitudes.append(state.attitude)
+        options = open_options(state)
+        assert options, "the grammar has a dead end"
+        onwards = [(choice, number) for choice, number in options if choice.then]
+        if not onwards:
+            return attitudes
+        choice, number = rng.choice(onwards)
+        state = choice.then(number)
 
 
 def random_record(rng, words=AWKWARD, depth=3):
@@ -216,8 +244,8 @@ def test_given_targets_are_all_that_the_grammar_can_label(name):
 def test_grammar_without_phrases_or_gaps_refuses_them():
     phrase = labelled("1", "It will take off", "take off PR+")
     gap = labelled("1", "A saw it go", "A > go CT+")
-    assert accepted(CHAIN, phrase, shape=Shape(phrases=False)) is None
-    assert accepted(CHAIN, gap, shape=Shape(gaps=False)) is None
+    assert accepted(CHAIN, phrase, limits=GrammarLimits(phrases=False)) is None
+    assert accepted(CHAIN, gap, limits=GrammarLimits(gaps=False)) is None
 
 
 @pytest.mark.parametrize(
@@ -279,3 +307,93 @@ def test_newswire_survives_chain_and_scores_one(split):
 )
 def test_the_negation_of_a_contraction_is_a_word_of_its_own(text, words):
     assert [text[start:end] for start, end in word_spans(text)] == words
+
+
+@pytest.mark.parametrize("phrases", [False, True])
+@pytest.mark.parametrize(("name", "projection"), CASES)
+def test_no_output_has_punctuation_or_a_repeated_view_or_goes_on_for_ever(
+    name, projection, phrases
+):
+    form, rng = get_format(name), random.Random(2)
+    limits = GrammarLimits(phrases=phrases, most_sources=3)
+    for _ in range(25):
+        text = " ".join(rng.choices(AWKWARD, k=rng.randint(0, 6)))
+        attitudes = longest_walk(form.grammar(text, projection, limits), rng)
+        views = [(attitude.source, attitude.target) for attitude in attitudes]
+        assert len(set(views)) == len(views)
+        assert len(views) <= 4 * (len(word_spans(text)) + 1)
+        for chain, target in views:
+            assert all(any(map(str.isalnum, mention.text)) for mention in (*chain, target))
+
+
+def test_a_symbol_is_a_mention_only_if_the_training_data_has_that_symbol():
+    percent, comma = (labelled("1", "It is 5 % , Wu said", f"{mark} CT+") for mark in "%,")
+    limits = GrammarLimits.needed_for([percent])
+    assert accepted(CHAIN, percent, limits=limits)
+    assert accepted(CHAIN, comma, limits=limits) is None
+    assert accepted(CHAIN, percent, limits=GrammarLimits()) is None
+
+
+def test_a_source_is_its_own_source_only_if_the_training_data_has_that():
+    record = labelled("1", "Wu said it fell", "Wu > Wu > fell CT+")
+    assert accepted(CHAIN, record)
+    assert accepted(CHAIN, record, limits=GrammarLimits()) is None
+
+
+def test_after_skipping_ahead_the_grammar_lets_a_model_go_back():
+    pieces = [" double", " unknown", ",", " sold", " true", ",", " said", " true"]
+    assert bare(accepted(CHAIN, WU, pieces)) == bare(project(WU, "author").attitudes)
+
+
+@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize(
+    ("trained_on", "asked"),
+    [(("It fell", 3, 7), ("It isn’t so", 3, 5)), (("I cannot go", 2, 5), ("We CANNOT stay", 3, 6))],
+)
+def test_a_part_of_a_word_can_be_a_target(name, trained_on, asked):
+    def with_target(text, start, end):
+        attitude = Attitude((), mention_at(text, start, end), "CT-")
+        return Record("1", text, (attitude,), projection="author")
+
+    limits = GrammarLimits.needed_for([with_target(*trained_on)])
+    record = with_target(*asked)
+    assert accepted(get_format(name), record, limits=limits) == record.attitudes
+
+
+CLAUSES = [
+    "the ferry will sail, either",
+    "it is true, false, or unknown",
+    "a (b) (c); (d), e",
+    "it sank, true); (it rose",
+    "[sic] it is [a | true] | b",
+    'he said "none", target = 2',
+]
+
+
+@pytest.mark.parametrize("clause", CLAUSES)
+@pytest.mark.parametrize(("name", "projection"), CASES)
+def test_a_clause_with_delimiters_and_label_words_comes_back_whole(name, projection, clause):
+    text = f"Dray, Inc. doubts {clause} but left."
+    chain = (mention_at(text, 0, 10),) if projection in ("source-target", "opinion") else ()
+    label = None if projection == "opinion" else "PR-"
+    targets = [
+        mention_at(text, 18, 18 + len(clause)),
+        mention_at(text, len(text) - 5, len(text) - 1),
+    ]
+    attitudes = tuple(Attitude(chain, target, label) for target in targets)
+    record, form = Record("1", text, attitudes, projection=projection), get_format(name)
+    # The scorer reads the author's pairs as triplets that may leave out their source.
+    read_as = "author-triplets" if projection == "author" else projection
+    parsed = form.parse(form.write(record), text, read_as)
+    assert (parsed.attitudes, parsed.malformed) == (attitudes, ())
+
+
+@needs_shared
+@pytest.mark.parametrize("corpus", ["cb", "rp"])
+def test_every_format_carries_the_clauses_of_commitmentbank_and_rp(corpus):
+    for path in (SHARED / "jiant" / corpus).iterdir():
+        gold = list(read_jiant(path))
+        for name in FORMATS:
+            form = get_format(name)
+            written = [Record(r.id, r.text, output=form.write(r), format=name) for r in gold]
+            assert score(gold, written)["author"]["f1"] == 1

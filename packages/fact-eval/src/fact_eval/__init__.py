@@ -73,11 +73,19 @@ if TYPE_CHECKING:
     from fact_eval.files.text import STANDARD_STREAM, Lines, at_line, name_of
     from fact_eval.files.tokens import token_spans
     from fact_eval.files.values import fold_keys, read_sentence
-    from fact_eval.formats import FORMATS, Format, FormatName, Shape, Step, get_format
-    from fact_eval.formats.base import position
+    from fact_eval.formats import (
+        FORMATS,
+        Choice,
+        Format,
+        FormatName,
+        GrammarLimits,
+        GrammarState,
+        get_format,
+    )
     from fact_eval.formats.placing import place, span_of
     from fact_eval.inputs import Opened, gold_records, open_input, predicted_records
     from fact_eval.labels import LABELS, five_label, label_of_score, polarity_of, score_of_label
+    from fact_eval.mentions import position
     from fact_eval.normalize import normalize_attitudes
     from fact_eval.options import NORMALIZATIONS, Options
     from fact_eval.prefixes import task_prefix
@@ -124,12 +132,15 @@ __all__ = [
     "UNPLACED_SOURCES",
     "WORD",
     "Attitude",
+    "Choice",
     "Comparison",
     "Coverage",
     "FactError",
     "FactGroup",
     "Format",
     "FormatName",
+    "GrammarLimits",
+    "GrammarState",
     "Lines",
     "Mention",
     "Opened",
@@ -137,9 +148,7 @@ __all__ = [
     "PageOverview",
     "PredictionNotes",
     "Record",
-    "Shape",
     "Span",
-    "Step",
     "as_prediction",
     "at_line",
     "atomic_writer",
@@ -274,8 +283,16 @@ _MODULES = {
     "files.text": ("Lines", "STANDARD_STREAM", "at_line", "name_of"),
     "files.tokens": ("token_spans",),
     "files.values": ("fold_keys", "read_sentence"),
-    "formats": ("FORMATS", "Format", "FormatName", "Shape", "Step", "get_format"),
-    "formats.base": ("position",),
+    "formats": (
+        "FORMATS",
+        "Format",
+        "FormatName",
+        "Choice",
+        "GrammarLimits",
+        "GrammarState",
+        "get_format",
+    ),
+    "mentions": ("position",),
     "formats.placing": ("place", "span_of"),
     "inputs": ("Opened", "gold_records", "open_input", "predicted_records"),
     "labels": ("LABELS", "five_label", "label_of_score", "polarity_of", "score_of_label"),

@@ -112,20 +112,6 @@ def place(attitudes: Iterable[Attitude], text: str) -> list[Attitude]:
     return placed
 
 
-def place_next(attitude: Attitude, earlier: Sequence[Attitude], text: str) -> Attitude:
-    """Return `attitude` with offsets, given the placed attitudes that come before it."""
-    chain = [source.text for source in attitude.source]
-    previous = BEFORE_ALL
-    taken = set()
-    for other in earlier:
-        span = span_of(other.target)
-        if span:
-            previous = span
-            if [source.text for source in other.source] == chain:
-                taken.add(span)
-    return _place_attitude(attitude, previous, taken, text)
-
-
 def _place_attitude(attitude: Attitude, previous: Span, taken: set[Span], text: str) -> Attitude:
     """Place one attitude. `taken` holds the targets that its chain has already labelled."""
     target, chain = attitude.target, attitude.source

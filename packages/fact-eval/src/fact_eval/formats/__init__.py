@@ -1,9 +1,15 @@
-"""Output formats: attitudes as the strings that a generative model writes."""
+"""Output formats: attitudes as the strings that a generative model writes.
 
+To add a format, subclass `Format` in a module of its own, and list it in `FormatName` and in
+`get_format`.
+"""
+
+from functools import cache
 from typing import Literal, get_args
 
-from fact_eval.formats.base import Format, Parsed, Piece, Shape, Step
+from fact_eval.formats.base import Format, Parsed
 from fact_eval.formats.chain import ChainFormat
+from fact_eval.formats.grammar import Choice, GrammarLimits, GrammarState
 from fact_eval.formats.inline import InlineFormat
 from fact_eval.formats.spelling import CHAIN_WORDS, PAPER_WORDS, POLARITY_WORDS, RAW_LABELS
 from fact_eval.formats.tuples import TupleFormat
@@ -12,12 +18,12 @@ from fact_eval.problems import unknown_name
 __all__ = [
     "ANSWER_FORMATS",
     "FORMATS",
+    "Choice",
     "Format",
     "FormatName",
+    "GrammarLimits",
+    "GrammarState",
     "Parsed",
-    "Piece",
-    "Shape",
-    "Step",
     "get_format",
     "projection_read",
 ]
@@ -31,22 +37,31 @@ FormatName = Literal[
     "inline-polarity",
 ]
 FORMATS: tuple[str, ...] = get_args(FormatName)
-#: Also those that are only read.
+#: The formats that the scorer reads. `tree` and `json` are read, but never written.
 ANSWER_FORMATS = (*FORMATS, "tree", "json")
 
 
+@cache
 def get_format(name: str, raw_labels: bool = False) -> Format:
-    """The format called `name`. With `raw_labels` it writes CT+ where it would write `true`."""
-    if name not in FORMATS:
-        raise unknown_name("output format", name, FORMATS)
-    if name == "chain":
-        return ChainFormat(name, RAW_LABELS if raw_labels else CHAIN_WORDS)
-    spelling = RAW_LABELS if raw_labels else PAPER_WORDS
-    if name.endswith("-polarity"):
-        spelling = POLARITY_WORDS
-    if name.startswith("inline"):
-        return InlineFormat(name, spelling)
-    return TupleFormat(name, spelling, named=name != "tuple")
+    """Return the format called `name`.
+
+    With `raw_labels` it writes CT+ in place of `true`. The polarity formats always write words.
+    """
+    words = RAW_LABELS if raw_labels else PAPER_WORDS
+    match name:
+        case "chain":
+            return ChainFormat(name, RAW_LABELS if raw_labels else CHAIN_WORDS)
+        case "tuple":
+            return TupleFormat(name, words)
+        case "attribute-value":
+            return TupleFormat(name, words, names_roles=True)
+        case "attribute-value-polarity":
+            return TupleFormat(name, POLARITY_WORDS, names_roles=True)
+        case "inline":
+            return InlineFormat(name, words)
+        case "inline-polarity":
+            return InlineFormat(name, POLARITY_WORDS)
+    raise unknown_name("output format", name, FORMATS)
 
 
 def projection_read(format_name: str | None, projection: str) -> str:

@@ -1,26 +1,27 @@
 """What every output format offers: a writer, a parser and a decoding grammar."""
 
-import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import NamedTuple
+from functools import cached_property
+from typing import ClassVar, NamedTuple
 
-from msgspec import Struct
-
+from fact_eval.formats.grammar import (
+    END,
+    Choice,
+    GrammarLimits,
+    GrammarState,
+    Option,
+    PieceKey,
+    write_pieces,
+)
 from fact_eval.formats.spelling import LabelReader, Spelling
-from fact_eval.labels import label_of_score
-from fact_eval.problems import FactError
-from fact_eval.records import Attitude, Mention, Record, mention_at
-from fact_eval.words import WORD, Span
+from fact_eval.labels import label_of
+from fact_eval.problems import FactError, listing, shown
+from fact_eval.records import Attitude, Mention, Record
 
+#: The whole output for a sentence that has no attitudes.
 NOTHING = "none"
-_SPACED_WORD = re.compile(rf"\s*(?:{WORD.pattern})")
-
-#: Tells pieces apart. A model passes its token ids: what it cannot tell apart counts as a repeat.
-Key = Callable[[str], Hashable]
-Choices = Callable[[], Sequence["Step"]]
 
 
 class Piece(NamedTuple):
@@ -30,32 +31,9 @@ class Piece(NamedTuple):
     is_label: bool = False
 
 
-class Step(Struct, frozen=True, gc=False):
-    """One choice in a grammar: write `piece`, then choose from `then()`, or stop if it is None.
-
-    A step may settle which `mention` was meant, or complete an `attitude`. Its piece may be empty.
-    """
-
-    piece: str
-    then: Choices | None
-    mention: Mention | None = None
-    attitude: Attitude | None = None
-
-
-END = Step("", None)
-
-
-@dataclass(frozen=True)
-class Shape:
-    """What a grammar allows beyond the usual: mentions of several words, levels with no label."""
-
-    phrases: bool = True
-    gaps: bool = True
-
-
 @dataclass(frozen=True)
 class Parsed:
-    """An output's attitudes, the fragments that did not parse, and the labels repaired."""
+    """An output's attitudes, the fragments that did not parse, and how many labels were mended."""
 
     attitudes: tuple[Attitude, ...]
     malformed: tuple[str, ...] = ()
@@ -64,10 +42,12 @@ class Parsed:
 
 @dataclass(frozen=True)
 class Format(ABC):
-    """An output format. Each keeps its writer, parser and grammar on one set of delimiters."""
+    """An output format. Its writer, parser and grammar share one set of delimiters."""
 
     name: str
     spelling: Spelling
+    #: Whether an output names a target again for each of its sources.
+    repeats_targets: ClassVar[bool] = False
 
     @property
     @abstractmethod
@@ -79,21 +59,24 @@ class Format(ABC):
         return projection
 
     def check(self, projection: str) -> None:
-        """Refuse a projection that this format cannot hold."""
+        """Raise FactError if this format cannot hold `projection`."""
         if projection not in self.projections:
             raise FactError(
-                f"the {self.name} format cannot hold the {projection} projection; "
-                f"it holds {', '.join(self.projections)}"
+                f"The {self.name} format cannot hold the {projection} projection. Choose another "
+                f"format, or the projection {listing(self.projections, 'or')}."
             )
 
-    def pieces(self, record: Record, key: Key = str) -> list[Piece]:
-        """The output for `record`, cut where the grammar cuts it."""
+    def write(self, record: Record) -> str:
+        """Return the output for `record`."""
+        return "".join([piece.text for piece in self.pieces(record)]).strip()
+
+    def pieces(self, record: Record, key: PieceKey | None = None) -> list[Piece]:
+        """Return the output for `record`, cut into the pieces that the grammar offers.
+
+        Words with the same `key` count as repeats of one word.
+        """
         self.check(record.projection)
         return self._pieces(record, key) or [Piece(f" {NOTHING}")]
-
-    def write(self, record: Record) -> str:
-        """The output for `record`."""
-        return "".join(piece.text for piece in self.pieces(record)).strip()
 
     def parse(
         self,
@@ -104,94 +87,80 @@ class Format(ABC):
         repair: bool = False,
         aliases: Mapping[str, str] | None = None,
     ) -> Parsed:
-        """Read `output`, written for the sentence `text`. Mentions found in it get offsets.
+        """Read `output`, which was written for the sentence `text`.
 
-        With `repair`, a label one edit away from a single label word is read as that word.
+        Mentions that occur in `text` get offsets. With `repair`, a label that is one edit away
+        from exactly one label word is read as that word. `aliases` adds label words.
         """
-        if output.strip().lower() in ("", NOTHING):
+        output = output.strip()
+        if output.lower() in ("", NOTHING):
             return Parsed(())
         reader = LabelReader(aliases or {}, repair)
-        attitudes, malformed = self._parse(output.strip(), text, projection, reader)
+        attitudes, malformed = self._parse(output, text, projection, reader)
         return Parsed(tuple(attitudes), tuple(malformed), reader.repairs)
 
     def grammar(
         self,
         text: str,
         projection: str,
-        shape: Shape | None = None,
+        limits: GrammarLimits | None = None,
         targets: Sequence[Mention] | None = None,
-        key: Key = str,
-    ) -> Sequence[Step]:
-        """The first choices of every well-formed output whose mentions are spans of `text`.
+        key: PieceKey = str,
+    ) -> GrammarState:
+        """Return the first state of the grammar of well-formed outputs for the sentence `text`.
 
-        Given `targets`, with offsets and in sentence order, it labels exactly those.
+        If `targets` are given, in sentence order, every output labels exactly those.
         """
         self.check(projection)
-        nothing = Step(f" {NOTHING}", lambda: [END])
+        nothing = write_pieces((f" {NOTHING}",), lambda: GrammarState([END]))
         if targets is not None and not targets:
-            return [nothing]
-        first = self._grammar(text, projection, shape or Shape(), targets, key)
-        return first if targets else [nothing, *first]
+            return GrammarState([nothing])
+        choices = self._first_choices(text, projection, limits or GrammarLimits(), targets, key)
+        if targets:
+            return GrammarState(choices)
+        return GrammarState([nothing, *choices])
 
     @abstractmethod
-    def _pieces(self, record: Record, key: Key) -> list[Piece]: ...
+    def label_piece(self, label: str) -> str:
+        """Return the piece of output that spells one of the five labels."""
+
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        """The five labels, in the order of `label_options`."""
+        return tuple(self.spelling)
+
+    @cached_property
+    def label_options(self) -> tuple[Option, ...]:
+        """The options of the grammar's choice of a label."""
+        return tuple((self.label_piece(label),) for label in self.labels)
+
+    def _label_of(self, attitude: Attitude, record: Record) -> Piece:
+        """Return the piece that spells an attitude's label, or else the label of its score."""
+        label = label_of(attitude)
+        if label is None:
+            raise FactError(
+                f"Record {record.id}: The target {shown(attitude.target.text)} has no label and "
+                "no score. Give it one, or use the opinion projection."
+            )
+        return Piece(self.label_piece(label), is_label=True)
+
+    @abstractmethod
+    def _pieces(self, record: Record, key: PieceKey | None) -> list[Piece]:
+        """Return the pieces of the output, or no pieces if there is nothing to report."""
 
     @abstractmethod
     def _parse(
         self, output: str, text: str, projection: str, reader: LabelReader
-    ) -> tuple[Sequence[Attitude], Sequence[str]]: ...
+    ) -> tuple[Sequence[Attitude], Sequence[str]]:
+        """Return the attitudes of an output, and its fragments that do not parse."""
 
     @abstractmethod
-    def _grammar(
-        self, text: str, projection: str, shape: Shape, targets: Sequence[Mention] | None, key: Key
-    ) -> Sequence[Step]: ...
-
-
-def split_words(text: str) -> list[str]:
-    """`text` as pieces of one word each, with the space before it."""
-    return _SPACED_WORD.findall(text)
-
-
-def label_to_write(attitude: Attitude, record: Record) -> str:
-    """An attitude's label, or the label of its score."""
-    if attitude.label is not None:
-        return attitude.label
-    if attitude.score is None:
-        raise FactError(f"record {record.id}: {attitude.target.text!r} has no label and no score")
-    return label_of_score(attitude.score)
-
-
-def in_sentence_order(attitudes: Iterable[Attitude]) -> list[Attitude]:
-    """By target, then by chain. Mentions without offsets come last, in the order given."""
-    return sorted(attitudes, key=lambda a: [position(m) for m in (a.target, *a.source)])
-
-
-def position(mention: Mention) -> tuple[float, float]:
-    """A sort key for sentence order."""
-    if mention.start is None or mention.end is None:
-        return float("inf"), float("inf")
-    return mention.start, mention.end
-
-
-def forced(pieces: Sequence[str], then: Choices, mention: Mention | None = None) -> Sequence[Step]:
-    """The single way that writes `pieces` and goes on to `then`."""
-    if not pieces:
-        return then()
-    return [Step(pieces[0], partial(forced, pieces[1:], then), mention)]
-
-
-def longer_or_done(
-    text: str,
-    words: Sequence[Span],
-    first: int,
-    last: int,
-    done: Callable[[Mention], Sequence[Step]],
-    escape: Callable[[str], str] = str,
-) -> Sequence[Step]:
-    """After the words `first` to `last` of a phrase: end the mention there, or take one more."""
-    steps = list(done(mention_at(text, words[first][0], words[last][1])))
-    if last + 1 < len(words):
-        piece = escape(text[words[last][1] : words[last + 1][1]])
-        longer = partial(longer_or_done, text, words, first, last + 1, done, escape)
-        steps.append(Step(piece, longer))
-    return steps
+    def _first_choices(
+        self,
+        text: str,
+        projection: str,
+        limits: GrammarLimits,
+        targets: Sequence[Mention] | None,
+        key: PieceKey,
+    ) -> list[Choice]:
+        """Return the ways to begin an output that has at least one attitude."""

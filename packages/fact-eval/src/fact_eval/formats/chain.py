@@ -1,42 +1,45 @@
-"""`said true, rise unknown clerk unknown judge unlikely`: whole chains, short and lossless.
+"""The `chain` format, which holds whole chains of sources and loses nothing.
 
-Each target stands once, in sentence order, with the author's label. Each source that follows
-is nested in the one before it, and each `|` goes back up one level.
+An example is `said true, rise unknown clerk unknown judge unlikely`. Each target stands once, in
+sentence order, with the author's label. Each source that follows is nested in the one before it,
+and each `|` goes back up one level. One target with its sources and labels is called an entry.
 """
 
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby
 
-from fact_eval.formats.base import (
-    Format,
-    Key,
-    Piece,
-    Shape,
-    Step,
-    in_sentence_order,
-    label_to_write,
+from fact_eval.formats.base import Format, Piece
+from fact_eval.formats.chain_grammar import (
+    AT,
+    COMMA,
+    QUOTE,
+    UP,
+    ChainGrammar,
+    Lookalikes,
+    spell_mention,
 )
-from fact_eval.formats.chain_grammar import ChainGrammar
-from fact_eval.formats.chain_mentions import AT, COMMA, NUMBER, QUOTE, UP, Sentence, name
-from fact_eval.formats.placing import BEFORE_ALL, source_order, span_of, target_order
+from fact_eval.formats.grammar import Choice, GrammarLimits, PieceKey
 from fact_eval.formats.spelling import LabelReader
-from fact_eval.records import (
-    AUTHOR_PROJECTIONS,
-    MAX_CHAIN_DEPTH,
-    UNPLACED_SOURCES,
-    Attitude,
-    Mention,
-    Record,
+from fact_eval.mentions import (
+    BEFORE_ALL,
+    Span,
+    in_sentence_order,
+    occurrences,
+    source_order,
+    span_of,
+    target_order,
 )
-from fact_eval.words import Span, occurrences
+from fact_eval.projections import AUTHOR_PROJECTIONS
+from fact_eval.records import MAX_CHAIN_DEPTH, UNPLACED_SOURCES, Attitude, Mention, Record
 
+#: A token is a quoted mention, a delimiter, or anything else between spaces.
 _TOKEN = re.compile(r'"(?:[^"]|"")+"(?!")|[,|]|[^\s,|]+')
-_MARK = re.compile(rf"{AT}?{NUMBER.pattern}")
-#: Read as a source and then normalized, these would turn `not true` into someone's `true`.
-_MODIFIERS = ("not", "possibly", "probably")
+_RANK = re.compile(r"[0-9]{1,9}")
+_OFFSET = re.compile(rf"{AT}([0-9]{{1,9}})")
+#: If these words were read as sources, `not true` would become someone's `true`.
+_LABEL_MODIFIERS = ("not", "possibly", "probably")
 
 
 @dataclass(frozen=True)
@@ -47,35 +50,39 @@ class ChainFormat(Format):
     def projections(self) -> tuple[str, ...]:
         return ("chains", "source-target", *AUTHOR_PROJECTIONS)
 
-    def _pieces(self, record: Record, key: Key) -> list[Piece]:
-        sentence, previous = Sentence(record.text, key), BEFORE_ALL
+    def label_piece(self, label: str) -> str:
+        (word,) = self.spelling[label]
+        return f" {word}"
+
+    def _pieces(self, record: Record, key: PieceKey | None) -> list[Piece]:
+        lookalikes = Lookalikes(record.text, key)
         pieces: list[Piece] = []
-        for target, attitudes in _entries(record.attitudes):
+        previous = BEFORE_ALL
+        for entry in _group_into_entries(record.attitudes):
             if pieces:
                 pieces.append(Piece(COMMA))
-            pieces += map(Piece, name(target, target_order(sentence.alike(target.text), previous)))
+            target = entry[0].target
+            order = target_order(lookalikes.places(target.text), previous)
+            pieces += map(Piece, spell_mention(target, order))
             previous = span_of(target) or previous
-            path: tuple[Mention, ...] = ()
-            for attitude in attitudes:
-                kept = _shared_levels(path, attitude.source[:-1])
-                pieces += [Piece(f" {UP}")] * (len(path) - kept)
+            open_chain: tuple[Mention, ...] = ()
+            for attitude in entry:
+                kept = _shared_levels(open_chain, attitude.source[:-1])
+                pieces += [Piece(f" {UP}") for _ in open_chain[kept:]]
                 for source in attitude.source[kept:]:
-                    order = source_order(sentence.alike(source.text), target)
-                    pieces += map(Piece, name(source, order))
-                (word,) = self.spelling[label_to_write(attitude, record)]
-                pieces.append(Piece(f" {word}", is_label=True))
-                path = attitude.source
+                    order = source_order(lookalikes.places(source.text), target)
+                    pieces += map(Piece, spell_mention(source, order))
+                pieces.append(self._label_of(attitude, record))
+                open_chain = attitude.source
         return pieces
 
     def _parse(
         self, output: str, text: str, projection: str, reader: LabelReader
     ) -> tuple[Sequence[Attitude], Sequence[str]]:
         attitudes: list[Attitude] = []
-        malformed, previous = [], BEFORE_ALL
-        for is_comma, group in groupby(_TOKEN.findall(output), key=COMMA.__eq__):
-            if is_comma:
-                continue
-            tokens = list(group)
+        malformed = []
+        previous = BEFORE_ALL
+        for tokens in _split_into_entries(output):
             entry, unread = _read_entry(tokens, text, previous, reader)
             attitudes += entry
             if unread:
@@ -84,67 +91,95 @@ class ChainFormat(Format):
                 previous = span_of(entry[0].target) or previous
         return attitudes, malformed
 
-    def _grammar(
-        self, text: str, projection: str, shape: Shape, targets: Sequence[Mention] | None, key: Key
-    ) -> Sequence[Step]:
-        grammar = ChainGrammar(self.spelling, Sentence(text, key), projection, shape, targets)
-        return grammar.next_target(BEFORE_ALL, 0)
+    def _first_choices(
+        self,
+        text: str,
+        projection: str,
+        limits: GrammarLimits,
+        targets: Sequence[Mention] | None,
+        key: PieceKey,
+    ) -> list[Choice]:
+        return ChainGrammar(self, text, projection, limits, targets, key).target_choices(())
 
 
-def _entries(attitudes: Sequence[Attitude]) -> Iterator[tuple[Mention, list[Attitude]]]:
-    """Each target with its attitudes, parents first. A second author label opens a new entry."""
-    entry: list[Attitude] = []
+def _group_into_entries(attitudes: Sequence[Attitude]) -> list[list[Attitude]]:
+    """Return each target's attitudes, outer sources first. An author's label starts an entry."""
+    entries: list[list[Attitude]] = []
+    previous_target = None
     for attitude in in_sentence_order(attitudes):
-        if entry and not (attitude.source and _same(attitude.target, entry[0].target)):
-            yield entry[0].target, entry
-            entry = []
-        entry.append(attitude)
-    if entry:
-        yield entry[0].target, entry
+        if attitude.source and previous_target and _is_same(attitude.target, previous_target):
+            entries[-1].append(attitude)
+        else:
+            entries.append([attitude])
+        previous_target = attitude.target
+    return entries
 
 
-def _same(one: Mention, other: Mention) -> bool:
-    return (one.text, one.start) == (other.text, other.start)
+def _is_same(first: Mention, second: Mention) -> bool:
+    return first.text == second.text and first.start == second.start
 
 
-def _shared_levels(path: Sequence[Mention], parents: Sequence[Mention]) -> int:
-    differing = (i for i, pair in enumerate(zip(path, parents, strict=False)) if not _same(*pair))
-    return next(differing, min(len(path), len(parents)))
+def _shared_levels(first: Sequence[Mention], second: Sequence[Mention]) -> int:
+    """Return how many sources two chains have in common at their start."""
+    shared = 0
+    for one, other in zip(first, second, strict=False):
+        if not _is_same(one, other):
+            break
+        shared += 1
+    return shared
+
+
+def _split_into_entries(output: str) -> Iterator[list[str]]:
+    """Yield the tokens of each stretch between commas that is not empty."""
+    tokens: list[str] = []
+    for token in [*_TOKEN.findall(output), COMMA]:
+        if token != COMMA:
+            tokens.append(token)
+        elif tokens:
+            yield tokens
+            tokens = []
 
 
 def _read_entry(
     tokens: list[str], text: str, previous: Span, reader: LabelReader
 ) -> tuple[list[Attitude], list[str]]:
-    """One target's attitudes, and the tokens from the first fault onwards."""
+    """Return one entry's attitudes, and the tokens that are left after the last of them."""
+    target, index = _read_mention(tokens, 0, text, partial(target_order, previous=previous), reader)
+    if target is None:
+        return [], tokens
     attitudes: list[Attitude] = []
-    order = partial(target_order, previous=previous)
-    target, index = _read_mention(tokens, 0, text, order, reader)
-    path: list[Mention] = []
-    understood, labelled = 0, False
-    while target and index < len(tokens):
+    chain: list[Mention] = []
+    understood = 0
+    has_label = False
+    while index < len(tokens):
         token = tokens[index]
-        if token == UP and labelled and path:
-            path.pop()
+        label = None if has_label else _read_label(token, text, reader)
+        if label:
+            attitudes.append(Attitude(tuple(chain), target, label))
+            has_label = True
             index += 1
-        elif not labelled and (label := _read_label(token, text, reader)):
-            attitudes.append(Attitude(tuple(path), target, label))
-            understood = index = index + 1
-            labelled = True
-        elif token.lower() in _MODIFIERS and not occurrences(token, text):
+            understood = index
+        elif token == UP and has_label and chain:
+            chain.pop()
+            index += 1
+        elif token.lower() in _LABEL_MODIFIERS and not occurrences(token, text):
             break
         else:
             order = partial(source_order, target=target)
             source, index = _read_mention(tokens, index, text, order, reader)
-            if source is None or len(path) == MAX_CHAIN_DEPTH:
+            if source is None or len(chain) == MAX_CHAIN_DEPTH:
                 break
-            path.append(source)
-            labelled = False
+            chain.append(source)
+            has_label = False
     return attitudes, tokens[understood:]
 
 
 def _read_label(token: str, text: str, reader: LabelReader) -> str | None:
-    # A word of the sentence that is one edit from a label is a source, not a slip.
-    return reader.exact(token) or (None if occurrences(token, text) else reader.read([token]))
+    """Return the label that `token` spells. A word of the sentence is never repaired into one."""
+    label = reader.exact(token)
+    if label or occurrences(token, text):
+        return label
+    return reader.read([token])
 
 
 def _read_mention(
@@ -154,23 +189,42 @@ def _read_mention(
     order: Callable[..., list[Span]],
     reader: LabelReader,
 ) -> tuple[Mention | None, int]:
-    """The mention at `index`, if there is one, and the index after it and its mark."""
-    token = tokens[index]
-    if token in UNPLACED_SOURCES:
-        return Mention(token), index + 1
-    if len(token) > 2 and token[0] == token[-1] == QUOTE:
-        token = token[1:-1].replace(QUOTE * 2, QUOTE)
-    elif token == UP or QUOTE in token or reader.exact(token):
+    """Return the mention at `index`, or None, and the index after it and its rank or offset.
+
+    `order` sorts the occurrences of the mention's words in the order that ranks count them.
+    """
+    if tokens[index] in UNPLACED_SOURCES:
+        return Mention(tokens[index]), index + 1
+    words = _read_words(tokens[index], reader)
+    if words is None:
         return None, index
-    if not token.strip():
-        return None, index
-    marked = index + 1 < len(tokens) and _MARK.fullmatch(tokens[index + 1][:9])
-    mark, after = (marked[0], index + 2) if marked else ("1", index + 1)
-    spans: Sequence[Span]
-    if mark.startswith(AT):
-        start = int(mark[1:])
-        spans, rank = [(start, start + len(token))] * text.startswith(token, start), 1
-    else:
-        spans, rank = occurrences(token, text), int(mark)
-        spans = order(spans, most=rank) if len(spans) > 1 else spans
-    return (Mention(token, *spans[rank - 1]) if 0 < rank <= len(spans) else Mention(token)), after
+    index += 1
+    following = tokens[index] if index < len(tokens) else ""
+
+    offset = _OFFSET.fullmatch(following)
+    if offset:
+        start = int(offset[1])
+        if text.startswith(words, start):
+            return Mention(words, start, start + len(words)), index + 1
+        return Mention(words), index + 1
+
+    rank = 1
+    if _RANK.fullmatch(following):
+        rank = int(following)
+        index += 1
+    spans: Sequence[Span] = occurrences(words, text)
+    if not 1 <= rank <= len(spans):
+        return Mention(words), index
+    if len(spans) > 1:
+        spans = order(spans, most=rank)
+    return Mention(words, *spans[rank - 1]), index
+
+
+def _read_words(token: str, reader: LabelReader) -> str | None:
+    """Return the words that `token` names, without their quotes, or None if it is no mention."""
+    if len(token) > 2 and token.startswith(QUOTE) and token.endswith(QUOTE):
+        words = token[1:-1].replace(QUOTE * 2, QUOTE)
+        return words if words.strip() else None
+    if token == UP or QUOTE in token or reader.exact(token):
+        return None
+    return token

@@ -1,156 +1,279 @@
-"""The decoding grammar of the `chain` format."""
+"""How the `chain` format spells a mention, and the grammar that a model decodes it under.
 
+The grammar offers each target once, and each source once at each level of a target's chains, so
+no view can be written twice. It does not enforce sentence order. A model that skips ahead by
+mistake can go back for the targets that it missed.
+"""
+
+import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
-from fact_eval.formats.base import END, Shape, Step, forced, longer_or_done
-from fact_eval.formats.chain_mentions import COMMA, QUOTE, UP, Sentence, escape, name, spell
-from fact_eval.formats.placing import BEFORE_ALL, source_order, span_of, target_order
-from fact_eval.formats.spelling import Spelling
+from fact_eval.formats.base import NOTHING, Format
+from fact_eval.formats.grammar import (
+    END,
+    Candidates,
+    Choice,
+    GrammarLimits,
+    GrammarState,
+    Option,
+    PieceKey,
+    is_symbol,
+    split_words,
+    write_pieces,
+)
+from fact_eval.formats.spelling import LabelReader
+from fact_eval.mentions import (
+    BEFORE_ALL,
+    WORD,
+    Span,
+    occurrences,
+    source_order,
+    span_of,
+    target_order,
+    word_spans,
+)
+from fact_eval.projections import coverage_of
 from fact_eval.records import (
-    AUTHOR_PROJECTIONS,
     DUMMY,
     GEN,
     MAX_CHAIN_DEPTH,
+    UNPLACED_SOURCES,
     Attitude,
     Mention,
     mention_at,
 )
-from fact_eval.words import Span
 
-#: Given every place of the words just written, the ways to go on.
-Named = Callable[[Sequence[Span]], Sequence[Step]]
+COMMA, UP, QUOTE, AT = ",", "|", '"', "@"
+NUMBER = re.compile(r"[0-9]+")
+_RESERVED = {COMMA, UP, QUOTE, AT, *UNPLACED_SOURCES}
+_UNNAMED_SOURCES = (Mention(GEN), Mention(DUMMY))
+_UNNAMED_OPTIONS = tuple((f" {source.text}",) for source in _UNNAMED_SOURCES)
 
-
-class _Node(NamedTuple):
-    """Where the output stands: its target, how many came before, and the open chain."""
-
-    target: Mention
-    number: int
-    path: tuple[Mention, ...] = ()
+Chain = tuple[Mention, ...]
 
 
-@dataclass(frozen=True)
+def _needs_quotes(words: str) -> bool:
+    """Return whether `words` are several, or could be taken for a label, number or delimiter."""
+    return (
+        not WORD.fullmatch(words)
+        or words in _RESERVED
+        or words.lower() == NOTHING
+        or NUMBER.fullmatch(words) is not None
+        or LabelReader().exact(words) is not None
+    )
+
+
+def _escape(text: str) -> str:
+    return text.replace(QUOTE, QUOTE * 2)
+
+
+@lru_cache(maxsize=1 << 16)
+def _spell(words: str) -> Option:
+    """Return the pieces of a mention's words, in quotation marks if they need them."""
+    if _needs_quotes(words):
+        return (f" {QUOTE}", *map(_escape, split_words(words)), QUOTE)
+    return (f" {words}",)
+
+
+def spell_mention(mention: Mention, order: Sequence[Span]) -> Option:
+    """Return a mention's pieces, with its rank in `order` unless it is the first there.
+
+    A mention that is not in `order` starts or ends inside a word, and gets its offset.
+    """
+    span = span_of(mention)
+    if span is None and mention.text in UNPLACED_SOURCES:
+        return (f" {mention.text}",)
+    pieces = _spell(mention.text)
+    if span is None:
+        return pieces
+    if span not in order:
+        return (*pieces, f" {AT}{mention.start}")
+    rank = order.index(span) + 1
+    return pieces if rank == 1 else (*pieces, f" {rank}")
+
+
+class Lookalikes:
+    """Finds the places in a sentence whose words a model with this `key` cannot tell apart."""
+
+    def __init__(self, text: str, key: PieceKey | None) -> None:
+        self.text = text
+        self.key = key
+        self._places_by_length: dict[int, dict[object, list[Span]]] = {}
+
+    def places(self, words: str) -> Sequence[Span]:
+        """Return every run of the sentence's words that is written as `words` is."""
+        if self.key is None:
+            return occurrences(words, self.text)
+        length = max(1, len(split_words(words)))
+        if length not in self._places_by_length:
+            self._places_by_length[length] = self._runs_of(length, self.key)
+        return self._places_by_length[length].get(_signature(words, self.key), [])
+
+    def _runs_of(self, length: int, key: PieceKey) -> dict[object, list[Span]]:
+        spans = word_spans(self.text)
+        runs: dict[object, list[Span]] = {}
+        for (start, _), (_, end) in zip(spans, spans[length - 1 :], strict=False):
+            runs.setdefault(_signature(self.text[start:end], key), []).append((start, end))
+        return runs
+
+
+def _signature(words: str, key: PieceKey) -> object:
+    # The grammar leaves symbols out, so they must not count in the rank of a real word.
+    return is_symbol(words), tuple(map(key, _spell(words)))
+
+
+class _ChainCandidates(Candidates):
+    """A sentence's mentions, as the `chain` format spells them."""
+
+    phrase_opening = (f" {QUOTE}",)
+    phrase_closing = (QUOTE,)
+
+    def spell_word(self, word: str) -> Option:
+        return _spell(word)
+
+    def spell_part(self, part: Mention) -> Option:
+        return spell_mention(part, order=())
+
+    def spell_in_phrase(self, word: str) -> str:
+        return _escape(word)
+
+
+class _Progress(NamedTuple):
+    """What an output has written so far."""
+
+    #: The targets in the order written. The last one is the current target.
+    targets: tuple[Mention, ...]
+    #: The chain of sources that is open now. It is empty for the author.
+    chain: Chain = ()
+    #: Every chain that has been opened for the current target, apart from the author's.
+    opened: tuple[Chain, ...] = ()
+
+
 class ChainGrammar:
-    spelling: Spelling
-    sentence: Sentence
-    projection: str
-    shape: Shape
-    targets: Sequence[Mention] | None
+    """The grammar for one sentence. Each `_after_` method returns the state after that part."""
 
-    @cached_property
-    def depth(self) -> int:
-        if self.projection in AUTHOR_PROJECTIONS:
-            return 0
-        return 1 if self.projection == "source-target" else MAX_CHAIN_DEPTH
+    def __init__(
+        self,
+        format: Format,
+        text: str,
+        projection: str,
+        limits: GrammarLimits,
+        given_targets: Sequence[Mention] | None,
+        key: PieceKey,
+    ) -> None:
+        self.format = format
+        self.text = text
+        self.limits = limits
+        self.given_targets = given_targets
+        self.candidates = _ChainCandidates(text, limits, key)
+        self.lookalikes = Lookalikes(text, key)
+        self.coverage = coverage_of(projection)
+        self.deepest = 0
+        if self.coverage.chains:
+            self.deepest = MAX_CHAIN_DEPTH
+        elif self.coverage.sources:
+            self.deepest = 1
 
-    @cached_property
-    def spelled_words(self) -> list[tuple[str, Sequence[str], list[Span]]]:
-        """Each distinct word's first piece, its other pieces, and its places."""
-        text, groups = self.sentence.text, self.sentence.word_groups.values()
-        spelled = [(spell(text[slice(*spans[0])]), spans) for spans in groups]
-        return [(pieces[0], pieces[1:], spans) for pieces, spans in spelled]
+    def target_choices(self, earlier: tuple[Mention, ...]) -> list[Choice]:
+        """Return the ways to name the target that follows the `earlier` ones."""
+        previous = (span_of(earlier[-1]) if earlier else None) or BEFORE_ALL
 
-    def next_target(self, previous: Span, number: int) -> Sequence[Step]:
-        """The ways to name a target that lies after `previous`."""
-        if self.targets:
-            target = self.targets[number]
-            pieces = name(target, target_order(self.sentence.alike(target.text), previous))
-            return forced(pieces, partial(self.at_node, _Node(target, number)))
-        return self.mentions(previous, partial(self.which_target, previous, number))
+        def after_target(target: Mention) -> GrammarState:
+            return self._after_mention(_Progress((*earlier, target)), target)
 
-    def which_target(self, previous: Span, number: int, spans: Sequence[Span]) -> Sequence[Step]:
-        order = [span for span in spans if span > previous]
-        return self.ranks(order, lambda target: self.at_node(_Node(target, number)))
+        if self.given_targets:
+            target = self.given_targets[len(earlier)]
+            order = target_order(self.lookalikes.places(target.text), previous)
+            # A given target is certain, so it does not count in an attitude's confidence.
+            labelling = partial(self._after_mention, _Progress((*earlier, target)), None)
+            return [write_pieces(spell_mention(target, order), labelling)]
 
-    def which_source(self, node: _Node, spans: Sequence[Span]) -> Sequence[Step]:
-        return self.ranks(source_order(spans, node.target), partial(self.descend, node))
+        taken = _spans(earlier)
 
-    def ranks(
-        self, order: Sequence[Span], then: Callable[[Mention], Sequence[Step]]
-    ) -> Sequence[Step]:
-        """Go on with the first occurrence, or write the number of another."""
-        first, *others = (mention_at(self.sentence.text, *span) for span in order)
-        numbered = [
-            Step(f" {rank}", partial(then, mention), mention)
-            for rank, mention in enumerate(others, start=2)
-        ]
-        return [Step("", partial(then, first), first), *numbered]
+        def after_words(places: Sequence[Span]) -> GrammarState:
+            free = [span for span in places if span not in taken]
+            ahead = [span for span in free if span > previous]
+            return self._which_place(ahead or free, set(), after_target)
 
-    def mentions(self, after: Span, named: Named) -> list[Step]:
-        """The first pieces of every mention that has a place after `after`."""
-        steps = [
-            Step(
-                first,
-                partial(forced, rest, partial(named, spans)) if rest else partial(named, spans),
-            )
-            for first, rest, spans in self.spelled_words
-            if spans[-1] > after
-        ]
-        if self.shape.phrases and self.has_phrase(after):
-            steps.append(Step(f" {QUOTE}", partial(self.phrases, after, named)))
-        return steps
+        return self.candidates.choices(taken, after_words)
 
-    def has_phrase(self, after: Span) -> bool:
-        words = self.sentence.words
-        return len(words) > 1 and (words[-2][0], words[-1][1]) > after
-
-    def phrases(self, after: Span, named: Named) -> Sequence[Step]:
-        text, words = self.sentence.text, self.sentence.words
-
-        def close(first: Span, mention: Mention) -> Sequence[Step]:
-            span = span_of(mention) or BEFORE_ALL
-            if span == first or span <= after:
-                return []
-            return [Step(QUOTE, lambda: named(self.sentence.alike(mention.text)))]
-
-        return [
-            Step(
-                escape(text[slice(*word)]),
-                partial(longer_or_done, text, words, index, index, partial(close, word), escape),
-            )
-            for index, word in enumerate(words[:-1])
-            if (word[0], words[-1][1]) > after
-        ]
-
-    def descend(self, node: _Node, source: Mention) -> Sequence[Step]:
-        return self.at_node(node._replace(path=(*node.path, source)))
-
-    def at_node(self, node: _Node) -> Sequence[Step]:
-        """After a target or a source: its label, or the source below a level that has none."""
-        if self.projection == "source-target" and not node.path:
-            return self.sources(node)
-        then = partial(self.after_label, node)
-        steps = [
-            Step(f" {word}", then, attitude=Attitude(node.path, node.target, label))
-            for label, (word,) in self.spelling.items()
-        ]
-        may_skip = self.shape.gaps and (node.path or not self.targets)
-        return [*steps, *self.sources(node)] if may_skip else steps
-
-    def sources(self, node: _Node) -> list[Step]:
-        if len(node.path) >= self.depth:
+    def _source_choices(self, progress: _Progress) -> list[Choice]:
+        """Return the ways to name a new source below the open chain. There may be none."""
+        if len(progress.chain) >= self.deepest or len(progress.opened) >= self.limits.most_sources:
             return []
-        unplaced = [
-            Step(f" {source.text}", partial(self.descend, node, source), source)
-            for source in (Mention(GEN), Mention(DUMMY))
-        ]
-        return unplaced + self.mentions(BEFORE_ALL, partial(self.which_source, node))
+        target = progress.targets[-1]
+        siblings = [chain[-1] for chain in progress.opened if chain[:-1] == progress.chain]
+        taken = _spans(siblings if self.limits.loops else [*siblings, *progress.chain, target])
 
-    def after_label(self, node: _Node) -> Sequence[Step]:
-        return [*self.after_entry(node), *self.after_up(node)]
+        def after_source(source: Mention) -> GrammarState:
+            chain = (*progress.chain, source)
+            deeper = _Progress(progress.targets, chain, (*progress.opened, chain))
+            return self._after_mention(deeper, source)
 
-    def after_up(self, node: _Node) -> Sequence[Step]:
-        steps = self.sources(node)
-        if node.path:
-            steps.append(Step(f" {UP}", partial(self.after_up, node._replace(path=node.path[:-1]))))
-        return steps
+        def after_unnamed(number: int) -> GrammarState:
+            return after_source(_UNNAMED_SOURCES[number])
 
-    def after_entry(self, node: _Node) -> Sequence[Step]:
-        span = span_of(node.target) or BEFORE_ALL
-        more = Step(COMMA, partial(self.next_target, span, node.number + 1))
-        if self.targets:
-            return [more] if node.number + 1 < len(self.targets) else [END]
-        return [END, more] if self.sentence.words[-1] > span else [END]
+        def after_words(places: Sequence[Span]) -> GrammarState:
+            return self._which_place(source_order(places, target), taken, after_source)
+
+        choices = []
+        closed = [number for number, source in enumerate(_UNNAMED_SOURCES) if source in siblings]
+        if len(closed) < len(_UNNAMED_SOURCES):
+            choices.append(Choice(_UNNAMED_OPTIONS, after_unnamed, closed))
+        if self.candidates.has_free(taken):
+            choices += self.candidates.choices(taken, after_words)
+        return choices
+
+    def _which_place(
+        self, order: Sequence[Span], taken: set[Span], then: Callable[[Mention], GrammarState]
+    ) -> GrammarState:
+        """Return the state that takes the first place in `order`, or writes another's rank."""
+        if len(order) == 1:
+            return then(mention_at(self.text, *order[0]))
+        choices = []
+        for rank, span in enumerate(order, start=1):
+            if span not in taken:
+                pieces = () if rank == 1 else (f" {rank}",)
+                choices.append(write_pieces(pieces, partial(then, mention_at(self.text, *span))))
+        return GrammarState(choices)
+
+    def _after_mention(self, progress: _Progress, mention: Mention | None) -> GrammarState:
+        """A label comes next, or a deeper source if this level may go without a label."""
+        is_author = not progress.chain
+        if is_author and not self.coverage.author:
+            return GrammarState(self._source_choices(progress), mention)
+        after_label = partial(self._after_label, progress)
+        choices = [Choice(self.format.label_options, after_label, labels=self.format.labels)]
+        # The author's label of a given target is what the caller asked for.
+        if self.limits.gaps and not (is_author and self.given_targets):
+            choices += self._source_choices(progress)
+        return GrammarState(choices, mention)
+
+    def _after_label(self, progress: _Progress, number: int) -> GrammarState:
+        """The output ends, or the next target comes, or another source of this target."""
+        attitude = Attitude(progress.chain, progress.targets[-1], self.format.labels[number])
+        choices = [*self._closing_choices(progress.targets), *self._further_sources(progress)]
+        return GrammarState(choices, attitude=attitude)
+
+    def _further_sources(self, progress: _Progress) -> list[Choice]:
+        """Return the ways to name a source below the open chain, or to go up a level first."""
+        choices = self._source_choices(progress)
+        if progress.chain:
+            above = self._further_sources(progress._replace(chain=progress.chain[:-1]))
+            if above:
+                choices.append(write_pieces((f" {UP}",), partial(GrammarState, above)))
+        return choices
+
+    def _closing_choices(self, targets: tuple[Mention, ...]) -> list[Choice]:
+        """Return the ways to finish with the current target: the end, or a comma."""
+        comma = write_pieces((COMMA,), lambda: GrammarState(self.target_choices(targets)))
+        if self.given_targets:
+            return [comma] if len(targets) < len(self.given_targets) else [END]
+        return [END, comma] if self.candidates.has_room_for_target(_spans(targets)) else [END]
+
+
+def _spans(mentions: Sequence[Mention]) -> set[Span]:
+    """Return the spans of those mentions that have offsets."""
+    return set(filter(None, map(span_of, mentions)))

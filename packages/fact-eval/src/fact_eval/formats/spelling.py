@@ -4,11 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-import editdistance
-
+from fact_eval.distance import edit_distance
 from fact_eval.labels import LABELS, five_label
 
-#: Each label's fields: one word or phrase, or a strength and a polarity.
+#: The fields that spell each label: one word or phrase, or a strength and a polarity.
 Spelling = Mapping[str, tuple[str, ...]]
 
 RAW_LABELS: Spelling = {label: (label,) for label in LABELS}
@@ -19,7 +18,7 @@ PAPER_WORDS: Spelling = {
     "PR-": ("possibly false",),
     "CT-": ("false",),
 }
-# Each of these is a single T5 token.
+#: Each of these words is a single T5 token.
 CHAIN_WORDS: Spelling = {**PAPER_WORDS, "PR+": ("likely",), "PR-": ("unlikely",)}
 POLARITY_WORDS: Spelling = {
     "CT+": ("true", "positive"),
@@ -29,21 +28,26 @@ POLARITY_WORDS: Spelling = {
     "CT-": ("true", "negative"),
 }
 
+#: The label of each word that any format uses. `ptrue` and `pfalse` are BeLeaf's.
 LABEL_WORDS = {
-    fields[0]: label for words in (PAPER_WORDS, CHAIN_WORDS) for label, fields in words.items()
-} | {"ptrue": "PR+", "pfalse": "PR-"}
-_SIGNS = {"positive": "+", "negative": "-", "unknown": ""}
+    **{word: label for label, (word,) in PAPER_WORDS.items()},
+    **{word: label for label, (word,) in CHAIN_WORDS.items()},
+    "ptrue": "PR+",
+    "pfalse": "PR-",
+}
+_POLARITY_SIGNS = {"positive": "+", "negative": "-", "unknown": ""}
 
 
 @lru_cache(maxsize=4096)
-def _folded(written: str) -> tuple[str, str | None]:
+def _look_up(written: str) -> tuple[str, str | None]:
+    """Return `written` in lower case with single spaces, and the label that it spells, if any."""
     word = " ".join(written.lower().split())
     return word, LABEL_WORDS.get(word) or five_label(word)
 
 
 @dataclass
 class LabelReader:
-    """Reads label words for one output, and counts the repairs that it makes.
+    """Reads the label words of one output, and counts the repairs that it makes.
 
     `aliases` maps a user's own words, in lower case, to the five labels.
     """
@@ -53,27 +57,30 @@ class LabelReader:
     repairs: int = 0
 
     def exact(self, written: str) -> str | None:
-        """The label that `written` spells in any vocabulary or letter case."""
-        word, label = _folded(written)
+        """Return the label that `written` spells in any format's words and any letter case."""
+        word, label = _look_up(written)
         return self.aliases.get(word, label)
 
     def read(self, fields: Sequence[str]) -> str | None:
-        """The label of one field, or of a strength and a polarity; None if it is malformed."""
+        """Return the label of one field, or of a strength and a polarity. None means malformed."""
         label = self.exact(fields[0]) or self._repaired(fields[0], {**LABEL_WORDS, **self.aliases})
         if label is None or len(fields) == 1:
             return label
-        sign = _SIGNS.get(fields[1].strip().lower())
+        sign = _POLARITY_SIGNS.get(fields[1].strip().lower())
         if sign is None:
-            sign = self._repaired(fields[1], _SIGNS)
+            sign = self._repaired(fields[1], _POLARITY_SIGNS)
         if sign is None or label.endswith("-"):
-            return None
-        return label[:2] + sign if sign and label != "UU" else "UU"
+            return None  # `false` is not a strength.
+        if label == "UU" or not sign:
+            return "UU"
+        return label.removesuffix("+") + sign
 
-    def _repaired(self, written: str, vocabulary: Mapping[str, str]) -> str | None:
+    def _repaired(self, written: str, meanings: Mapping[str, str]) -> str | None:
+        """Return the meaning of the words that are one edit from `written`, if they agree on it."""
         if not self.repair:
             return None
-        word = written.strip().lower()
-        near = {value for key, value in vocabulary.items() if editdistance.eval(word, key) == 1}
+        written = written.strip().lower()
+        near = {meaning for word, meaning in meanings.items() if edit_distance(written, word) == 1}
         if len(near) != 1:
             return None
         self.repairs += 1

@@ -1,4 +1,4 @@
-"""Settings of the generative family."""
+"""The settings of a generative training. They load without torch, so `--help` can show them."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -9,7 +9,7 @@ from fact_train.harness.config import Positive, Share, TrainConfig, setting
 
 @dataclass(frozen=True, kw_only=True)
 class GenerativeConfig(TrainConfig):
-    """How to fine-tune a T5, Flan-T5 or mT5 model."""
+    """The settings for fine-tuning a T5, Flan-T5 or mT5 model."""
 
     family = "generative"
 

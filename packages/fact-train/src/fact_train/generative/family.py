@@ -1,5 +1,10 @@
-"""The generative family: a T5 model that writes a sentence's attitudes as text."""
+"""The generative family: a T5 model that writes a sentence's attitudes as text.
 
+This is what the harness calls, to train and to predict. `prompts.py` turns text into token ids,
+`t5.py` is the network's forward pass, and `search.py` and `decoder.py` write an output.
+"""
+
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,29 +15,46 @@ from msgspec.structs import replace
 from torch import Tensor
 from transformers import AutoConfig, AutoModelForSeq2SeqLM
 
-from fact_eval import FactError, Mention, Record, normalize_attitudes, place, position
+from fact_eval import (
+    FactError,
+    Mention,
+    PredictionNotes,
+    Record,
+    as_prediction,
+    coverage_of,
+    normalize_attitudes,
+    place,
+    position,
+)
 from fact_train.generative.config import GenerativeConfig
-from fact_train.generative.decoder import decode
-from fact_train.generative.prompts import Prompt, Vocabulary, make_prompts
-from fact_train.generative.search import Grounded, Search, free_search, grounded_search
+from fact_train.generative.decoder import run_searches
+from fact_train.generative.prompts import T5Vocabulary, TaskPrompt, make_prompts
+from fact_train.generative.search import OutputSearch, free_search, grounded_search
 from fact_train.generative.t5 import IGNORED, T5, set_relative_rates
-from fact_train.harness.family import PredictOptions, Refused, Task, as_prediction
+from fact_train.harness.family import PredictOptions, Refused, Task
 from fact_train.harness.run import Run
 from fact_train.modeling.packing import pack
 from fact_train.modeling.pretrained import load_pretrained, load_tokenizer, load_weights
 
-PROMPTS = "prompts.json"
+PROMPTS_FILE = "prompts.json"
+#: How many sentences are decoded at once, unless the caller gives a batch size.
+_ROWS_ON_GPU = 1024
+_ROWS_ON_CPU = 384
 
 
 @dataclass(frozen=True)
-class Example:
+class TextExample:
+    """One training sentence, as token ids."""
+
     inputs: list[int]
+    #: What the decoder is fed: its start token, and then the output.
     outputs: list[int]
+    #: What the decoder should write at each place, or `IGNORED`.
     labels: list[int]
 
 
 class GenerativeFamily:
-    """See `fact_train.harness.family.Family`."""
+    """Trains and runs a T5 model. `fact_train.harness.family.Family` describes each method."""
 
     lora_targets = r".*\.(q|k|v|o|wi|wi_0|wi_1|wo)"
 
@@ -41,19 +63,21 @@ class GenerativeFamily:
         weights: str | Path,
         config: GenerativeConfig,
         tasks: Sequence[Task],
-        prompts: dict[str, Prompt],
+        prompts: dict[str, TaskPrompt],
         **options: Any,
     ) -> None:
         kind = load_pretrained(AutoConfig.from_pretrained, weights).model_type
         if kind not in ("t5", "mt5"):
             raise FactError(
-                f"{weights} is a {kind} model, and fact-train needs T5, Flan-T5 or mT5. "
-                "Encoders train with fact-baselines."
+                f"{weights}: This is a {kind} model, and fact-train needs T5, Flan-T5 or mT5. "
+                "Choose one of those, or train an encoder with fact-baselines."
             )
         self.config = config
         self.prompts = prompts
-        self.needs_gold_heads = not any(self._teaches_targets(t, t.exhaustive) for t in tasks)
-        self.vocabulary = Vocabulary(load_tokenizer(weights))
+        self.needs_gold_heads = not any(
+            self._teaches_targets(task, task.exhaustive) for task in tasks
+        )
+        self.vocabulary = T5Vocabulary(load_tokenizer(weights))
         self.network = load_weights(AutoModelForSeq2SeqLM.from_pretrained, weights, **options)
         self.t5 = T5(self.network, config.checkpointing)
         self.start: int = self.network.config.decoder_start_token_id
@@ -70,60 +94,50 @@ class GenerativeFamily:
 
     @classmethod
     def load(cls, folder: Path, config: GenerativeConfig, tasks: Sequence[Task]) -> Self:
+        path = folder / PROMPTS_FILE
         try:
-            prompts = msgspec.json.decode((folder / PROMPTS).read_bytes(), type=dict[str, Prompt])
+            prompts = msgspec.json.decode(path.read_bytes(), type=dict[str, TaskPrompt])
         except msgspec.DecodeError as error:
             raise FactError(
-                f"{folder / PROMPTS}: damaged ({error}). Copy the run again."
+                f"{path}: The file is damaged ({error}). Copy the run again."
             ) from error
         return cls(folder, config, tasks, prompts, use_safetensors=True)
 
     def save(self, folder: Path) -> None:
         self.network.save_pretrained(folder)
+        if self.network.lm_head.weight is not self.network.shared.weight:
+            # transformers 5 calls every T5 tied. Version 4 would believe that, and replace the
+            # output layer with the embeddings.
+            untied = copy.deepcopy(self.network.config)
+            untied.tie_word_embeddings = False
+            untied.save_pretrained(folder)
         self.vocabulary.tokenizer.save_pretrained(folder)
-        (folder / PROMPTS).write_bytes(msgspec.json.format(msgspec.json.encode(self.prompts)))
+        (folder / PROMPTS_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(self.prompts)))
 
     def monitor(self, task: Task) -> str | None:
         return None
 
-    def _within_limit(self, ids: list[int], side: str, record: Record) -> list[int]:
-        if len(ids) > self.config.max_tokens:
-            raise Refused(
-                f"sentence {record.id} needs {len(ids):,} tokens of {side}, and the limit is "
-                f"{self.config.max_tokens:,}. Split it, or train with a higher --max-tokens."
-            )
-        return ids
-
-    def _inputs(self, record: Record, prompt: Prompt) -> list[int]:
-        return self._within_limit(
-            self.vocabulary.prompt(prompt.prefix, record.text), "input", record
-        )
-
-    def _teaches_targets(self, task: Task, exhaustive: bool) -> bool:
-        """Where only some targets are labelled, the loss covers the labels and not their choice."""
-        return exhaustive or self.config.protocol == "paper" or task.projection == "opinion"
-
-    def encode(self, record: Record, task: Task) -> Example | None:
+    def encode(self, record: Record, task: Task) -> TextExample | None:
         prompt = self.prompts[task.name]
-        whole = self._teaches_targets(task, record.exhaustive)
-        if not (whole or record.attitudes):
+        teaches_targets = self._teaches_targets(task, record.exhaustive)
+        if not teaches_targets and not record.attitudes:
             return None
-        outputs: list[int] = []
+        outputs = [self.start]
         labels: list[int] = []
-        for piece in prompt.writer.pieces(record, self.vocabulary.piece):
-            ids = self.vocabulary.piece(piece.text)
+        for piece in prompt.output_format.pieces(record, self.vocabulary.encode_piece):
+            ids = self.vocabulary.encode_piece(piece.text)
             outputs += ids
-            labels += ids if whole or piece.is_label else [IGNORED] * len(ids)
-        labels.append(self.vocabulary.end if whole else IGNORED)
-        outputs = self._within_limit([self.start, *outputs], "output", record)
-        return Example(self._inputs(record, prompt), outputs, labels)
+            labels += ids if teaches_targets or piece.is_label else [IGNORED] * len(ids)
+        labels.append(self.vocabulary.end if teaches_targets else IGNORED)
+        self._check_length(outputs, "output", record)
+        return TextExample(self._encode_input(record, prompt), outputs, labels)
 
     def ceiling(self, record: Record, task: Task) -> Record:
-        writer = self.prompts[task.name].writer
-        parsed = writer.parse(writer.write(record), record.text, task.projection)
+        output_format = self.prompts[task.name].output_format
+        parsed = output_format.parse(output_format.write(record), record.text, task.projection)
         return as_prediction(record, parsed.attitudes, task.projection)
 
-    def collate(self, examples: Sequence[Example], fixed_shapes: bool) -> dict[str, Tensor]:
+    def collate(self, examples: Sequence[TextExample], fixed_shapes: bool) -> dict[str, Tensor]:
         inputs, outputs = pack(
             [len(example.inputs) for example in examples],
             [len(example.outputs) for example in examples],
@@ -147,68 +161,92 @@ class GenerativeFamily:
         inputs: dict[int, list[int]] = {}
         for index, record in enumerate(records):
             try:
-                inputs[index] = self._inputs(record, self.prompts[task.name])
+                inputs[index] = self._encode_input(record, self.prompts[task.name])
             except Refused as refusal:
                 results[index] = refusal
-        search = self._free if self._is_free(options) else self._grounded
-        searches = [search(records[index], task, options.gold_heads) for index in inputs]
-        rows = options.batch_size or (1024 if self.network.device.type == "cuda" else 384)
-        predicted = decode(self.t5, list(inputs.values()), searches, rows)
+        if self._decodes_freely(options):
+            searches = [self._predict_freely(records[index], task) for index in inputs]
+        else:
+            searches = [
+                self._predict_grounded(records[index], task, options.gold_heads) for index in inputs
+            ]
+        usual_rows = _ROWS_ON_GPU if self.network.device.type == "cuda" else _ROWS_ON_CPU
+        rows = options.batch_size or usual_rows
+        predicted = run_searches(self.t5, list(inputs.values()), searches, rows)
         results.update(zip(inputs, predicted, strict=True))
         return [results[index] for index in range(len(records))]
 
-    def _is_free(self, options: PredictOptions) -> bool:
-        if options.gold_heads:
-            if options.decoding == "free":
-                raise FactError("--gold-heads needs grounded decoding, to hold the model to them")
-            return False
-        decoding = options.decoding or self.config.decoding
-        return decoding == "free" or (decoding == "auto" and self.config.protocol == "paper")
+    def _teaches_targets(self, task: Task, exhaustive: bool) -> bool:
+        """Return whether the loss covers the choice of targets, and not only their labels.
 
-    def _free(self, record: Record, task: Task, gold_heads: bool) -> Search[Record]:
-        writer = self.prompts[task.name].writer
+        Where only some targets are labelled, that choice would teach that the others are no events.
+        """
+        has_labels = coverage_of(task.projection).labels
+        return exhaustive or self.config.protocol == "paper" or not has_labels
+
+    def _encode_input(self, record: Record, prompt: TaskPrompt) -> list[int]:
+        ids = self.vocabulary.encode_input(prompt.prefix, record.text)
+        self._check_length(ids, "input", record)
+        return ids
+
+    def _check_length(self, ids: Sequence[int], side: str, record: Record) -> None:
+        """Raise Refused if the input or output, as `side` names it, is over the token limit."""
+        if len(ids) > self.config.max_tokens:
+            raise Refused(
+                f"The sentence {record.id} needs {len(ids):,} tokens of {side}, and the limit is "
+                f"{self.config.max_tokens:,}. Split it, or train with a higher --max-tokens."
+            )
+
+    def _decodes_freely(self, options: PredictOptions) -> bool:
+        if options.gold_heads:
+            return False  # Only the grammar can hold the model to given targets.
+        decoding = options.decoding or self.config.decoding
+        if decoding == "auto":
+            return self.config.protocol == "paper"
+        return decoding == "free"
+
+    def _predict_freely(self, record: Record, task: Task) -> OutputSearch[Record]:
+        """Return the prediction made by generating any text, then parsing and normalizing it."""
+        output_format = self.prompts[task.name].output_format
         ids = yield from free_search(self.start, self.vocabulary.end, self.config.max_tokens)
         output = self.vocabulary.text(ids)
-        parsed = writer.parse(output, record.text, task.projection, repair=True)
+        parsed = output_format.parse(output, record.text, task.projection, repair=True)
         attitudes = normalize_attitudes(parsed.attitudes, record.text)
-        cut = ids[-1] != self.vocabulary.end
-        predicted = as_prediction(
-            record,
-            attitudes,
-            task.projection,
-            decoding="free",
-            truncated=cut,
-            malformed=list(parsed.malformed),
+        notes = PredictionNotes(
+            decoding="free", truncated=ids[-1] != self.vocabulary.end, malformed=parsed.malformed
         )
-        return replace(predicted, output=output, format=writer.name)
+        predicted = as_prediction(record, attitudes, task.projection, notes)
+        return replace(predicted, output=output, format=output_format.name)
 
-    def _grounded(self, record: Record, task: Task, gold_heads: bool) -> Search[Record]:
+    def _predict_grounded(
+        self, record: Record, task: Task, gold_heads: bool
+    ) -> OutputSearch[Record]:
+        """Return the prediction made by writing only what the format's grammar allows."""
         prompt = self.prompts[task.name]
         targets = _given_targets(record, task, prompt) if gold_heads else None
-        first = prompt.writer.grammar(
-            record.text, task.projection, prompt.shape, targets, self.vocabulary.piece
+        first = prompt.output_format.grammar(
+            record.text, task.projection, prompt.shape, targets, self.vocabulary.encode_piece
         )
-        found: Grounded = yield from grounded_search(
+        found = yield from grounded_search(
             first, self.vocabulary, self.start, self.config.max_tokens
         )
-        predicted = as_prediction(
-            record,
-            found.attitudes,
-            task.projection,
-            gold_heads=gold_heads,
-            truncated=not found.complete,
+        notes = PredictionNotes(gold_heads=gold_heads, truncated=found.truncated)
+        predicted = as_prediction(record, found.attitudes, task.projection, notes)
+        return replace(
+            predicted, output=prompt.output_format.write(predicted), format=prompt.format
         )
-        return replace(predicted, output=prompt.writer.write(predicted), format=prompt.format)
 
 
-def _given_targets(record: Record, task: Task, prompt: Prompt) -> list[Mention]:
-    """The targets to label: each once, or once for each source where items name their source."""
-    attitudes = place(record.attitudes, record.text)
-    by_source = task.projection in ("source-target", "opinion")
+def _given_targets(record: Record, task: Task, prompt: TaskPrompt) -> list[Mention]:
+    """Return the targets to label, in sentence order, each as often as the output names it."""
+    coverage = coverage_of(task.projection)
+    # Without the author's labels, a target that only the author has a view of is left out.
+    needs_source = coverage.labels and not coverage.author
     targets = [
-        Mention(a.target.text, a.target.start, a.target.end)
-        for a in attitudes
-        if a.source or task.projection != "source-target"
+        Mention(attitude.target.text, attitude.target.start, attitude.target.end)
+        for attitude in place(record.attitudes, record.text)
+        if attitude.source or not needs_source
     ]
-    once = not by_source or prompt.format == "chain"
-    return sorted(dict.fromkeys(targets) if once else targets, key=position)
+    if not (coverage.sources and prompt.output_format.repeats_targets):
+        targets = list(dict.fromkeys(targets))
+    return sorted(targets, key=position)

@@ -1,22 +1,30 @@
-"""Greedy search for one sentence, as a generator that asks the model only at real choices."""
+"""Greedy search for one sentence's output.
+
+A search is a generator. It yields a query whenever it needs the model and is sent the answer, so
+that `decoder.py` can answer many searches in one pass. A grounded search follows a format's
+grammar, and asks the model only where more than one token is allowed.
+"""
 
 import math
-from collections.abc import Generator, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import count
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
+from msgspec import Struct
 from msgspec.structs import replace
 
-from fact_eval import Attitude, Step, score_of_label
-from fact_train.generative.prompts import Ids, Vocabulary
+from fact_eval import Attitude, Choice, GrammarState, position, score_of_label
+from fact_train.generative.prompts import T5Vocabulary, TokenIds, group_by_token
+
+#: A sentence full of the format's own delimiters can give an output very many readings.
+_MOST_READINGS = 64
 
 
-class Query(NamedTuple):
-    """Feed `tokens` from `position` on, and score `allowed` as the next token.
+class DecoderQuery(Struct, frozen=True, gc=False):
+    """A request to feed `tokens` to the decoder from `position` on, and score the next token.
 
-    The answer is their logits or, if `allowed` is None, the best id of the whole vocabulary.
-    A position that was fed before is overwritten, which lets a search look down a branch.
+    The answer is the logit of each token in `allowed`. If that is None, the answer holds only the
+    best id of the whole vocabulary. A position that was fed before is overwritten, so a search can
+    try out a token and then take it back.
     """
 
     position: int
@@ -25,156 +33,217 @@ class Query(NamedTuple):
 
 
 Result = TypeVar("Result")
-Search = Generator[Query, Sequence[float], Result]
+OutputSearch = Generator[DecoderQuery, Sequence[float], Result]
 
 
-@dataclass(frozen=True)
-class Grounded:
-    """The attitudes that a search wrote, and whether it ended within the token limit."""
+class GroundedOutput(NamedTuple):
+    """The attitudes that a search wrote, and whether the token limit cut it short."""
 
     attitudes: list[Attitude]
-    complete: bool
+    truncated: bool
 
 
-class _Trail(NamedTuple):
-    """A finished step, the output's length at its end, and the steps before it."""
+class _Completed(Struct, frozen=True):
+    """A mention or attitude that is complete. These form a list that is linked backwards."""
 
-    step: Step
+    state: GrammarState
+    #: The output's length before and after the option that completed it.
+    start: int
     end: int
-    before: "_Trail | None"
+    earlier: "_Completed | None"
 
 
-#: A step under way: its ids, how many of them are written, and what led to it.
-_Reading = tuple[Step, Ids, int, _Trail | None]
+class _Reading(Struct):
+    """One way to read the output so far: it is `depth` tokens into some options of `choice`."""
+
+    choice: Choice
+    #: The token ids of each option of the choice.
+    ids: Sequence[TokenIds]
+    depth: int
+    #: The options that are still possible, by their next token.
+    options_by_token: Mapping[int, Sequence[int]]
+    completed: _Completed | None
 
 
-def free_search(start: int, end: int, max_tokens: int) -> Search[list[int]]:
-    """The ids that the model writes when nothing holds it to a grammar, its end token included."""
-    written = [start]
-    while len(written) <= max_tokens and end not in written[1:][-1:]:
-        (best,) = yield Query(len(written) - 1, written[-1:], None)
-        written.append(int(best))
-    return written[1:]
+def free_search(start: int, end: int, max_tokens: int) -> OutputSearch[list[int]]:
+    """Return the ids that the model writes with no grammar, its end token included."""
+    written: list[int] = []
+    token = start
+    while len(written) < max_tokens:
+        (best,) = yield DecoderQuery(len(written), [token], None)
+        token = int(best)
+        written.append(token)
+        if token == end:
+            break
+    return written
 
 
 def grounded_search(
-    first: Sequence[Step], vocabulary: Vocabulary, start: int, max_tokens: int
-) -> Search[Grounded]:
-    """The best attitudes that the grammar allows, each with a confidence and an expected score.
+    first: GrammarState, vocabulary: T5Vocabulary, start: int, max_tokens: int
+) -> OutputSearch[GroundedOutput]:
+    """Return the attitudes that the model writes under the grammar whose first state is `first`.
 
-    Different steps can begin with the same tokens, so it follows every reading of the output
-    so far until the tokens tell them apart.
+    Different choices can begin with the same tokens, so the search follows every reading of the
+    output until a token tells them apart.
     """
-    written, log_probabilities, fed = [start], [0.0], 0
-    scores: dict[int, float] = {}
-    readings = _open(first, None, 1, vocabulary, set())
+    written = [start]
+    fed = 0  # How many of the written tokens the decoder has seen.
+    log_probabilities = [0.0]
+    label_scores: dict[int, float] = {}
+    readings = _enter(first, None, len(written), len(written), vocabulary)
     while len(written) <= max_tokens:
-        options: dict[int, list[_Reading]] = {}
-        for reading in readings:
-            options.setdefault(reading[1][reading[2]], []).append(reading)
-        allowed, logits = list(options), [0.0]
-        if len(allowed) > 1:
-            logits = list((yield Query(fed, written[fed:], allowed)))
+        allowed, label_reading = _what_may_follow(readings)
+        token, log_probability = allowed[0], 0.0
+        if len(allowed) > 1 or label_reading:
+            logits = yield DecoderQuery(fed, written[fed:], allowed)
             fed = len(written)
-            if labels := [
-                r for r in readings if r[2] == 0 and r[0].attitude and r[0].attitude.label
-            ]:
-                scores[fed] = yield from _expected_score(labels, allowed, logits, fed)
-        best = max(logits)
-        written.append(allowed[logits.index(best)])
-        log_probabilities.append(-math.log(sum([math.exp(logit - best) for logit in logits])))
-        if written[-1] == vocabulary.end:
-            return Grounded(
-                _attitudes(options[vocabulary.end][0][3], log_probabilities, scores), True
-            )
-        readings = _advance(options[written[-1]], len(written), vocabulary)
-    return Grounded(_attitudes(readings[0][3], log_probabilities, scores), False)
+            best = max(logits)
+            token = allowed[logits.index(best)]
+            log_probability = -math.log(sum([math.exp(logit - best) for logit in logits]))
+            if label_reading:
+                logit_of = dict(zip(allowed, logits, strict=True))
+                label_scores[fed] = yield from _expected_score(label_reading, logit_of, fed)
+        written.append(token)
+        log_probabilities.append(log_probability)
+        readings = [reading for reading in readings if token in reading.options_by_token]
+        if token == vocabulary.end:
+            break
+        readings = _advance(readings, token, len(written), vocabulary)
+    attitudes = _collect_attitudes(readings[0].completed, log_probabilities, label_scores)
+    return GroundedOutput(attitudes, truncated=written[-1] != vocabulary.end)
 
 
-def _open(
-    steps: Iterable[Step],
-    trail: _Trail | None,
-    length: int,
-    vocabulary: Vocabulary,
-    settled: set[Ids],
+def _what_may_follow(readings: Iterable[_Reading]) -> tuple[list[int], _Reading | None]:
+    """Return the tokens that may come next, and the reading that starts a label, if any does."""
+    tokens: dict[int, Sequence[int]] = {}
+    label_reading = None
+    for reading in readings:
+        tokens.update(reading.options_by_token)
+        if reading.choice.labels and reading.depth == 0:
+            label_reading = reading
+    return list(tokens), label_reading
+
+
+def _enter(
+    state: GrammarState,
+    completed: _Completed | None,
+    start: int,
+    end: int,
+    vocabulary: T5Vocabulary,
 ) -> list[_Reading]:
-    """Begin each step. Of those that settle something with the same ids, only the first lives."""
-    readings: list[_Reading] = []
-    for step in steps:
-        ids = vocabulary.piece(step.piece) if step.then else (vocabulary.end,)
-        if step.mention or step.attitude:
-            if ids in settled:
-                continue
-            settled.add(ids)
-        if ids:
-            readings.append((step, ids, 0, trail))
-        elif step.then:
-            readings += _open(step.then(), _Trail(step, length, trail), length, vocabulary, settled)
+    """Return a reading for each choice of a state, which the tokens `start` to `end` led to."""
+    if state.mention or state.attitude:
+        completed = _Completed(state, start, end, completed)
+    readings = []
+    for choice in state.choices:
+        if choice.then is None:
+            ending = {vocabulary.end: [0]}
+            readings.append(_Reading(choice, [(vocabulary.end,)], 0, ending, completed))
+        elif choice.options == ((),):  # There is nothing to write, so the next state follows.
+            readings += _enter(choice.then(0), completed, end, end, vocabulary)
+        else:
+            ids, options_by_token = vocabulary.encode_options(choice.options)
+            if choice.closed:
+                options_by_token = _without(options_by_token, choice.closed, ids)
+            readings.append(_Reading(choice, ids, 0, options_by_token, completed))
     return readings
 
 
-def _advance(readings: Iterable[_Reading], length: int, vocabulary: Vocabulary) -> list[_Reading]:
+def _without(
+    options_by_token: Mapping[int, Sequence[int]], closed: Iterable[int], ids: Sequence[TokenIds]
+) -> Mapping[int, Sequence[int]]:
+    """Return a copy of `options_by_token` that lacks the `closed` options."""
+    remaining = dict(options_by_token)
+    for option in closed:
+        token = ids[option][0]
+        others = [other for other in remaining.pop(token) if other != option]
+        if others:
+            remaining[token] = others
+    return remaining
+
+
+def _advance(
+    readings: Iterable[_Reading], token: int, length: int, vocabulary: T5Vocabulary
+) -> list[_Reading]:
+    """Return the readings after `token`, which has made the output `length` tokens long."""
     advanced: list[_Reading] = []
-    settled: set[Ids] = set()
-    for step, ids, done, trail in readings:
-        if done + 1 < len(ids):
-            advanced.append((step, ids, done + 1, trail))
-        elif step.then:
-            advanced += _open(step.then(), _Trail(step, length, trail), length, vocabulary, settled)
-    return advanced
+    for reading in readings:
+        choice, ids, depth = reading.choice, reading.ids, reading.depth + 1
+        unfinished = []
+        for option in reading.options_by_token[token]:
+            if len(ids[option]) > depth:
+                unfinished.append(option)
+            elif choice.then:
+                state = choice.then(option)
+                advanced += _enter(state, reading.completed, length - depth, length, vocabulary)
+        if unfinished:
+            options_by_token = group_by_token(ids, unfinished, depth)
+            advanced.append(_Reading(choice, ids, depth, options_by_token, reading.completed))
+    return advanced[:_MOST_READINGS]
 
 
 def _expected_score(
-    labels: Sequence[_Reading],
-    allowed: Sequence[int],
-    logits: Sequence[float],
-    position: int,
-    depth: int = 0,
-) -> Search[float]:
-    """The mean score of labels that share `depth` tokens, given the logits of their next one."""
-    branches: dict[int, list[_Reading]] = {}
-    for label in labels:
-        branches.setdefault(label[1][depth], []).append(label)
-    branch_logits = [logits[allowed.index(token)] for token in branches]
-    weights = [math.exp(logit - max(branch_logits)) for logit in branch_logits]
-    total = 0.0
-    for weight, branch in zip(weights, branches.values(), strict=True):
-        if len(branch) == 1:
-            attitude = branch[0][0].attitude
-            value = (attitude and score_of_label(attitude.label or "")) or 0.0
-        else:  # as `possibly true` and `possibly false` do, they part only later
-            fork = next(at for at in count(depth) if len({ids[at] for _, ids, _, _ in branch}) > 1)
-            tokens = list(dict.fromkeys(ids[fork] for _, ids, _, _ in branch))
-            later = yield Query(position, branch[0][1][:fork], tokens)
-            value = yield from _expected_score(branch, tokens, later, position, fork)
-        total += weight * value
-    return total / sum(weights)
+    labels: _Reading, logit_of: Mapping[int, float], label_start: int
+) -> OutputSearch[float]:
+    """Return the mean score of the labels of a reading, weighted by their probabilities.
+
+    `logit_of` has the logits of the labels' next tokens. Labels that share that token, as
+    `possibly true` and `possibly false` do, need another query to tell them apart.
+    """
+    best = max([logit_of[token] for token in labels.options_by_token])
+    weighted_sum = total_weight = 0.0
+    for token, options in labels.options_by_token.items():
+        fork = _first_difference([labels.ids[option] for option in options])
+        if fork is None:
+            score = score_of_label(labels.choice.labels[options[0]]) or 0.0
+        else:
+            options_by_token = group_by_token(labels.ids, options, fork)
+            shared_tokens = labels.ids[options[0]][:fork]
+            logits = yield DecoderQuery(label_start, shared_tokens, list(options_by_token))
+            branch = _Reading(labels.choice, labels.ids, fork, options_by_token, None)
+            later_logit_of = dict(zip(options_by_token, logits, strict=True))
+            score = yield from _expected_score(branch, later_logit_of, label_start)
+        weight = math.exp(logit_of[token] - best)
+        weighted_sum += weight * score
+        total_weight += weight
+    return weighted_sum / total_weight
 
 
-def _steps(trail: _Trail | None) -> Iterator[_Trail]:
-    backwards = []
-    while trail:
-        backwards.append(trail)
-        trail = trail.before
-    return reversed(backwards)
+def _first_difference(sequences: Sequence[TokenIds]) -> int | None:
+    """Return the first index at which the sequences have different tokens, if there is one."""
+    if len(sequences) > 1:
+        for index, tokens in enumerate(zip(*sequences, strict=False)):
+            if len(set(tokens)) > 1:
+                return index
+    return None
 
 
-def _attitudes(
-    trail: _Trail | None, log_probabilities: Sequence[float], scores: dict[int, float]
+def _collect_attitudes(
+    last: _Completed | None, log_probabilities: Sequence[float], label_scores: Mapping[int, float]
 ) -> list[Attitude]:
-    """An attitude's confidence is the probability of its target, its sources and its label."""
-    attitudes, settled_at = [], 0
-    of_mention: dict[str, float] = {}
-    for step, end, before in _steps(trail):
-        if not (step.mention or step.attitude):
-            continue
-        own, settled_at = sum(log_probabilities[settled_at:end]), end
-        if step.mention:
-            of_mention[step.mention.text], own = own, 0.0
-        if attitude := step.attitude:
-            mentions = (attitude.target, *attitude.source)
-            total = own + sum(of_mention.get(mention.text, 0.0) for mention in mentions)
-            score = scores.get(before.end if before else 1)
-            score = None if score is None else round(score, 4)
-            attitudes.append(replace(attitude, score=score, confidence=round(math.exp(total), 4)))
-    return attitudes
+    """Return the attitudes that were completed up to `last`, in the order of their targets.
+
+    An attitude's confidence is the probability of its target, its sources and its label. Each of
+    those counts the tokens that were written since the previous one was complete.
+    """
+    backwards = []
+    while last:
+        backwards.append(last)
+        last = last.earlier
+    attitudes = []
+    mention_log_probabilities: dict[str, float] = {}
+    counted = 0
+    for completed in reversed(backwards):
+        log_probability = sum(log_probabilities[counted : completed.end])
+        counted = completed.end
+        if completed.state.mention:
+            mention_log_probabilities[completed.state.mention.text] = log_probability
+            log_probability = 0.0
+        attitude = completed.state.attitude
+        if attitude:
+            for mention in (attitude.target, *attitude.source):
+                log_probability += mention_log_probabilities.get(mention.text, 0.0)
+            confidence = round(math.exp(log_probability), 4)
+            score = round(label_scores[completed.start], 4) if attitude.label else None
+            attitudes.append(replace(attitude, score=score, confidence=confidence))
+    return sorted(attitudes, key=lambda attitude: position(attitude.target))

@@ -1,6 +1,7 @@
-"""T5's forward pass over transformers' own modules, for packed rows.
+"""T5's forward pass, its loss, and the learning rate of each of its tensors.
 
-transformers builds one mask for a whole row, so it cannot keep packed examples apart.
+Training packs several examples into one row. transformers builds one attention mask for a whole
+row and cannot keep them apart, so the forward pass is written out here over its modules.
 """
 
 import math
@@ -17,13 +18,18 @@ from torch.utils.checkpoint import checkpoint
 from fact_train.modeling.layers import attend, dropout, mask_bias
 from fact_train.modeling.packing import same_segment
 
-#: Given an attention module and the normed states, the heads' outputs, joined.
+#: Takes an attention module and the normalized states, and gives the heads' outputs, joined.
 Attention = Callable[[Any, Tensor], Tensor]
+#: The label of an output token that the loss leaves out.
+IGNORED = -100
+#: A tensor with this root mean square learns at `learning_rate` itself.
+_USUAL_SIZE = 0.25
+_LEAST_SIZE = 1e-3
 
 
 @dataclass(frozen=True)
 class T5:
-    """A `T5ForConditionalGeneration` or its mT5 twin. The residual stream is always fp32."""
+    """Runs a T5 or mT5 model of transformers. The states between layers are always fp32."""
 
     model: Any
     checkpointing: bool = False
@@ -38,29 +44,36 @@ class T5:
         return weight.dtype
 
     @property
-    def rate(self) -> float:
+    def dropout_rate(self) -> float:
+        """The model's dropout rate while it trains, and otherwise 0."""
         return float(self.model.config.dropout_rate) if self.model.training else 0.0
 
     def drop(self, values: Tensor) -> Tensor:
-        return dropout(values, self.rate, training=True)
+        """Return `values` after dropout."""
+        return dropout(values, self.dropout_rate, training=True)
 
     def norm(self, layer_norm: Any, states: Tensor) -> Tensor:
+        """Return `states` after one of T5's layer norms, ready for a matrix product."""
         weight, epsilon = layer_norm.weight.float(), layer_norm.variance_epsilon
         return functional.rms_norm(states, weight.shape, weight, epsilon).to(self.dtype)
 
-    def heads(self, states: Tensor) -> Tensor:
-        """[rows, tokens, heads * size] as [rows, heads, tokens, size]."""
+    def split_heads(self, states: Tensor) -> Tensor:
+        """Return states of [rows, tokens, heads * size] as [rows, heads, tokens, size]."""
         return torch.unflatten(states, -1, (self.model.config.num_heads, -1)).transpose(1, 2)
 
     def attention(
         self, module: Any, states: Tensor, bias: Tensor, memory: Tensor | None = None
     ) -> Tensor:
-        """Attention within rows: to `states` themselves, or to `memory`."""
+        """Return each row's attention to its own `states`, or to the encoder's `memory`."""
         source = states if memory is None else memory
-        query, key, value = map(self.heads, (module.q(states), module.k(source), module.v(source)))
-        return attend(query, key, value, bias, 1.0, self.rate).transpose(1, 2).flatten(2)
+        query = self.split_heads(module.q(states))
+        key = self.split_heads(module.k(source))
+        value = self.split_heads(module.v(source))
+        attended = attend(query, key, value, bias, 1.0, self.dropout_rate)
+        return attended.transpose(1, 2).flatten(2)
 
     def feed_forward(self, layer: Any, states: Tensor) -> Tensor:
+        """Return `states` after a feed-forward layer."""
         dense, normed = layer.DenseReluDense, self.norm(layer.layer_norm, states)
         activate = dense.act
         if self.model.config.dense_act_fn == "gelu_new":
@@ -74,7 +87,7 @@ class T5:
         return states + self.drop(dense.wo(self.drop(hidden)))
 
     def block(self, block: Any, states: Tensor, *attentions: Attention) -> Tensor:
-        """Self-attention, in the decoder also cross-attention, then the feed-forward layer."""
+        """Return `states` after self-attention, any cross-attention, and the feed-forward layer."""
         names = ("SelfAttention", "EncDecAttention")
         for layer, name, attention in zip(block.layer, names, attentions, strict=False):
             module = getattr(layer, name)
@@ -83,7 +96,7 @@ class T5:
         return self.feed_forward(block.layer[-1], states)
 
     def stack(self, stack: Any, embedded: Tensor, *attentions: Attention) -> Tensor:
-        """The encoder's or decoder's final states."""
+        """Return the final states of the encoder or the decoder, whichever `stack` is."""
         states = self.drop(embedded.float())
         for block in stack.block:
             if self.checkpointing and torch.is_grad_enabled():
@@ -93,58 +106,64 @@ class T5:
         return self.drop(self.norm(stack.final_layer_norm, states))
 
     def position_bias(self, stack: Any, width: int) -> Tensor:
-        """[1, heads, width, width]. It depends on distances alone, so packing leaves it right."""
+        """Return the attention bias for positions, with the shape [1, heads, width, width].
+
+        It depends only on the distance between two tokens, so it is right for packed rows too.
+        """
         bias: Tensor = stack.block[0].layer[0].SelfAttention.compute_bias(width, width)
         return bias.to(self.dtype).contiguous()
 
     def encode(self, embedded: Tensor, segments: Tensor) -> Tensor:
-        """The encoder's states for packed rows."""
+        """Return the encoder's states. A token attends only to those of its own segment."""
         bias = mask_bias(same_segment(segments, segments), self.dtype)
         bias = bias + self.position_bias(self.model.encoder, segments.shape[1])
         return self.stack(self.model.encoder, embedded, partial(self.attention, bias=bias))
 
     def scaled(self, states: Tensor) -> Tensor:
-        """The decoder's states as the output layer takes them. Only the first T5 scales them."""
+        """Return the decoder's states for the output layer. Only the original T5 scales them."""
         if getattr(self.model.config, "scale_decoder_outputs", False):
             return states * float(self.model.config.d_model**-0.5)
         return states
 
     def logits(self, batch: dict[str, Tensor]) -> Tensor:
-        """[rows, output tokens, vocabulary], with the decoder fed the gold tokens."""
+        """Return logits of [rows, output tokens, vocabulary], feeding the decoder gold tokens."""
         inputs, outputs = batch["input_segments"], batch["output_segments"]
-        # One look-up, since each costs a gradient the size of the whole table.
+        # Both sides are embedded at once, since each look-up costs a gradient of the whole table.
         embedded = self.model.shared(torch.cat([batch["inputs"], batch["decoder_inputs"]], dim=1))
         memory = self.encode(embedded[:, : inputs.shape[1]], inputs)
-        own = mask_bias(same_segment(outputs, outputs).tril(), self.dtype)
-        own = own + self.position_bias(self.model.decoder, outputs.shape[1])
-        cross = mask_bias(same_segment(outputs, inputs), self.dtype)
+        self_bias = mask_bias(same_segment(outputs, outputs).tril(), self.dtype)
+        self_bias = self_bias + self.position_bias(self.model.decoder, outputs.shape[1])
+        cross_bias = mask_bias(same_segment(outputs, inputs), self.dtype)
         states = self.stack(
             self.model.decoder,
             embedded[:, inputs.shape[1] :],
-            partial(self.attention, bias=own),
-            partial(self.attention, bias=cross, memory=memory),
+            partial(self.attention, bias=self_bias),
+            partial(self.attention, bias=cross_bias, memory=memory),
         )
         logits: Tensor = self.model.lm_head(self.scaled(states))
         return logits
 
     def loss(self, batch: dict[str, Tensor]) -> Tensor:
-        """The mean cross-entropy of the output tokens that are not `IGNORED`."""
+        """Return the mean cross-entropy of the output tokens that are not `IGNORED`."""
         return cross_entropy(self.logits(batch).flatten(0, 1), batch["labels"].flatten())
 
 
-IGNORED = -100
-
-
 class _CrossEntropy(torch.autograd.Function):
-    """The softmax is turned into its own gradient in place, in the logits' type."""
+    """Cross-entropy that passes over the logits a third as often as torch's own does.
+
+    The gradient is the softmax, less 1 at the gold token. So the forward pass turns the softmax
+    into the gradient in place, in the logits' own type.
+    """
 
     @staticmethod
     def forward(ctx: Any, logits: Tensor, labels: Tensor) -> Tensor:
         counted = (labels != IGNORED).float()[:, None]
-        weights, gold = counted / counted.sum(), labels.clamp(min=0)[:, None]
+        weights = counted / counted.sum()
+        gold = labels.clamp(min=0)[:, None]
         gradient = logits.softmax(-1)
         likelihood = gradient.gather(1, gold).float().clamp(min=torch.finfo(torch.float32).tiny)
-        # Near 1, bf16 rounds p - 1 to nothing. The sum of the other probabilities keeps it.
+        # For p near 1, bf16 rounds p - 1 to 0. Minus the sum of the other probabilities is the
+        # same number, and is not rounded away.
         gradient.scatter_(1, gold, 0.0)
         gradient.scatter_(1, gold, -gradient.sum(-1, keepdim=True).to(gradient.dtype))
         ctx.save_for_backward(gradient, weights)
@@ -157,18 +176,18 @@ class _CrossEntropy(torch.autograd.Function):
 
 
 def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
-    """The mean loss of [tokens, vocabulary] logits, over the labels that are not `IGNORED`."""
+    """Return the mean loss of logits of [tokens, vocabulary], leaving out `IGNORED` labels."""
     loss: Tensor = _CrossEntropy.apply(logits, labels)  # type: ignore[no-untyped-call]
     return loss
 
 
-#: A tensor with this root mean square learns at `learning_rate` itself.
-_USUAL_SIZE = 0.25
-_LEAST_SIZE = 1e-3
-
-
 def set_relative_rates(network: nn.Module) -> None:
-    """Scale each tensor's rate by its size, to a power of two, so that few groups result."""
+    """Scale each tensor's learning rate by the size of its weights.
+
+    T5 was pretrained with Adafactor, whose steps are in proportion to a tensor's size. Its tensors
+    differ 500-fold in size, so a single AdamW rate is too fast for some and too slow for the rest.
+    Each scale is rounded to a power of two, so that the optimizer needs only a few groups.
+    """
     for parameter in network.parameters():
         size = max(float(parameter.detach().square().mean().sqrt()), _LEAST_SIZE)
         vars(parameter)["rate_scale"] = 2.0 ** round(math.log2(size / _USUAL_SIZE))
