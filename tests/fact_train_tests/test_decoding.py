@@ -1,5 +1,6 @@
 """Grounded and free decoding, on random weights and on a model that knows its sentences."""
 
+import json
 import random
 
 import pytest
@@ -16,6 +17,7 @@ from fact_train.generative.family import GenerativeFamily
 from fact_train.generative.prompts import model_text
 from fact_train.harness.family import PredictOptions, Refused, Task
 from factbank_db import project
+from tests.tiny import tiny_t5
 from tests.toy import TOY, labelled
 
 PIECES = [
@@ -82,10 +84,13 @@ def test_random_weights_write_only_spans_of_any_sentence(tiny_t5_model, name, pr
         for record in predict(family, [Record("r", text) for text in texts], task):
             parsed = get_format(name).parse(record.output, record.text, projection)
             assert (parsed.malformed, len(parsed.attitudes)) == ((), len(record.attitudes))
+            views = {(attitude.source, attitude.target) for attitude in record.attitudes}
+            assert len(views) == len(record.attitudes)
             for attitude in record.attitudes:
                 found += 1
                 assert 0 <= attitude.confidence <= 1
                 for mention in (attitude.target, *attitude.source):
+                    assert any(map(str.isalnum, mention.text))
                     placed = mention.start is not None
                     assert placed or mention.text in ("GEN", "DUMMY")
                     assert not placed or record.text[mention.start : mention.end] == mention.text
@@ -146,7 +151,8 @@ def test_gold_heads_give_a_pearson_and_an_mae(memorized_run):
 
 
 def test_other_fields_pass_through_and_old_notes_do_not(memorized_run):
-    record = Record("x", TOY[0].text, document="d", extra={"year": 1999, "truncated": True})
+    extra = {"year": 1999, "truncated": True}
+    record = Record("x", "Ana sold the mill.", (), "d", output="none", format="chain", extra=extra)
     (predicted,) = Predictor.load(memorized_run).predict([record])
     assert (predicted.id, predicted.document, predicted.extra) == ("x", "d", {"year": 1999})
 
@@ -166,6 +172,15 @@ def test_an_output_that_reaches_the_limit_says_so(memorized_run):
 def test_an_unknown_task_lists_the_runs_own(memorized_run):
     with pytest.raises(FactError, match="toy:chains"):
         Predictor.load(memorized_run).predict("Rain fell.", task="uw")
+
+
+@pytest.mark.parametrize("tied", [False, True])
+def test_the_saved_config_says_whether_the_output_layer_is_tied(tmp_path, tied):
+    model = tiny_t5(tmp_path / "model", tie_word_embeddings=tied)
+    family, _ = untrained(model, "chain", "chains")
+    family.save(tmp_path / "saved")
+    config = json.loads((tmp_path / "saved" / "config.json").read_text(encoding="utf-8"))
+    assert config["tie_word_embeddings"] is tied
 
 
 def test_tokenized_text_reads_as_it_was_written():
