@@ -1,4 +1,13 @@
-"""Training and prediction for event factuality, with generative Flan-T5 models."""
+"""Training and prediction for event factuality, with generative Flan-T5 models.
+
+Most users need only `fit`, `GenerativeConfig`, `Run` and `Predictor`. The other names are for
+packages that add a model family or a command. The folders are:
+
+- `harness`, which trains a model of any family, and `modeling`, the tensor code that they share.
+- `generative`, the family of T5 models.
+- `documents`, which reads users' files as sentences, and `prediction`, which labels them.
+- `experiments`, which trains and compares many systems from one TOML file.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -14,8 +23,6 @@ if TYPE_CHECKING:
         PredictOptions,
         Refused,
         Task,
-        accepted,
-        as_prediction,
         family_type,
         load_plugin,
     )
@@ -63,8 +70,6 @@ __all__ = [
     "TokenGrid",
     "TrainConfig",
     "TrainingStep",
-    "accepted",
-    "as_prediction",
     "attend",
     "batches_by_length",
     "check_job_outputs",
@@ -114,8 +119,6 @@ _MODULES = {
         "PredictOptions",
         "Refused",
         "Task",
-        "accepted",
-        "as_prediction",
         "family_type",
         "load_plugin",
     ),

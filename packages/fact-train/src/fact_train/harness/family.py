@@ -14,7 +14,7 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol, Self
 
-from fact_eval import Attitude, FactError, Record, unknown_name
+from fact_eval import FactError, Record, unknown_name
 from fact_train.harness.config import TrainConfig
 
 if TYPE_CHECKING:
@@ -138,25 +138,3 @@ def config_type(family: str) -> type[TrainConfig]:
     """Return the class of a family's settings. Unlike the family itself, it loads without torch."""
     found: type[TrainConfig] = load_plugin("fact.configs", "model family", family)
     return found
-
-
-# What an earlier prediction says of itself is untrue of a new one.
-_NOTES = ("decoding", "gold_heads", "malformed", "polarity_only", "truncated")
-
-
-def as_prediction(
-    record: Record, attitudes: Iterable[Attitude], projection: str, **notes: object
-) -> Record:
-    """`record` with predicted attitudes, and the notes that hold. Its other fields pass through."""
-    extra = {key: value for key, value in record.extra.items() if key not in _NOTES}
-    extra |= {key: value for key, value in notes.items() if value}
-    exhaustive = not notes.get("gold_heads")
-    return Record(
-        record.id,
-        record.text,
-        tuple(attitudes),
-        record.document,
-        projection,
-        exhaustive,
-        extra=extra,
-    )
