@@ -69,8 +69,8 @@ def test_the_authors_csv_comes_in_any_output_format(run, projection, output_form
 
 
 def test_no_output_overwrites_the_store(db, run):
-    assert "store itself" in run("export", "factbank", "--out", db, fails=True)
-    assert "store itself" in run("split", "factbank", "--save-manifest", db, fails=True)
+    assert "SQLite store" in run("export", "factbank", "--out", db, fails=True)
+    assert "SQLite store" in run("split", "factbank", "--save-manifest", db, fails=True)
 
 
 def test_stats_counts_sentences_sources_and_labels(run):

@@ -38,7 +38,7 @@ def test_conll_gives_the_targets_that_jiant_does():
 
 def test_the_umr_files_import():
     stats = corpus_statistics(import_corpus("umr", SHARED / "umr", "umr"))
-    assert (stats["documents"], stats["sentences"], stats["attitudes"]) == (5, 209, 298)
+    assert (stats["documents"], stats["sentences"], stats["attitudes"]) == (5, 209, 315)
 
 
 def test_check_finds_all_of_newswire_in_uw():

@@ -56,7 +56,7 @@ def test_ldccb_notes_offsets_that_have_drifted():
 
 
 def test_ldccb_needs_its_source_text():
-    with pytest.raises(FactError, match=r"put one post\.txt beside it"):
+    with pytest.raises(FactError, match=r"Put one post\.txt beside it"):
         read_corpus("ldccb", write("post.xml", examples.LDCCB))
 
 
@@ -68,7 +68,7 @@ def test_mpqa_pairs_holders_with_targets():
 
 
 def test_mpqa_refuses_a_span_outside_the_sentence():
-    with pytest.raises(FactError, match="line 1: words 2 to 4"):
+    with pytest.raises(FactError, match="line 1: The words 2 to 4"):
         read_corpus("mpqa", write("orl.json", examples.MPQA.replace("2,3", "2,4")))
 
 
@@ -113,7 +113,7 @@ def test_two_files_for_one_split_are_refused():
 
 
 def test_jiant_is_not_taken_for_records_with_no_attitudes():
-    with pytest.raises(FactError, match="import it as jiant"):
+    with pytest.raises(FactError, match="Import it as jiant"):
         read_corpus("records", write("train.jsonl", examples.JIANT))
 
 
@@ -131,3 +131,92 @@ def test_a_missing_corpus_says_how_to_get_it():
     with pytest.raises(FactError, match="factbank-db fetch uw"):
         load_corpus("uw")
     assert "--by sentence --as factbank-old" in how_to_obtain("factbank-old")
+
+
+def test_ldccb_keeps_titles_with_their_names_and_never_cuts_an_annotation():
+    text = "<p>Lt. Col. Li met Prof. Wu. They left. Then it rained. It stopped.</p>"
+    write("post.txt", text)
+    annotation = (
+        f'<doc><annotation offset="{text.index("left")}"><annotation_text>left. Then'
+        "</annotation_text><belief_type>CB</belief_type></annotation></doc>"
+    )
+    assert [
+        record.text for record in read_corpus("ldccb", write("post.xml", annotation)).records
+    ] == [
+        "Lt. Col. Li met Prof. Wu.",
+        "They left. Then it rained.",
+        "It stopped.",
+    ]
+
+
+def test_the_folders_of_ldccb_are_its_split_and_no_text_goes_unread():
+    for split in ("train", "test"):
+        write(f"cb/data/source/{split}/post.cmp.txt", examples.LDCCB_SOURCE)
+        write(f"cb/data/annotation/{split}/post.cb.xml", examples.LDCCB)
+    corpus = import_corpus("ldccb", "cb", "ldccb")
+    assert {entry.record.document: entry.split for entry in corpus.entries} == {
+        "data/annotation/test/post.cb": "test",
+        "data/annotation/train/post.cb": "train",
+    }
+    write("cb/data/source/test/other.cmp.txt", "It fell.")
+    with pytest.raises(FactError, match=r"other\.cmp\.txt: No \.xml file"):
+        read_corpus("ldccb", "cb")
+
+
+def umr_block(words, graph, alignment, modal="", number=1):
+    return (
+        f"# :: snt{number}\nWords: {words}\n# sentence level graph:\n{graph}\n# alignment:\n"
+        f"{alignment}\n# document level annotation:\n(s{number}s0 / sentence :modal ({modal}))\n"
+    )
+
+
+def test_withheld_umr_sentences_and_empty_files_are_noted():
+    withheld = "# meta-info :: type = not_in_release\n# :: snt1\n# sentence level graph:\n"
+    sank = umr_block("It sank", "(s2s / sink-01)", "s2s: 2-2", "(s1p :full-negative s2s)", 2)
+    write("umr/a.umr", withheld + sank)
+    write("umr/b.umr", withheld)
+    write("umr/c.umr", "\n")
+    corpus = read_corpus("umr", "umr")
+    assert [(r.id, brief(r)) for r in corpus.records] == [("a:2", ["DUMMY > sank full-negative"])]
+    assert sum(note.kind.endswith("skipped") for note in corpus.notes) == 3
+    with pytest.raises(FactError, match="line 1: This sentence has no 'Words:' line"):
+        read_corpus("umr", write("damaged.umr", sank.replace("Words:", "")))
+
+
+@pytest.mark.parametrize("relation", [":modal-strength", ":modstr"])
+def test_a_strength_in_the_sentence_graph_is_the_authors_only_in_a_main_clause(relation):
+    graph = (
+        f"(s1a / and :op1 (s1l / leave-01 {relation} full-negative)\n"
+        f":op2 (s1s / say-01 :ARG1 (s1f / fall-01 {relation} full-affirmative)\n"
+        f"{relation} partial-affirmative) :op3 (s1r / rain-01 {relation} AFF :quote s1s))"
+    )
+    block = umr_block("left said fell rained", graph, "s1l: 1-1\ns1s: 2-2\ns1f: 3-3\ns1r: 4-4")
+    corpus = read_corpus("umr", write("doc.umr", block))
+    (record,) = corpus.records
+    assert brief(record) == ["left full-negative", "said partial-affirmative"]
+    assert not record.exhaustive
+    assert [note.place for note in corpus.notes] == ["doc.umr, line 5", "doc.umr, line 6"]
+
+
+@pytest.mark.parametrize("node", ["have-condition-91", "have-condition", "purpose", "s1c"])
+def test_a_condition_or_a_purpose_is_no_source(node):
+    graph = "(s1r / row-01 :mod (s1c / purpose :ARG1 (s1f / fish-01)))"
+    modal = f"(AUTH :AFF s1r) (author :neutral-affirmative {node}) ({node} :full-affirmative s1f)"
+    block = umr_block("Dray rowed to fish", graph, "s1r: 2-2\ns1c: 3-3\ns1f: 4-4", modal)
+    corpus = read_corpus("umr", write("doc.umr", block))
+    assert (brief(corpus.records[0]), corpus.records[0].exhaustive) == (["rowed AFF"], False)
+    assert [note.kind for note in corpus.notes] == ["edge from a condition or a purpose: skipped"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id,sentence,mean\n1,Wu left.,3\n",
+        "EDGE_LIST\n0_1_1\tEvent\tpos\n",
+        examples.CONLL,
+        "Prose.",
+    ],
+)
+def test_a_file_with_no_label_is_not_taken_for_labelled_text(content):
+    with pytest.raises(FactError, match="no target with a label"):
+        read_corpus("text", write("other.txt", content))

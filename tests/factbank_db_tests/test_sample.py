@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 
 from factbank_db import corpus_statistics, import_corpus, open_corpus
+from tests.factbank_db_tests.examples import write
 from tests.support import SHARED, needs_shared
 
 
@@ -59,11 +60,12 @@ def test_the_large_sample_adds_only_training_articles_rich_in_sources(sample, la
     assert len(sourced) > 0.8 * len(further) > 3600
 
 
-def test_a_users_own_corpus_goes_before_the_large_sample(tmp_path):
-    (tmp_path / "own.txt").write_text("== own train\nPrices rose.\n  rose CT+\n")
-    import_corpus("text", tmp_path / "own.txt", "sample-large", tmp_path / "facts.db")
-    [record] = open_corpus("sample-large", tmp_path / "facts.db").records
-    assert record.text == "Prices rose."
+@pytest.mark.parametrize("name", ["sample", "sample-large"])
+def test_a_users_own_folder_or_stored_corpus_goes_before_a_bundled_one(name):
+    write(f"{name}/train.txt", "Prices fell.\n  fell CT+\n")
+    assert [record.text for record in open_corpus(name).records] == ["Prices fell."]
+    import_corpus("text", write("own.txt", "Prices rose.\n  rose CT+\n"), name)
+    assert [record.text for record in open_corpus(name).records] == ["Prices rose."]
 
 
 def test_no_6_gram_is_in_more_than_five_sentences(large):

@@ -8,7 +8,7 @@ import pytest
 
 from fact_eval.problems import FactError
 from fact_eval.records import Record
-from factbank_db import Corpus, Entry, SplitRule, load_corpus, open_corpus
+from factbank_db import Corpus, Entry, SplitRule, is_split_as_published, load_corpus, open_corpus
 from tests.factbank_db_tests.examples import TEXT, write
 from tests.support import INVENTED_FACTBANK
 
@@ -132,3 +132,40 @@ def test_equal_sentences_with_no_article_stay_together():
 def test_an_impossible_rule_is_refused(rule):
     with pytest.raises(FactError):
         rule.apply(unsplit("ab", "ab"))
+
+
+def test_articles_that_share_a_sentence_stay_together():
+    texts, documents = [], []
+    for number in range(30):
+        # Each article shares a sentence with the one before it, in runs of three.
+        shared = number - 1 if number % 3 else number
+        texts += [f"Story {number}.", f"story {shared} ."]
+        documents += [f"article {number}"] * 2
+    splits = [entry.split for entry in SplitRule().apply(unsplit(texts, documents)).entries]
+    assert all(len(set(splits[start : start + 6])) == 1 for start in range(0, 60, 6))
+    assert Counter(splits) == {"train": 42, "dev": 12, "test": 6}
+
+
+def test_a_sentence_in_every_article_stops_the_default_split():
+    texts = [text for number in range(10) for text in (f"Story {number}.", "Read more.")]
+    corpus = unsplit(texts, [str(index // 2) for index in range(20)])
+    with pytest.raises(FactError, match=r"'Read more\.'.*--split-by article-only"):
+        SplitRule().apply(corpus)
+    splits = Counter(entry.split for entry in SplitRule("article-only").apply(corpus).entries)
+    assert splits == {"train": 14, "dev": 4, "test": 2}
+
+
+def test_a_split_is_called_by_article_only_if_there_are_articles():
+    assert SplitRule().apply(unsplit("abc", "abc")).split_method.startswith("by article,")
+    assert SplitRule().apply(unsplit("abc", [None] * 3)).split_method.startswith("by distinct")
+
+
+def test_only_a_stated_split_or_a_papers_recipe_is_the_published_one(db, run):
+    run("import", "text", write("mine.txt", TEXT))
+    run("split", "factbank", "--by", "sentence", "--as", "factbank-old")
+    run("split", "factbank", "--seed", 1, "--as", "seeded", "--save-manifest", "recipe.json")
+    run("split", "factbank", "--manifest", "recipe.json", "--as", "listed")
+    assert all(map(is_split_as_published, ["mine", "factbank", "factbank-old", "sample"]))
+    assert not any(map(is_split_as_published, ["seeded", "listed"]))
+    run("split", "factbank", "--by", "sentence", "--replace")
+    assert not is_split_as_published("factbank")

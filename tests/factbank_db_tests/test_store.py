@@ -47,9 +47,9 @@ def test_a_name_is_replaced_only_when_asked(db, run):
     assert [(c["name"], c["train"]) for c in json.loads(run("list", "--json"))] == [("factbank", 2)]
 
 
-@pytest.mark.parametrize("name", ["sample", "a:b", "a/b", "x'; DROP TABLE corpora"])
+@pytest.mark.parametrize("name", ["", "a:b", "a/b", "x'; DROP TABLE corpora"])
 def test_a_name_that_could_not_be_loaded_is_refused(name):
-    with pytest.raises(FactError, match=r"name|bundled"):
+    with pytest.raises(FactError, match="cannot be the name"):
         import_corpus("text", write("mine.txt", TEXT), name)
 
 
@@ -88,11 +88,11 @@ KILLED_IMPORT = """
 import os, signal, sys
 from factbank_db import SAMPLE_FOLDER, import_corpus
 from factbank_db.store import rows
-insert = rows._Rows.insert
+insert = rows._NewRows.insert
 def insert_and_die(rows):
     insert(rows)
     os.kill(os.getpid(), signal.SIGKILL)
-rows._Rows.insert = insert_and_die
+rows._NewRows.insert = insert_and_die
 import_corpus("text", SAMPLE_FOLDER / "war.txt", "factbank", replace=True)
 """
 # Python ignores the signal for a file that outgrows its limit, and sees a failed write. With the

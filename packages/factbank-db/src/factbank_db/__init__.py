@@ -1,15 +1,20 @@
-"""One SQLite store for FactBank and the other event factuality corpora."""
+"""One SQLite store for FactBank and the other event factuality corpora.
 
-from factbank_db.catalogue import OPEN_CORPORA, how_to_obtain
-from factbank_db.checks import check_corpora, find_leaks, leak_key
-from factbank_db.corpus import SPLITS, Corpus, Entry, Note
+`import_corpus` reads a corpus's files into the store, `load_corpus` returns its train, dev and
+test records, and `export_corpus` writes them to a file.
+"""
+
+from factbank_db.catalogue import OPEN_CORPORA, SAMPLE_FOLDER, how_to_obtain
+from factbank_db.checks import check_corpora, find_leaks
+from factbank_db.corpus import SPLITS, Corpus, Entry, Note, leak_key
 from factbank_db.exporting import Export, export_corpus, export_folder
-from factbank_db.importing import SplitRule, fetch_corpus, import_corpus, read_corpus, resplit
-from factbank_db.loading import SAMPLE_FOLDER, corpus_available, load_corpus, open_corpus
+from factbank_db.importing import fetch_corpus, import_corpus, read_corpus, resplit
+from factbank_db.loading import corpus_available, load_corpus, open_corpus
 from factbank_db.projections import project
 from factbank_db.published import beside_published
 from factbank_db.sentences import sentence_spans, spans_from_starts, unescape_quotation_marks
-from factbank_db.splits import is_split_as_published, save_manifest
+from factbank_db.splits import SplitRule, is_split_as_published, save_manifest
+from factbank_db.stated_splits import ReadOptions
 from factbank_db.stats import corpus_statistics, label_shift
 from factbank_db.store.rows import list_corpora, remove_corpus
 
@@ -21,6 +26,7 @@ __all__ = [
     "Entry",
     "Export",
     "Note",
+    "ReadOptions",
     "SplitRule",
     "beside_published",
     "check_corpora",

@@ -1,10 +1,15 @@
-"""The corpora of the two papers: where each comes from, and on what terms."""
+"""The corpora that the toolkit knows by name: where each comes from, and on what terms."""
 
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from factbank_db.corpus import LARGE_SAMPLE, SAMPLE
+SAMPLE_FOLDER = Path(__file__).with_name("sample")
+#: The folders of labelled text that make up each bundled corpus.
+BUNDLED_CORPORA = {
+    "sample": (SAMPLE_FOLDER,),
+    "sample-large": (SAMPLE_FOLDER, SAMPLE_FOLDER.with_name("sample-large")),
+}
 
 OPEN_CORPORA_URL = (
     "https://raw.githubusercontent.com/njjiang/factuality_bert/"
@@ -96,36 +101,51 @@ OPEN_CORPORA = {
     ),
 }
 
-#: Store name: the import format, and where its owners offer it.
+
+@dataclass(frozen=True)
+class LicensedCorpus:
+    """A corpus that users must get from its owners, and the format in which it is imported."""
+
+    format: str
+    origin: str
+
+
 LICENSED_CORPORA = {
-    "factbank": ("factbank", "FactBank 1.0 from the Linguistic Data Consortium (LDC2009T23)"),
-    "lu": ("gate", "the LU corpus of Diab et al. (2009) as GATE XML"),
-    "ldccb": ("ldccb", "the committed belief annotation from the Linguistic Data Consortium"),
-    "mpqa": ("mpqa", "MPQA 2.0 from mpqa.cs.pitt.edu and convert it to opinion-role JSON Lines"),
+    "factbank": LicensedCorpus(
+        "factbank", "FactBank 1.0 from the Linguistic Data Consortium (LDC2009T23)"
+    ),
+    "lu": LicensedCorpus("gate", "the LU corpus of Diab et al. (2009) as GATE XML"),
+    "ldccb": LicensedCorpus(
+        "ldccb", "the committed belief annotation from the Linguistic Data Consortium (LDC2019T16)"
+    ),
+    "mpqa": LicensedCorpus(
+        "mpqa", "MPQA 2.0 from mpqa.cs.pitt.edu and convert it to opinion-role JSON Lines"
+    ),
 }
 
 
 def default_name(corpus_format: str, path: Path) -> str:
-    """The name that the experiments use for this format's one corpus, or else the path's."""
-    names = {own_format: name for name, (own_format, _) in LICENSED_CORPORA.items()}
-    return names.get(corpus_format) or re.sub(r"[^\w.+-]+", "-", path.resolve().stem).strip(".+-")
+    """Return the name of the licensed corpus that has this format, or else one made from `path`."""
+    for name, corpus in LICENSED_CORPORA.items():
+        if corpus.format == corpus_format:
+            return name
+    return re.sub(r"[^\w.+-]+", "-", path.resolve().stem).strip(".+-")
 
 
 def how_to_obtain(corpus: str) -> str:
-    """One line that says how `corpus` gets into the store."""
-    if corpus in (SAMPLE, LARGE_SAMPLE):
-        return "it is bundled, so there is nothing to obtain"
+    """Return the full sentences that say how `corpus` gets into the store."""
+    if corpus in BUNDLED_CORPORA:
+        return "It is bundled, so there is nothing to obtain."
     if corpus in OPEN_CORPORA:
-        return f"run `factbank-db fetch {corpus}`"
+        return f"Run `factbank-db fetch {corpus}`."
     if corpus in LICENSED_CORPORA:
-        corpus_format, origin = LICENSED_CORPORA[corpus]
-        return f"get {origin}, then run `factbank-db import {corpus_format} PATH --name {corpus}`"
+        licensed = LICENSED_CORPORA[corpus]
+        command = f"factbank-db import {licensed.format} PATH --name {corpus}"
+        return f"Get {licensed.origin}, then run `{command}`."
     if corpus == "factbank-old":
-        return (
-            f"{how_to_obtain('factbank')} and "
-            "`factbank-db split factbank --by sentence --as factbank-old`"
-        )
+        command = "factbank-db split factbank --by sentence --as factbank-old"
+        return f"{how_to_obtain('factbank')} After that, run `{command}`."
     return (
-        "run `factbank-db import FORMAT PATH --name NAME`, "
-        "or name a folder with train, dev and test files"
+        "Run `factbank-db import FORMAT PATH --name NAME`, "
+        "or name a folder with train, dev and test files."
     )

@@ -1,5 +1,7 @@
-"""A corpus in memory: what every reader returns, and what the store keeps."""
+"""A corpus in memory. Every reader returns one, and the store keeps it."""
 
+import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -8,24 +10,22 @@ from msgspec.structs import replace
 
 from fact_eval import AUTHOR_PROJECTIONS, Record
 
-SAMPLE = "sample"  # the name of the bundled corpus
-LARGE_SAMPLE = "sample-large"  # the same, with further training articles
 SPLITS = ("train", "dev", "test")
-SPLIT_NAMES = {split: split for split in SPLITS} | {
-    "training": "train",
-    "development": "dev",
-    "val": "dev",
-    "valid": "dev",
-    "validation": "dev",
-}
+#: The `split_method` of a corpus that has the split which its files state.
+OWN_SPLIT = "own"
+
+_TREEBANK_BRACKET = re.compile(r"-[lr][rsc]b-")
+_NOT_LETTER_OR_DIGIT = re.compile(r"[\W_]+")
 
 
 class ReleaseFacts(NamedTuple):
-    """What the 2017 projection and the 2022 split need to know of a FactBank sentence."""
+    """What the 2017 projection and the published splits need to know of a FactBank sentence."""
 
-    token_order: int  # the sentence's place in tokens_tml; -1 if it has no tokens
+    #: The sentence's position in the table of tokens, or -1 if it has no token.
+    token_order: int
     token_count: int
-    matched_labels: int  # the author's labels that the 2022 code finds by matching text
+    #: How many of the author's labels the 2022 paper's code finds by matching text.
+    matched_labels: int
 
 
 class Entry(NamedTuple):
@@ -46,30 +46,33 @@ class Note(NamedTuple):
 
 @dataclass(frozen=True)
 class Corpus:
-    """Sentences in their files' order. `file_counts` holds counts taken from the files as read."""
+    """The sentences of a corpus in the order of its files, with the notes from reading them."""
 
     format: str
     entries: list[Entry]
     notes: list[Note] = field(default_factory=list)
-    split_method: str = "own"
+    split_method: str = OWN_SPLIT
+    #: Counts that can be taken only while the files are read, such as FactBank's skipped rows.
     file_counts: dict[str, int] = field(default_factory=dict)
 
     @property
     def records(self) -> list[Record]:
-        """Every sentence, whatever its split."""
+        """Return every sentence, whatever its split."""
         return [entry.record for entry in self.entries]
 
     @property
     def projection(self) -> str:
-        """The corpus's natural projection: the one that holds all that it has."""
-        covered = {entry.record.projection for entry in self.entries}
-        if len(covered) == 1 and covered != {"author-triplets"}:
-            return covered.pop()
-        return "author" if covered and covered <= set(AUTHOR_PROJECTIONS) else "chains"
+        """Return the corpus's natural projection, which keeps every attitude that it has."""
+        projections = {entry.record.projection for entry in self.entries}
+        if len(projections) == 1 and projections != {"author-triplets"}:
+            return projections.pop()
+        if projections and projections <= set(AUTHOR_PROJECTIONS):
+            return "author"
+        return "chains"
 
 
 def by_split(entries: Iterable[Entry]) -> dict[str, list[Record]]:
-    """The records of train, dev and test. A split with no sentence is an empty list."""
+    """Return the records of train, dev and test. A corpus that is not yet split is all train."""
     splits: dict[str, list[Record]] = {split: [] for split in SPLITS}
     for entry in entries:
         splits[entry.split or "train"].append(entry.record)
@@ -77,11 +80,20 @@ def by_split(entries: Iterable[Entry]) -> dict[str, list[Record]]:
 
 
 def with_unique_ids(entries: list[Entry]) -> list[Entry]:
-    """Ids that are line numbers, or that restart in each split, get the split put before them."""
+    """Put the split before each id, as in `test:17`, if the ids repeat or are all numbers."""
     ids = [entry.record.id for entry in entries]
-    if len(set(ids)) == len(ids) and not all(name.isdecimal() for name in ids):
+    if len(set(ids)) == len(ids) and not all(record_id.isdecimal() for record_id in ids):
         return entries
-    return [
-        Entry(replace(record, id=f"{split}:{record.id}") if split else record, split)
-        for record, split, _ in entries
-    ]
+    return [with_id_prefix(entry, entry.split) if entry.split else entry for entry in entries]
+
+
+def with_id_prefix(entry: Entry, prefix: str) -> Entry:
+    """Return `entry` with `prefix` and a colon before its id."""
+    record = replace(entry.record, id=f"{prefix}:{entry.record.id}")
+    return Entry(record, entry.split, entry.release)
+
+
+def leak_key(text: str) -> str:
+    """Return the lower-cased letters and digits of `text`, which no tokenization changes."""
+    lowered = unicodedata.normalize("NFKC", text).lower()
+    return _NOT_LETTER_OR_DIGIT.sub("", _TREEBANK_BRACKET.sub("", lowered))

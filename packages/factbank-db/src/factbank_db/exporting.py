@@ -1,10 +1,15 @@
-"""Writing a projection of a corpus to files."""
+"""Writing a projection of a corpus to one file, or to a folder of train, dev and test files."""
 
 import io
+import os
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
+from typing import TextIO
 
+import msgspec
 from msgspec.structs import replace
 
 from fact_eval import (
@@ -12,6 +17,12 @@ from fact_eval import (
     FactError,
     Record,
     atomic_writer,
+    check_outputs,
+    check_unchanged,
+    json_line,
+    printable,
+    reporting_full_disk,
+    token_by_token,
     unknown_name,
     write_conll,
     write_csv,
@@ -20,8 +31,8 @@ from fact_eval import (
 )
 from factbank_db.corpus import SPLITS, Entry, with_unique_ids
 from factbank_db.labelled_text import labelled_text_lines
-from factbank_db.loading import load_entries, refuse_to_overwrite
-from factbank_db.projections import token_by_token
+from factbank_db.loading import corpus_inputs, load_entries
+from factbank_db.stated_splits import SPLIT_FIELD, split_called, without_split_field
 from factbank_db.store import DEFAULT_DB
 
 #: Each file format, with the suffix that its files get in a folder.
@@ -33,50 +44,29 @@ EXPORT_FORMATS = {
     "text": ".txt",
 }
 _AUTHOR_ONLY_FORMATS = ("jiant", "conll")
+#: People correct such files by hand, so one is replaced only on request.
+_HAND_EDITED_SUFFIXES = (".txt", ".csv", ".tsv", ".xlsx", ".ods")
 
 
 @dataclass(frozen=True)
 class Export:
-    """What to write. `output_format` and `raw_labels` say how the CSV spells `target_text`."""
+    """What to export, and in which file format."""
 
     projection: str | None = None
     protocol: str = "default"
     format: str = "records"
+    #: How the CSV writes the attitudes of a sentence.
     output_format: str | None = None
+    #: Whether the CSV writes CT+ in place of `true`.
     raw_labels: bool = False
+    #: Whether labelled text or a spreadsheet may be replaced by one that differs from it.
+    overwrite: bool = False
 
     def __post_init__(self) -> None:
         if self.format not in EXPORT_FORMATS:
             raise unknown_name("export format", self.format, EXPORT_FORMATS)
         if self.format != "csv" and (self.output_format or self.raw_labels):
-            raise FactError("an output format and raw labels are for the CSV; add --format csv")
-
-    def entries(self, corpus: str, db: str | Path) -> list[Entry]:
-        """The sentences of `corpus` in the projection asked for, or the format's natural one."""
-        author_only = self.format in _AUTHOR_ONLY_FORMATS
-        projection = self.projection or ("author" if author_only else None)
-        entries = load_entries(corpus, projection, db, self.protocol)
-        if author_only and any(e.record.projection not in AUTHOR_PROJECTIONS for e in entries):
-            raise FactError(
-                f"{self.format} files hold only the author's scores, not {self.projection}; "
-                "use --projection author, or another format"
-            )
-        return entries
-
-    def render(self, entries: Sequence[Entry]) -> str:
-        """The whole file, so that a sentence that the format cannot hold leaves no part of one."""
-        stream, records = io.StringIO(), [entry.record for entry in entries]
-        if self.format == "text":
-            stream.writelines(line + "\n" for line in labelled_text_lines(entries))
-        elif self.format == "csv":
-            write_csv(records, stream, self.output_format, self.raw_labels)
-        elif self.format == "conll":
-            write_conll(map(_one_token_a_target, records), stream)
-        elif self.format == "jiant":
-            write_jiant(records, stream)
-        else:
-            write_record_lines(records, stream)
-        return stream.getvalue()
+            raise FactError("Only the CSV has an output format and raw labels. Add --format csv.")
 
 
 def export_corpus(
@@ -86,41 +76,146 @@ def export_corpus(
     db: str | Path = DEFAULT_DB,
     split: str | None = None,
 ) -> int:
-    """Write one split, or all, to one file (`-` is standard output). Returns the sentence count."""
+    """Write one split or all three to one file, and return the number of sentences.
+
+    The file's lines state their split, unless its name does. `-` is standard output.
+    """
     export = export or Export()
-    if split not in (None, *SPLITS):
-        raise unknown_name("split", str(split), SPLITS)
-    refuse_to_overwrite(corpus, db, path)
-    entries = [entry for entry in export.entries(corpus, db) if split in (None, entry.split)]
+    if split is not None and split not in SPLITS:
+        raise unknown_name("split", split, SPLITS)
+    check_outputs([path], corpus_inputs(corpus, db))
+    entries = _projected_entries(corpus, export, db)
+    if split is not None:
+        entries = [entry for entry in entries if entry.split == split]
     if len({entry.record.id for entry in entries}) < len(entries):
         entries = with_unique_ids(entries)
-    _write(export.render(entries), path)
+    name_states_split = split is not None and split_called(Path(path).stem) == split
+    content = _file_content(entries, export, state_splits=not name_states_split)
+    overwrite = _may_replace(Path(path), export)
+    with reporting_full_disk(path), atomic_writer(path, overwrite=overwrite) as stream:
+        stream.write(_safe_for_terminal(content) if stream.isatty() else content)
+        stream.flush()
     return len(entries)
 
 
 def export_folder(
     corpus: str, folder: str | Path, export: Export | None = None, db: str | Path = DEFAULT_DB
 ) -> int:
-    """Write train, dev and test files into `folder`. Returns the sentence count."""
+    """Write train, dev and test files, all three or none, and return the number of sentences."""
     export = export or Export()
-    paths = {split: Path(folder, split + EXPORT_FORMATS[export.format]) for split in SPLITS}
-    for path in paths.values():
-        refuse_to_overwrite(corpus, db, path)
-    entries = export.entries(corpus, db)
-    contents = {s: export.render([e for e in entries if e.split == s]) for s in SPLITS}
-    for split, content in contents.items():
-        _write(content, paths[split])
+    folder = Path(folder)
+    if folder.exists() and not folder.is_dir():
+        raise FactError(f"{folder}: This is a file. Name a folder, or write one file with --out.")
+    paths = {split: folder / (split + EXPORT_FORMATS[export.format]) for split in SPLITS}
+    check_outputs(paths.values(), corpus_inputs(corpus, db))
+    entries = _projected_entries(corpus, export, db)
+    contents = {}
+    for split, path in paths.items():
+        of_split = [entry for entry in entries if entry.split == split]
+        contents[path] = _file_content(of_split, export, state_splits=False)
+    with reporting_full_disk(folder):
+        _write_together(folder, contents, export)
     return len(entries)
 
 
-def _write(content: str, path: str | Path) -> None:
-    with atomic_writer(path) as stream:
-        stream.write(content)
-        stream.flush()
+def _projected_entries(corpus: str, export: Export, db: str | Path) -> list[Entry]:
+    if export.format not in _AUTHOR_ONLY_FORMATS:
+        return load_entries(corpus, export.projection, db, export.protocol)
+    entries = load_entries(corpus, export.projection or "author", db, export.protocol)
+    if any(entry.record.projection not in AUTHOR_PROJECTIONS for entry in entries):
+        raise FactError(
+            f"A {export.format} file holds only the author's scores, so it cannot hold the "
+            f"projection {export.projection}. Use --projection author, or another format."
+        )
+    return entries
 
 
-def _one_token_a_target(record: Record) -> Record:
-    """Each token of `took off` gets the score. CB's and RP's clauses are no such events."""
+def _may_replace(path: Path, export: Export) -> bool:
+    suffixes = {path.suffix.lower(), EXPORT_FORMATS[export.format]}
+    return export.overwrite or suffixes.isdisjoint(_HAND_EDITED_SUFFIXES)
+
+
+def _write_together(folder: Path, contents: dict[Path, str], export: Export) -> None:
+    """Write all files into a hidden folder, and move them into place only once all are whole."""
+    folder_is_new = not folder.exists()
+    parent = folder.parent if folder_is_new else folder
+    unfinished = parent / f".export.{os.urandom(4).hex()}.tmp"
+    unfinished.mkdir(parents=True)
+    try:
+        for path, content in contents.items():
+            with atomic_writer(unfinished / path.name) as stream:
+                stream.write(content)
+            if not _may_replace(path, export):
+                check_unchanged(path, unfinished / path.name)
+            if path.exists():
+                shutil.copymode(path, unfinished / path.name)
+        if folder_is_new:
+            unfinished.rename(folder)
+        else:
+            for path in contents:
+                shutil.move(unfinished / path.name, path.resolve())
+    finally:
+        shutil.rmtree(unfinished, ignore_errors=True)
+
+
+def _file_content(entries: Sequence[Entry], export: Export, state_splits: bool) -> str:
+    """Return a whole file, so that a sentence that its format cannot hold leaves no part of one."""
+    stream = io.StringIO()
+    if export.format == "text":
+        stream.writelines(line + "\n" for line in labelled_text_lines(entries))
+    elif export.format == "csv":
+        records = [entry.record for entry in entries]
+        write_csv(records, stream, export.output_format, export.raw_labels)
+    elif export.format == "conll":
+        _write_conll(entries, stream, state_splits)
+    elif export.format == "jiant":
+        _write_jiant(entries, stream, state_splits)
+    else:
+        write_record_lines((_exported_record(entry, state_splits) for entry in entries), stream)
+    return stream.getvalue()
+
+
+def _exported_record(entry: Entry, state_split: bool) -> Record:
+    # A stored record can have a `split` field that is not the split it now belongs to.
+    extra = without_split_field(entry.record.extra)
+    if state_split:
+        extra[SPLIT_FIELD] = entry.split
+    return replace(entry.record, extra=extra)
+
+
+def _write_jiant(entries: Sequence[Entry], stream: TextIO, state_splits: bool) -> None:
+    records = [entry.record for entry in entries]
+    if not state_splits:
+        write_jiant(records, stream)
+        return
+    lines = io.StringIO()
+    write_jiant(records, lines)
+    lines.seek(0)
+    for entry, line in zip(entries, lines, strict=True):
+        fields = msgspec.json.decode(line) | {SPLIT_FIELD: entry.split}
+        stream.write(json_line(fields) + "\n")
+
+
+def _write_conll(entries: Sequence[Entry], stream: TextIO, state_splits: bool) -> None:
+    for split, of_split in groupby(entries, key=lambda entry: entry.split):
+        if state_splits:
+            stream.write(f"# {SPLIT_FIELD} = {split}\n")
+        write_conll([_with_one_token_targets(entry.record) for entry in of_split], stream)
+
+
+def _with_one_token_targets(record: Record) -> Record:
+    """Give each token of an event such as `took off` the event's score.
+
+    The targets of a partly labelled corpus, such as CommitmentBank, are whole clauses. They are
+    left as they are, and the CoNLL writer refuses them.
+    """
     if not record.exhaustive:
         return record
-    return replace(record, attitudes=tuple(t for a in record.attitudes for t in token_by_token(a)))
+    tokens = [token for attitude in record.attitudes for token in token_by_token(attitude)]
+    return replace(record, attitudes=tuple(tokens))
+
+
+def _safe_for_terminal(content: str) -> str:
+    """Return `content` with a space for each control character other than a tab or a line end."""
+    lines = ["\t".join(map(printable, line.split("\t"))) for line in content.split("\n")]
+    return "\n".join(lines)

@@ -1,20 +1,23 @@
-"""From a corpus's files into the store, and from one split of it to another."""
+"""Bringing a corpus into the store: from its files, from the web, or under another split."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import dataclasses
+import glob
+from collections.abc import Callable
 from pathlib import Path
 
-from fact_eval import FactError, unknown_name
+from fact_eval import FactError, shown, unknown_name
 from factbank_db.catalogue import LICENSED_CORPORA, OPEN_CORPORA, OPEN_CORPORA_URL, how_to_obtain
 from factbank_db.checks import corpus_problems
 from factbank_db.corpus import SPLITS, Corpus, with_unique_ids
-from factbank_db.loading import open_corpus
+from factbank_db.loading import is_stored, open_corpus
 from factbank_db.readers import factbank, gate, ldccb, mpqa, records, umr
-from factbank_db.splits import apply_manifest, split_corpus
+from factbank_db.splits import SplitRule
+from factbank_db.stated_splits import ReadOptions
 from factbank_db.store import DEFAULT_DB
-from factbank_db.store.rows import check_new_name, corpus_names, save_corpus
+from factbank_db.store.rows import check_new_name, save_corpus
 
-IMPORT_FORMATS = {
+#: The reader of each format that `import` takes.
+IMPORT_FORMATS: dict[str, Callable[[Path, ReadOptions], Corpus]] = {
     "factbank": factbank.read,
     "jiant": records.read_jiant_corpus,
     "conll": records.read_conll_corpus,
@@ -26,34 +29,19 @@ IMPORT_FORMATS = {
     "umr": umr.read,
 }
 
-
-@dataclass(frozen=True)
-class SplitRule:
-    """How to split: a manifest, or the arguments of `split_corpus`."""
-
-    by: str | None = None
-    seed: int | None = None
-    ratios: Sequence[float] | None = None
-    manifest: str | Path | None = None
-
-    def apply(self, corpus: Corpus) -> Corpus:
-        """`corpus` with a split for every sentence."""
-        if self.manifest is None:
-            return split_corpus(corpus, self.by, self.seed, self.ratios)
-        if self != SplitRule(manifest=self.manifest):
-            raise FactError("a manifest is the whole split; give no method, seed or ratios with it")
-        return apply_manifest(corpus, self.manifest)
+_SECONDS_TO_WAIT_FOR_SERVER = 30
 
 
-def read_corpus(corpus_format: str, path: str | Path) -> Corpus:
-    """The corpus in the file or folder at `path`, with the splits that its files give, if any."""
+def read_corpus(corpus_format: str, path: str | Path, options: ReadOptions | None = None) -> Corpus:
+    """Return the corpus in a file or a folder, with the split that its files state, if any."""
     if corpus_format not in IMPORT_FORMATS:
         raise unknown_name("corpus format", corpus_format, IMPORT_FORMATS)
     if not Path(path).exists():
-        raise FactError(f"{path}: there is no such file or folder")
-    corpus = IMPORT_FORMATS[corpus_format](Path(path))
+        raise FactError(f"{path}: There is no such file or folder. Check the path.")
+    read = IMPORT_FORMATS[corpus_format]
+    corpus = read(Path(path), options or ReadOptions())
     if not corpus.entries:
-        raise FactError(f"{path} holds no sentence; check the path and the format")
+        raise FactError(f"{path}: There is no sentence here. Check the path and the format.")
     return corpus
 
 
@@ -65,11 +53,17 @@ def import_corpus(
     *,
     replace: bool = False,
     split: SplitRule | None = None,
+    options: ReadOptions | None = None,
 ) -> Corpus:
     """Read, split and store a corpus, and return it. A failure leaves the store as it was."""
     check_new_name(name, db, replace)
-    corpus = read_corpus(corpus_format, path)
-    return _store(corpus, path, name, db, replace, split or SplitRule())
+    split = split or SplitRule()
+    options = dataclasses.replace(options or ReadOptions(), splitting_anew=split.makes_new_split)
+    corpus = read_corpus(corpus_format, path, options)
+    _check_storable(corpus, path)
+    corpus = split.apply(corpus)
+    save_corpus(corpus, name, db, replace)
+    return corpus
 
 
 def resplit(
@@ -80,63 +74,30 @@ def resplit(
     name: str | None = None,
     replace: bool = False,
 ) -> Corpus:
-    """Store `corpus` under another split: as `name`, or in its own place if `replace` is set."""
+    """Store `corpus` with another split: as `name`, or in its own place if `replace` is true."""
     opened = open_corpus(corpus, db)
-    if name is None and (not replace or corpus not in corpus_names(db)):
+    if name is None and not is_stored(corpus, db):
         raise FactError(
-            f"name the newly split copy with --as NAME, or, if {corpus!r} is in the store, "
-            "give up its present split with --replace"
+            f"{shown(corpus)} is not in the store, so its split cannot be changed. "
+            "Store a newly split copy with --as NAME."
+        )
+    if name is None and not replace:
+        raise FactError(
+            f"The present split of {shown(corpus)} would be lost. "
+            "Store a newly split copy with --as NAME, or give that split up with --replace."
         )
     if opened.format == "folder":
         opened = Corpus("records", with_unique_ids(opened.entries))
-    return _store(opened, corpus, name or corpus, db, replace, split)
+    _check_storable(opened, corpus)
+    result = split.apply(opened)
+    save_corpus(result, name or corpus, db, replace)
+    return result
 
 
-def _store(
-    corpus: Corpus, origin: str | Path, name: str, db: str | Path, replace: bool, split: SplitRule
-) -> Corpus:
-    if problem := next(corpus_problems(corpus), None):
+def _check_storable(corpus: Corpus, origin: str | Path) -> None:
+    problem = next(corpus_problems(corpus), None)
+    if problem is not None:
         raise FactError(f"{origin}: {problem}")
-    corpus = split.apply(corpus)
-    save_corpus(corpus, name, db, replace)
-    return corpus
-
-
-_SECONDS_TO_WAIT_FOR_SERVER = 30
-
-
-def check_fetch(name: str, db: str | Path, replace: bool) -> None:
-    """Refuse what `fetch_corpus` would refuse, before anything is downloaded."""
-    _check_open(name)
-    check_new_name(name, db, replace)
-
-
-def _check_open(name: str) -> None:
-    if name in LICENSED_CORPORA:
-        raise FactError(f"{name} is not open, so it cannot be fetched; {how_to_obtain(name)}")
-    if name not in OPEN_CORPORA:
-        raise unknown_name("open corpus", name, OPEN_CORPORA)
-
-
-def download_corpus(
-    name: str, cache: str | Path | None = None, url: str = OPEN_CORPORA_URL
-) -> Path:
-    """The folder that holds the corpus's files, downloaded unless their hashes already match."""
-    import pooch
-
-    _check_open(name)
-    source = OPEN_CORPORA[name]
-    folder = Path(cache or pooch.os_cache("factbank-db"), name)
-    folder.mkdir(parents=True, exist_ok=True)
-    downloader = pooch.HTTPDownloader(timeout=_SECONDS_TO_WAIT_FOR_SERVER)
-    for split, sha256 in zip(SPLITS, source.hashes, strict=True):
-        file = f"{split}.jsonl"
-        address = f"{url.rstrip('/')}/{source.folder}/{file}"
-        try:
-            pooch.retrieve(address, f"sha256:{sha256}", file, folder, downloader=downloader)
-        except (OSError, ValueError) as error:
-            raise _failure(address, folder / file, error) from error
-    return folder
 
 
 def fetch_corpus(
@@ -149,17 +110,55 @@ def fetch_corpus(
 ) -> Corpus:
     """Download one of `OPEN_CORPORA`, and import it under that name with its own split."""
     check_fetch(name, db, replace)
-    return import_corpus("jiant", download_corpus(name, cache, url), name, db, replace=replace)
+    files = _download(name, cache, url)
+    folder = files[0].parent
+    # Only the files whose hashes were checked are read, whatever else the cache holds.
+    others = [glob.escape(other.name) for other in folder.iterdir() if other not in files]
+    return import_corpus("jiant", folder, name, db, replace=replace, options=ReadOptions(others))
 
 
-def _failure(address: str, file: Path, error: OSError | ValueError) -> FactError:
+def check_fetch(name: str, db: str | Path, replace: bool) -> None:
+    """Raise FactError if `name` cannot be fetched into the store, before anything is downloaded."""
+    if name in LICENSED_CORPORA:
+        raise FactError(
+            f"The corpus {name} is not open, so it cannot be fetched. {how_to_obtain(name)}"
+        )
+    if name not in OPEN_CORPORA:
+        raise unknown_name("open corpus", name, OPEN_CORPORA)
+    check_new_name(name, db, replace)
+
+
+def _download(name: str, cache: str | Path | None, url: str) -> list[Path]:
+    """Return the corpus's three files in the cache. A file is downloaded unless its hash fits."""
+    import pooch
+
+    source = OPEN_CORPORA[name]
+    folder = Path(cache or pooch.os_cache("factbank-db"), name)
+    folder.mkdir(parents=True, exist_ok=True)
+    downloader = pooch.HTTPDownloader(timeout=_SECONDS_TO_WAIT_FOR_SERVER)
+    files = [folder / f"{split}.jsonl" for split in SPLITS]
+    for file, sha256 in zip(files, source.hashes, strict=True):
+        address = f"{url.rstrip('/')}/{source.folder}/{file.name}"
+        try:
+            pooch.retrieve(address, f"sha256:{sha256}", file.name, folder, downloader=downloader)
+        except (OSError, ValueError) as error:
+            raise _download_error(address, file, error) from error
+    return files
+
+
+def _download_error(address: str, file: Path, error: OSError | ValueError) -> FactError:
     if not isinstance(error, OSError):
-        return FactError(f"{address} does not match its pinned hash, so it was not kept; try again")
-    if error.errno:  # the disk's fault; the network's have no number
-        return FactError(f"cannot save {file}: {error.strerror}; choose another --cache")
+        return FactError(
+            f"{address}: This file does not match its pinned hash, so it was not kept. Try again."
+        )
+    # An error of the disk has a number, and an error of the network has none.
+    if error.errno:
+        return FactError(
+            f"{file}: This file cannot be saved ({error.strerror}). Choose another --cache."
+        )
     response = getattr(error, "response", None)
     reason = "no connection" if response is None else f"HTTP {response.status_code}"
     return FactError(
-        f"cannot download {address} ({reason}); check the network, "
-        f"or get the file another way and save it as {file}"
+        f"{address}: The download failed ({reason}). Check the network, "
+        f"or get the file another way and save it as {file}."
     )

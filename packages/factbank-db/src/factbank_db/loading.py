@@ -1,20 +1,36 @@
-"""From a corpus's name to its records: the store, the bundled corpus, or a folder."""
+"""Finding a corpus by its name: in the store, as a folder, or among the bundled corpora.
+
+A user's own corpus always goes before a bundled one of the same name.
+"""
 
 from difflib import get_close_matches
 from pathlib import Path
 
-from fact_eval import FactError, Record, open_input, read_conll
-from factbank_db.catalogue import how_to_obtain
-from factbank_db.corpus import LARGE_SAMPLE, SAMPLE, Corpus, Entry, by_split
-from factbank_db.labelled_text import read_labelled_text
+from fact_eval import FactError, Record, listing, shown
+from factbank_db.catalogue import BUNDLED_CORPORA, how_to_obtain
+from factbank_db.corpus import SPLITS, Corpus, Entry, by_split
 from factbank_db.projections import project_corpus
-from factbank_db.readers import JSON_SUFFIXES, split_files
-from factbank_db.readers.records import labelled_records, read_text_corpus
+from factbank_db.readers import (
+    COMPRESSED_SUFFIXES,
+    JSON_SUFFIXES,
+    holds_no_sentences,
+    visible_children,
+)
+from factbank_db.readers.records import read_any_file, read_text_corpus
+from factbank_db.stated_splits import (
+    FileNames,
+    ReadOptions,
+    split_called,
+    splits_in_name,
+    with_stated_splits,
+)
 from factbank_db.store import DEFAULT_DB
 from factbank_db.store.rows import corpus_names, read_stored
 
-SAMPLE_FOLDER = Path(__file__).with_name(SAMPLE)
-_SUFFIXES = (*JSON_SUFFIXES, ".conll", ".txt")
+_READABLE_SUFFIXES = (*JSON_SUFFIXES, ".conll", ".txt")
+_DATA_SUFFIXES = (*_READABLE_SUFFIXES, *COMPRESSED_SUFFIXES, ".csv", ".tsv", ".xlsx", ".parquet")
+#: A file with one of these suffixes holds sentences, whatever its name is.
+_SENTENCE_SUFFIXES = {".jsonl", ".ndjson", ".conll"}
 
 
 def load_corpus(
@@ -23,16 +39,16 @@ def load_corpus(
     db: str | Path = DEFAULT_DB,
     protocol: str = "default",
 ) -> dict[str, list[Record]]:
-    """The train, dev and test records of `corpus`, in `projection` or else its natural one.
+    """Return the train, dev and test records of `corpus`, in `projection` or its natural one.
 
-    `corpus` is `sample`, a name in the store, a folder with train, dev and test files, or
-    `sample-large`, tried in that order. A folder's records keep the ids that its files give them.
+    `corpus` is a name in the store, a folder with train, dev and test files, or the name of a
+    bundled corpus. These are tried in that order. A folder's records keep the ids in its files.
     """
     return by_split(load_entries(corpus, projection, db, protocol))
 
 
 def load_entries(corpus: str, projection: str | None, db: str | Path, protocol: str) -> list[Entry]:
-    """What `load_corpus` gives, in the corpus's own order."""
+    """Return the sentences that `load_corpus` gives as one list, in the corpus's own order."""
     opened = open_corpus(corpus, db)
     try:
         return project_corpus(opened, projection, protocol)
@@ -41,57 +57,86 @@ def load_entries(corpus: str, projection: str | None, db: str | Path, protocol: 
 
 
 def open_corpus(corpus: str, db: str | Path = DEFAULT_DB) -> Corpus:
-    """`corpus`, named as for `load_corpus`, before any projection."""
-    if corpus == SAMPLE:
-        return read_text_corpus(SAMPLE_FOLDER)
+    """Return `corpus`, which is named as for `load_corpus`, before any projection."""
     if is_stored(corpus, db):
         return read_stored(corpus, db)
-    if files := _folder_files(corpus):
-        entries = [Entry(record, split) for split, file in files.items() for record in _read(file)]
-        return Corpus("folder", entries)
-    if corpus == LARGE_SAMPLE:
-        further = read_text_corpus(SAMPLE_FOLDER.with_name(LARGE_SAMPLE))
-        return Corpus("text", read_text_corpus(SAMPLE_FOLDER).entries + further.entries)
-    raise FactError(_why_missing(corpus, db))
+    if files := _split_files(corpus):
+        return _read_folder(files)
+    if corpus in BUNDLED_CORPORA:
+        parts = [read_text_corpus(folder, ReadOptions()) for folder in BUNDLED_CORPORA[corpus]]
+        return Corpus("text", [entry for part in parts for entry in part.entries])
+    raise _not_found(corpus, db)
 
 
 def corpus_available(corpus: str, db: str | Path = DEFAULT_DB) -> bool:
-    """Whether `load_corpus` would find `corpus`."""
-    return corpus in (SAMPLE, LARGE_SAMPLE) or is_stored(corpus, db) or bool(_folder_files(corpus))
+    """Return whether `load_corpus` would find `corpus`."""
+    return corpus in BUNDLED_CORPORA or is_stored(corpus, db) or bool(_split_files(corpus))
 
 
 def is_stored(corpus: str, db: str | Path) -> bool:
-    """Whether `corpus` names a corpus in the store. A path never does, nor does `sample`."""
-    return corpus != SAMPLE and Path(corpus).name == corpus and corpus in corpus_names(db)
+    """Return whether `corpus` is a name in the store. A path such as `./uw` never is."""
+    return Path(corpus).name == corpus and corpus in corpus_names(db)
 
 
-def refuse_to_overwrite(corpus: str, db: str | Path, path: str | Path) -> None:
-    """Refuse an output file that is the store, or that `corpus` is read from."""
-    if Path(path).resolve() == Path(db).resolve():
-        raise FactError(f"{path} is the store itself; choose another file to write")
-    own = () if corpus == SAMPLE or is_stored(corpus, db) else _folder_files(corpus).values()
-    if Path(path).exists() and any(file.samefile(path) for file in own):
-        raise FactError(f"{path} is part of the corpus, and would be lost; write somewhere else")
+def corpus_inputs(corpus: str, db: str | Path) -> list[Path]:
+    """Return the store, and the files or folders that `corpus` is read from."""
+    if is_stored(corpus, db):
+        return [Path(db)]
+    return [Path(db), *(_split_files(corpus) or BUNDLED_CORPORA.get(corpus, ()))]
 
 
-def _folder_files(corpus: str) -> dict[str, Path]:
+def _split_files(corpus: str) -> list[Path]:
+    """Return the train, dev and test files of the folder `corpus`, if it is such a folder."""
     folder = Path(corpus).expanduser()
-    return split_files(folder, _SUFFIXES) if corpus and folder.is_dir() else {}
+    if not corpus or not folder.is_dir():
+        return []
+    return [
+        file
+        for file in visible_children(folder)
+        if file.suffix.lower() in _READABLE_SUFFIXES
+        and splits_in_name(file.stem)
+        and not file.is_dir()
+    ]
 
 
-def _read(file: Path) -> list[Record]:
-    if file.suffix.lower() == ".txt":
-        return [entry.record for entry in read_labelled_text(file)]
-    if file.suffix.lower() == ".conll":
-        return read_conll(file)
-    return labelled_records(open_input(file))
+def _read_folder(files: list[Path]) -> Corpus:
+    folder = files[0].parent
+    for other in visible_children(folder):
+        if other not in files and _may_hold_sentences(other, files):
+            raise FactError(
+                f"{other}: This may be part of the corpus, but only a folder's train, dev and test "
+                "files are read. Move it out of the folder, or use `factbank-db import`, which "
+                "takes --skip and --split-name."
+            )
+    entries_of = {file: read_any_file(file) for file in files}
+    entries_of = with_stated_splits(folder, entries_of, ReadOptions(), FileNames.SPLITS)
+    entries = [entry for entries in entries_of.values() for entry in entries]
+    entries.sort(key=lambda entry: SPLITS.index(entry.split or "train"))
+    return Corpus("folder", entries)
 
 
-def _why_missing(corpus: str, db: str | Path) -> str:
+def _may_hold_sentences(path: Path, split_files: list[Path]) -> bool:
+    """Return whether something beside a folder's split files looks like more of the corpus."""
+    if path.is_dir():
+        return split_called(path.name) is not None
+    suffix = path.suffix.lower()
+    if suffix not in _DATA_SUFFIXES or holds_no_sentences(path):
+        return False
+    if splits_in_name(path.stem) or _SENTENCE_SUFFIXES.intersection(path.suffixes):
+        return True
+    return any(suffix == file.suffix.lower() for file in split_files)
+
+
+def _not_found(corpus: str, db: str | Path) -> FactError:
     if Path(corpus).is_file():
-        return f"{corpus} is a single file; {how_to_obtain(corpus)}"
+        return FactError(f"{corpus}: This is a single file. {how_to_obtain(corpus)}")
     if Path(corpus).name != corpus:
-        return f"{corpus} is not a folder with train, dev and test files ({', '.join(_SUFFIXES)})"
-    nearest = get_close_matches(corpus, [SAMPLE, LARGE_SAMPLE, *corpus_names(db)], n=1)
-    hint = f" (did you mean {nearest[0]!r}?)" if nearest else ""
-    return f"{db} has no corpus {corpus!r}{hint}; {how_to_obtain(corpus)}"
+        return FactError(
+            f"{corpus}: This is not a folder with train, dev and test files that end in "
+            f"{listing(_READABLE_SUFFIXES, 'or')}. Check the path, or use `factbank-db import`."
+        )
+    nearest = get_close_matches(corpus, [*BUNDLED_CORPORA, *corpus_names(db)], n=1)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    return FactError(
+        f"{db}: The store has no corpus {shown(corpus)}.{hint} {how_to_obtain(corpus)}"
+    )

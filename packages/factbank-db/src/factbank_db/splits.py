@@ -1,181 +1,116 @@
-"""Dividing a corpus into train, dev and test. One split serves all its projections."""
+"""Dividing a corpus into train, dev and test, and saving that division as a manifest.
+
+A corpus has one split, which serves all its projections.
+"""
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from fractions import Fraction
-from itertools import accumulate
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 
-from fact_eval import FactError, atomic_writer, unknown_name
-from factbank_db.checks import leak_key
-from factbank_db.corpus import SPLITS, Corpus, Entry, Note, by_split
+from fact_eval import FactError, atomic_writer, is_stream, shown, unknown_name
+from factbank_db.corpus import OWN_SPLIT, SPLITS, Corpus, Entry, by_split, leak_key
 from factbank_db.loading import is_stored
 from factbank_db.projections import legacy_sentences
 from factbank_db.store import DEFAULT_DB
 from factbank_db.store.rows import list_corpora
 
-_FACTBANK_2022 = "by article, seed 6, 70/20/10 (the 2022 recipe, unconfirmed)"
-_FACTBANK_2017 = "by sentence, seed 42, 68/25/7 (the 2017 recipe, unconfirmed)"
-METHODS = ("own", "article", "sentence")
-#: The seed and ratios of the 2022 paper's split by article, and of the 2017 split by sentence.
-_RECIPES = {"article": (6, (70, 20, 10)), "sentence": (42, (68, 25, 7))}
+SPLIT_METHODS = (OWN_SPLIT, "article", "article-only", "sentence")
 
 
-def split_corpus(
-    corpus: Corpus,
-    by: str | None = None,
-    seed: int | None = None,
-    ratios: Sequence[float] | None = None,
-) -> Corpus:
-    """`corpus` with a split for every sentence.
+class _Recipe(NamedTuple):
+    """A published way to split FactBank. The store keeps `description` as the split's method."""
 
-    `by` is `own`, `article` or `sentence`. Left out, it is `own` if the corpus has a split and
-    no seed or ratios are given, and otherwise `article`.
+    seed: int
+    ratios: tuple[float, ...]
+    description: str
+
+
+_RECIPE_2022 = _Recipe(
+    6, (70, 20, 10), "by article, seed 6, 70/20/10 (the 2022 recipe, unconfirmed)"
+)
+_RECIPE_2017 = _Recipe(
+    42, (68, 25, 7), "by sentence, seed 42, 68/25/7 (the 2017 recipe, unconfirmed)"
+)
+_MAX_SEED = 2**32 - 1
+
+#: The part of the corpus that each split should get. A split that should be empty is absent.
+_Shares = dict[str, Fraction]
+
+
+@dataclass(frozen=True)
+class SplitRule:
+    """How to split a corpus: by a method, a seed and ratios, or else by a manifest.
+
+    `by` is one of `SPLIT_METHODS`. If it is left out, a corpus keeps its own split. A corpus that
+    has none, or is given a seed or ratios, is split by article.
     """
-    tuned = seed is not None or ratios is not None
-    has_own = any(entry.split for entry in corpus.entries)
-    by = by or ("own" if has_own and not tuned else "article")
-    if by not in METHODS:
-        raise unknown_name("way to split", by, METHODS)
-    if by == "own":
-        if tuned or not has_own:
-            reason = "it takes no seed or ratios" if tuned else "the files give none"
-            raise FactError(f"cannot keep the corpus's own split, as {reason}; split it by article")
-        return _own_split(corpus)
-    recipe = _RECIPES[by]
-    seed, ratios = recipe[0] if seed is None else seed, tuple(ratios or recipe[1])
-    assign = _by_article if by == "article" else _by_sentence
-    splits = assign(corpus.entries, seed, _shares(ratios))
-    method = f"by {by}, seed {seed}, {'/'.join(f'{ratio:g}' for ratio in ratios)}"
-    if corpus.format == "factbank" and (seed, ratios) == recipe:
-        method += f" (the {2022 if by == 'article' else 2017} recipe, unconfirmed)"
-    return with_splits(corpus, splits, method)
 
+    by: str | None = None
+    seed: int | None = None
+    ratios: Sequence[float] | None = None
+    manifest: str | Path | None = None
 
-def with_splits(corpus: Corpus, splits: Sequence[str], method: str) -> Corpus:
-    """`corpus` with one of `splits` for each sentence, in order."""
-    entries = [Entry(e.record, s, e.release) for e, s in zip(corpus.entries, splits, strict=True)]
-    return replace(corpus, entries=entries, split_method=method)
+    @property
+    def makes_new_split(self) -> bool:
+        """Return whether this rule replaces the split that a corpus has."""
+        return self not in (SplitRule(), SplitRule(OWN_SPLIT))
 
+    def apply(self, corpus: Corpus) -> Corpus:
+        """Return `corpus` with a split for every sentence."""
+        if self.by is not None and self.by not in SPLIT_METHODS:
+            raise unknown_name("way to split", self.by, SPLIT_METHODS)
+        if self.manifest is not None:
+            if self != SplitRule(manifest=self.manifest):
+                raise FactError(
+                    "A manifest states the whole split. Give no method, seed or ratios with it."
+                )
+            return _apply_manifest(corpus, Path(self.manifest))
+        has_own_split = any(entry.split for entry in corpus.entries)
+        if self.by == OWN_SPLIT or (has_own_split and not self.makes_new_split):
+            self._check_own_split(corpus)
+            return corpus
+        return self._new_split(corpus)
 
-def _own_split(corpus: Corpus) -> Corpus:
-    kind = "sentence with no split, where others have one: put in train"
-    notes = [Note(kind, entry.record.id) for entry in corpus.entries if not entry.split]
-    splits = [entry.split or "train" for entry in corpus.entries]
-    return with_splits(replace(corpus, notes=corpus.notes + notes), splits, corpus.split_method)
-
-
-def _shares(ratios: Sequence[float]) -> list[Fraction]:
-    if len(ratios) != len(SPLITS) or not all(0 <= r < 1e9 for r in ratios) or not any(ratios):
-        raise FactError("ratios are three numbers, for train, dev and test, as in 70/20/10")
-    exact = [Fraction(str(ratio)) for ratio in ratios]
-    return [ratio / sum(exact) for ratio in exact]
-
-
-def _shuffled(entries: Sequence[Entry], seed: int) -> list[Entry]:
-    """As both recipes shuffle: from the order of FactBank's tokens, by NumPy's old generator."""
-    from numpy.random import RandomState
-
-    if not 0 <= seed < 2**32:
-        raise FactError(f"the seed {seed} is out of range; use one from 0 to {2**32 - 1}")
-    ordered = sorted(entries, key=lambda entry: entry.release.token_order if entry.release else 0)
-    return [ordered[index] for index in RandomState(seed).permutation(len(ordered))]
-
-
-def _article(entry: Entry) -> Hashable:
-    """With no document to go by, equal sentences stay together."""
-    return entry.record.document or (leak_key(entry.record.text) or entry.record.text,)
-
-
-def _weight(entry: Entry) -> int:
-    return entry.release.matched_labels if entry.release else max(1, len(entry.record.attitudes))
-
-
-def _by_article(entries: Sequence[Entry], seed: int, shares: Sequence[Fraction]) -> list[str]:
-    weights: Counter[Hashable] = Counter()
-    for entry in _shuffled([entry for entry in entries if _weight(entry)], seed):
-        weights[_article(entry)] += _weight(entry)
-    waiting, total = list(reversed(weights)), weights.total()
-    wanted = [(split, share) for split, share in zip(SPLITS, shares, strict=True) if share]
-    assigned = {}
-    for index, (split, share) in enumerate(wanted):
-        later, taken = len(wanted) - index - 1, 0
-        # Where the recipe would run out of articles, leave one for each later split.
-        while waiting and (
-            not later or not taken or (taken < share * total and later < len(waiting))
-        ):
-            article = waiting.pop()
-            assigned[article] = split
-            taken += weights[article]
-    return [assigned.get(_article(entry), wanted[0][0]) for entry in entries]
-
-
-def _by_sentence(entries: Sequence[Entry], seed: int, shares: Sequence[Fraction]) -> list[str]:
-    shuffled = _shuffled(legacy_sentences(entries), seed)
-    cuts = [0, *(int(share * len(shuffled)) for share in accumulate(shares))]
-    assigned = {
-        id(entry): split
-        for split, start, end in zip(SPLITS, cuts, cuts[1:], strict=False)
-        for entry in shuffled[start:end]
-    }
-    return [assigned.get(id(entry), "train") for entry in entries]
-
-
-class _Manifest(msgspec.Struct, forbid_unknown_fields=True):
-    unit: Literal["document", "sentence"] = "document"
-    method: str = ""
-    train: list[str] = []
-    dev: list[str] = []
-    test: list[str] = []
-
-
-def save_manifest(corpus: Corpus, path: str | Path) -> None:
-    """Write the split of `corpus`: by document if it keeps each one whole, else by sentence."""
-    placed = {(entry.record.document, entry.split) for entry in corpus.entries}
-    documents = {document for document, _ in placed}
-    whole = len(documents) == len(placed) and all(documents)
-    names = [
-        list(dict.fromkeys((whole and record.document) or record.id for record in records))
-        for records in by_split(corpus.entries).values()
-    ]
-    manifest = _Manifest("document" if whole else "sentence", corpus.split_method, *names)
-    with atomic_writer(path) as file:
-        file.write(msgspec.json.format(msgspec.json.encode(manifest)).decode() + "\n")
-
-
-def apply_manifest(corpus: Corpus, path: str | Path) -> Corpus:
-    """`corpus` split as the manifest says. It must name the corpus's units, each once."""
-    manifest = _read(Path(path))
-    assigned: dict[str | None, str] = {}
-    for split in SPLITS:
-        for name in getattr(manifest, split):
-            if assigned.setdefault(name, split) != split:
-                raise FactError(f"{path}: {name!r} is in {assigned[name]} and {split}; keep one")
-    units = [r.id if manifest.unit == "sentence" else r.document for r in corpus.records]
-    for strays, fault in (
-        (set(units) - assigned.keys(), "of the corpus are not in the manifest"),
-        (assigned.keys() - set(units), "of the manifest are not in the corpus"),
-    ):
-        if strays:
+    def _check_own_split(self, corpus: Corpus) -> None:
+        if self.makes_new_split:
             raise FactError(
-                f"{path}: {len(strays):,} {manifest.unit}s {fault}, such as "
-                f"{min(strays, key=str)!r}; use a manifest of this corpus"
+                "A corpus's own split has no seed or ratios. Leave them out, or split by article."
             )
-    return with_splits(corpus, [assigned[unit] for unit in units], f"manifest {Path(path).name}")
+        unsplit = [entry.record.id for entry in corpus.entries if entry.split is None]
+        if unsplit:
+            raise FactError(
+                f"The files state no split for {len(unsplit):,} of the {len(corpus.entries):,} "
+                f"sentences, such as {shown(unsplit[0])}. Say where those go with --default-split "
+                "SPLIT, or make a new split with --split-by article."
+            )
 
-
-def _read(path: Path) -> _Manifest:
-    try:
-        return msgspec.json.decode(path.read_text("utf-8-sig"), type=_Manifest)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise FactError(
-            f"{path} is not a split manifest ({error}); it must be JSON in UTF-8, "
-            "as --save-manifest writes it"
-        ) from None
+    def _new_split(self, corpus: Corpus) -> Corpus:
+        recipe = _RECIPE_2017 if self.by == "sentence" else _RECIPE_2022
+        seed = recipe.seed if self.seed is None else self.seed
+        if not 0 <= seed <= _MAX_SEED:
+            raise FactError(f"The seed {seed} is out of range. Use one from 0 to {_MAX_SEED}.")
+        ratios = tuple(self.ratios or recipe.ratios)
+        shares = _shares(ratios)
+        entries = corpus.entries
+        is_factbank = corpus.format == "factbank"
+        if self.by == "sentence":
+            unit = "sentence"
+            splits = _split_sentences(entries, seed, shares)
+        else:
+            unit = _name_of_article_unit(entries)
+            splits = _split_groups(entries, list(map(_article, entries)), seed, shares)
+            # FactBank follows the published recipe, which does not look for equal sentences.
+            if self.by != "article-only" and not is_factbank:
+                splits = _with_equal_sentences_together(entries, splits, seed, shares)
+        method = f"by {unit}, seed {seed}, " + "/".join(f"{ratio:g}" for ratio in ratios)
+        if is_factbank and (seed, ratios) == (recipe.seed, recipe.ratios):
+            method = recipe.description
+        return _with_splits(corpus, splits, method)
 
 
 def is_split_as_published(corpus: str, db: str | Path = DEFAULT_DB) -> bool:
@@ -186,8 +121,216 @@ def is_split_as_published(corpus: str, db: str | Path = DEFAULT_DB) -> bool:
     if not is_stored(corpus, db):
         return True  # A folder and a bundled corpus have only the split that their files state.
     method = next(row["split_method"] for row in list_corpora(db) if row["name"] == corpus)
-    if method == _FACTBANK_2022:
+    # The experiments expect the 2022 split as `factbank`, and the 2017 split as `factbank-old`.
+    if method == _RECIPE_2022.description:
         return corpus != "factbank-old"
-    if method == _FACTBANK_2017:
+    if method == _RECIPE_2017.description:
         return corpus != "factbank"
-    return method == "own"
+    return method == OWN_SPLIT
+
+
+def _with_splits(corpus: Corpus, splits: Sequence[str], method: str) -> Corpus:
+    entries = [
+        Entry(entry.record, split, entry.release)
+        for entry, split in zip(corpus.entries, splits, strict=True)
+    ]
+    return replace(corpus, entries=entries, split_method=method)
+
+
+def _shares(ratios: Sequence[float]) -> _Shares:
+    in_range = all(0 <= ratio < 1e9 for ratio in ratios)
+    if len(ratios) != len(SPLITS) or not in_range or not any(ratios):
+        raise FactError(
+            "These ratios cannot divide a corpus. "
+            "Give three numbers, for train, dev and test, as in 70/20/10."
+        )
+    exact = [Fraction(str(ratio)) for ratio in ratios]
+    return {split: ratio / sum(exact) for split, ratio in zip(SPLITS, exact, strict=True) if ratio}
+
+
+def _shuffled(entries: Sequence[Entry], seed: int) -> list[Entry]:
+    """Shuffle as both recipes do: from the order of FactBank's tokens, by NumPy's old generator."""
+    from numpy.random import RandomState
+
+    ordered = sorted(entries, key=lambda entry: entry.release.token_order if entry.release else 0)
+    return [ordered[index] for index in RandomState(seed).permutation(len(ordered))]
+
+
+def _split_sentences(entries: Sequence[Entry], seed: int, shares: _Shares) -> list[str]:
+    """Return each entry's split by the 2017 recipe. A sentence that it lost goes to train."""
+    shuffled = _shuffled(legacy_sentences(entries), seed)
+    split_of = {}
+    start = 0
+    share_so_far = Fraction(0)
+    for split, share in shares.items():
+        share_so_far += share
+        end = int(share_so_far * len(shuffled))
+        split_of.update({id(entry): split for entry in shuffled[start:end]})
+        start = end
+    return [split_of.get(id(entry), "train") for entry in entries]
+
+
+def _article(entry: Entry) -> Hashable:
+    """Return the entry's article. Equal sentences that have none count as one article."""
+    if entry.record.document:
+        return "document", entry.record.document
+    return "sentence", leak_key(entry.record.text) or entry.record.text
+
+
+def _name_of_article_unit(entries: Sequence[Entry]) -> str:
+    with_article = sum(bool(entry.record.document) for entry in entries)
+    if with_article == len(entries):
+        return "article"
+    return "article or distinct sentence" if with_article else "distinct sentence"
+
+
+def _weight(entry: Entry) -> int:
+    """Return how much a sentence counts towards its split's share, which is one for each label."""
+    if entry.release:
+        return entry.release.matched_labels
+    return max(1, len(entry.record.attitudes))
+
+
+def _split_groups(
+    entries: Sequence[Entry], groups: Sequence[Hashable], seed: int, shares: _Shares
+) -> list[str]:
+    """Return each entry's split by the 2022 recipe. Entries of one group share a split.
+
+    The groups are ordered by their first sentence after a shuffle. Each split takes groups until
+    it has its share, and the last split takes the rest.
+    """
+    group_of = {id(entry): group for entry, group in zip(entries, groups, strict=True)}
+    weights: Counter[Hashable] = Counter()
+    for entry in _shuffled([entry for entry in entries if _weight(entry)], seed):
+        weights[group_of[id(entry)]] += _weight(entry)
+    waiting = list(reversed(weights))
+    splits = list(shares)
+    split_of = {}
+    for position, split in enumerate(splits[:-1]):
+        later_splits = len(splits) - position - 1
+        still_wanted = shares[split] * weights.total()
+        while waiting:
+            group = waiting.pop()
+            split_of[group] = split
+            still_wanted -= weights[group]
+            # Where the recipe would run out of groups, one is left for each later split.
+            if still_wanted <= 0 or len(waiting) <= later_splits:
+                break
+    split_of.update(dict.fromkeys(waiting, splits[-1]))
+    return [split_of.get(group, splits[0]) for group in groups]
+
+
+def _with_equal_sentences_together(
+    entries: Sequence[Entry], splits: list[str], seed: int, shares: _Shares
+) -> list[str]:
+    """Return a split in which articles that share a sentence stay together.
+
+    `splits` is the split by article alone, which is kept if it divides no equal sentences.
+    """
+    keys = [leak_key(entry.record.text) for entry in entries]
+    placed = {(key, split) for key, split in zip(keys, splits, strict=True) if key}
+    if len(placed) == len({key for key, _ in placed}):
+        return splits
+    together = _split_groups(entries, _linked_articles(entries, keys), seed, shares)
+    sizes_before, sizes = Counter(splits), Counter(together)
+    for split, share in shares.items():
+        if 2 * sizes[split] < min(sizes_before[split], share * len(entries)):
+            commonest, _ = Counter(filter(None, keys)).most_common(1)[0]
+            example = entries[keys.index(commonest)].record.text
+            raise FactError(
+                f"So many articles share a sentence, such as {shown(example)}, that keeping them "
+                f"together leaves {sizes[split]:,} sentences for {split}. Remove the repeated "
+                "sentences, or allow them in several splits with --split-by article-only."
+            )
+    return together
+
+
+def _linked_articles(entries: Sequence[Entry], keys: Sequence[str]) -> list[Hashable]:
+    """Return, for each entry, one article that stands for all that shared sentences link to it."""
+    articles = list(map(_article, entries))
+    leader = {article: article for article in articles}
+
+    def final_leader(article: Hashable) -> Hashable:
+        while leader[article] != article:
+            leader[article] = leader[leader[article]]  # This shortens the next search.
+            article = leader[article]
+        return article
+
+    first_article_with: dict[str, Hashable] = {}
+    for article, key in zip(articles, keys, strict=True):
+        if key:
+            first = first_article_with.setdefault(key, article)
+            leader[final_leader(article)] = final_leader(first)
+    return list(map(final_leader, articles))
+
+
+class _Manifest(msgspec.Struct, forbid_unknown_fields=True):
+    """A split as lists of names. It holds no text, so that of a licensed corpus can be shared."""
+
+    unit: Literal["document", "sentence"] = "document"
+    method: str = ""
+    train: list[str] = []
+    dev: list[str] = []
+    test: list[str] = []
+
+
+def save_manifest(corpus: Corpus, path: str | Path) -> None:
+    """Write the split of `corpus`: as its documents if each is in one split, or else as its ids."""
+    check_manifest_path(path)
+    placed = {(entry.record.document, entry.split) for entry in corpus.entries}
+    documents = {document for document, _ in placed}
+    by_document = len(documents) == len(placed) and all(documents)
+    manifest = _Manifest("document" if by_document else "sentence", corpus.split_method)
+    for split, records in by_split(corpus.entries).items():
+        names = [record.document if by_document else record.id for record in records]
+        setattr(manifest, split, list(dict.fromkeys(names)))
+    with atomic_writer(path) as file:
+        file.write(msgspec.json.format(msgspec.json.encode(manifest)).decode() + "\n")
+
+
+def check_manifest_path(path: str | Path) -> None:
+    """Raise FactError if a manifest saved at `path` would replace a file of another kind."""
+    file = Path(path)
+    if is_stream(path) or not file.is_file() or file.stat().st_size == 0:
+        return
+    try:
+        _read_manifest(file)
+    except FactError:
+        raise FactError(
+            f"{path}: This file is not a split manifest, and would be lost. Name another file."
+        ) from None
+
+
+def _apply_manifest(corpus: Corpus, path: Path) -> Corpus:
+    manifest = _read_manifest(path)
+    split_of: dict[str | None, str] = {}
+    for split in SPLITS:
+        for name in getattr(manifest, split):
+            first_split = split_of.setdefault(name, split)
+            if first_split != split:
+                raise FactError(
+                    f"{path}: {shown(name)} is in {first_split} and {split}. Keep it in only one."
+                )
+    by_sentence = manifest.unit == "sentence"
+    names = [record.id if by_sentence else record.document for record in corpus.records]
+    differences = {
+        "of the corpus are not in the manifest": set(names) - split_of.keys(),
+        "of the manifest are not in the corpus": split_of.keys() - set(names),
+    }
+    for problem, missing in differences.items():
+        if missing:
+            raise FactError(
+                f"{path}: {len(missing):,} {manifest.unit}s {problem}, such as "
+                f"{shown(min(missing, key=str))}. Use a manifest of this corpus."
+            )
+    return _with_splits(corpus, [split_of[name] for name in names], f"manifest {path.name}")
+
+
+def _read_manifest(path: Path) -> _Manifest:
+    try:
+        return msgspec.json.decode(path.read_text("utf-8-sig"), type=_Manifest)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise FactError(
+            f"{path}: This file is not a split manifest ({error}). "
+            "Give a JSON file in UTF-8, as --save-manifest writes it."
+        ) from None

@@ -1,8 +1,18 @@
-"""Labelled text: sentences and attitudes in a form that a person can read, correct and diff."""
+"""Labelled text: sentences and their attitudes in a form that a person can read and correct.
+
+    == harbour-01 train
+
+    Ngata said she would not raise fares.
+      said CT+
+      raise UU; Ngata CT-
+
+This module reads and writes whole files, and `notation.py` handles the indented lines.
+docs/labelling.md describes the form.
+"""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,9 +28,10 @@ from fact_eval import (
     at_line,
     iter_lines,
     read_sentence,
+    shown,
     unknown_name,
 )
-from factbank_db.corpus import SPLIT_NAMES, SPLITS, Entry
+from factbank_db.corpus import SPLITS, Entry
 from factbank_db.labelled_text.notation import (
     QUOTED,
     parse_target_line,
@@ -29,180 +40,231 @@ from factbank_db.labelled_text.notation import (
     write_target_line,
 )
 from factbank_db.projections import with_label_and_score
+from factbank_db.stated_splits import split_called
 
-HEADER, COMMENT, ESCAPE, NO_ARTICLE = "==", "#", "\\", "-"
-JSON_START = '{"'
+_HEADER = "=="
+_COMMENT = "#"
+#: A line that starts with this is a sentence, whatever it looks like.
+_ESCAPE = "\\"
+_NO_ARTICLE = "-"
+_JSON_START = '{"'
 #: How a target line ends. An unindented line that ends so has most likely lost its indent.
-ENDS_IN_LABEL = re.compile(r"\s(?:(?:CT|PR|PS)[-+−–]|UU);?$", re.IGNORECASE)
-_SETTING = re.compile(r"(id|projection|exhaustive)\s*:\s+(.+)", re.IGNORECASE)
-_ARTICLE = re.compile(rf'({QUOTED}|[^\s"]+)(?:\s+(\S+))?')
-
-
-def read_labelled_text(path: str | Path) -> list[Entry]:
-    """The sentences of one file, each with the split that its article's header names."""
-    reader = _Reader(Path(path).stem)
-    for number, line in iter_lines(path):
-        try:
-            reader.read(line.rstrip())
-        except FactError as error:
-            raise at_line(path, number, error) from None
-    return [
-        Entry(replace(entry.record, attitudes=tuple(attitudes.values())), entry.split)
-        for entry, attitudes in reader.sentences
-    ]
-
-
-Attitudes = dict[tuple[tuple[Mention, ...], Mention], Attitude]
-
-
-@dataclass
-class _Reader:
-    file_stem: str
-    sentences: list[tuple[Entry, Attitudes]] = field(default_factory=list)
-    numbers: Counter[str] = field(default_factory=Counter)
-    ids: set[str] = field(default_factory=set)
-    document: str | None = None
-    split: str | None = None
-    next_id: str | None = None
-    projection: str = "chains"
-    exhaustive: bool = True
-    seen_article: bool = False
-    in_sentence: bool = False
-
-    def read(self, line: str) -> None:
-        if not line or line.lstrip().startswith(COMMENT):
-            return
-        if line.startswith(HEADER):
-            self.header(line.removeprefix(HEADER).strip())
-        elif line[0].isspace():
-            self.target(line.strip())
-        elif line.startswith(ESCAPE):
-            self.sentence(line.removeprefix(ESCAPE))
-        elif line.startswith(JSON_START):
-            raise FactError(
-                f"this looks like JSON; import it as records or jiant, or start it with {ESCAPE} "
-                "if it is a sentence"
-            )
-        elif ENDS_IN_LABEL.search(line):
-            raise FactError(
-                f"this looks like a target line; indent it, or start it with {ESCAPE} "
-                "if it is a sentence"
-            )
-        else:
-            self.sentence(line)
-
-    def header(self, written: str) -> None:
-        self.in_sentence = False
-        if setting := _SETTING.fullmatch(written):
-            self.setting(setting[1].lower(), setting[2])
-        elif article := _ARTICLE.fullmatch(written):
-            self.article(article[1], article[2])
-        else:
-            raise FactError("write an article's header as '== NAME' or '== NAME train'")
-
-    def article(self, name: str, split: str | None) -> None:
-        if self.sentences and not self.seen_article:
-            raise FactError(
-                "there is text above this first article header; give it a header too, "
-                f"or make it a comment with {COMMENT}"
-            )
-        if split is not None and split.lower() not in SPLIT_NAMES:
-            raise unknown_name("split", split, SPLITS)
-        self.seen_article = True
-        self.document = None if name == NO_ARTICLE else _unquoted(name)
-        self.split = SPLIT_NAMES[split.lower()] if split else None
-
-    def setting(self, key: str, value: str) -> None:
-        if key == "id":
-            self.next_id = _unquoted(value)
-            return
-        choices = PROJECTIONS if key == "projection" else ("true", "false")
-        if value.lower() not in choices:
-            raise unknown_name(f"value of {key}", value, choices)
-        if key == "projection":
-            self.projection = value.lower()
-        else:
-            self.exhaustive = value.lower() == "true"
-
-    def sentence(self, text: str) -> None:
-        prefix = self.document or self.file_stem
-        self.numbers[prefix] += 1
-        name = self.next_id or f"{prefix}:{self.numbers[prefix]}"
-        if name in self.ids:
-            raise FactError(f"the id {name!r} is used twice; give each sentence its own")
-        self.ids.add(name)
-        record = Record(
-            name, read_sentence(text), (), self.document, self.projection, self.exhaustive
-        )
-        self.sentences.append((Entry(record, self.split), {}))
-        self.next_id, self.in_sentence = None, True
-
-    def target(self, line: str) -> None:
-        if not self.in_sentence:
-            raise FactError("an indented line needs a sentence above it; do not indent sentences")
-        entry, attitudes = self.sentences[-1]
-        for attitude in parse_target_line(line, entry.record.text):
-            if attitudes.setdefault((attitude.source, attitude.target), attitude) is not attitude:
-                holder = " > ".join(m.text for m in attitude.source) or "the author"
-                raise FactError(f"{holder} labels {attitude.target.text!r} twice; keep one label")
-        if len(attitudes) > MAX_ATTITUDES:
-            raise FactError(f"more than {MAX_ATTITUDES:,} attitudes; put one sentence on a line")
-
-
-def _unquoted(written: str) -> str:
-    return unquote(written) if re.fullmatch(QUOTED, written) else written
-
-
+_ENDS_IN_LABEL = re.compile(r"\s(?:(?:CT|PR|PS)[-+−–]|UU);?$", re.IGNORECASE)
+_SETTING = re.compile(r"(?P<key>id|projection|exhaustive)\s*:\s+(?P<value>.+)", re.IGNORECASE)
+_ARTICLE = re.compile(rf'(?P<name>{QUOTED}|[^\s"]+)(?:\s+(?P<split>\S+))?')
+#: A name that no reader could take for a setting or for the absence of an article.
+_PLAIN_NAME = re.compile(r'[^\s"]*[^\s":-]')
 _LINE_BREAK = re.compile("[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
 
 
+def read_labelled_text(path: str | Path) -> list[Entry]:
+    """Return the sentences of one file, each with the split that its article's header states."""
+    reader = _Reader(Path(path).stem)
+    for number, line in iter_lines(path):
+        try:
+            reader.read_line(line.rstrip())
+        except FactError as error:
+            raise at_line(path, number, error) from None
+    # Any text at all would otherwise pass for sentences in which nothing happens.
+    has_labels = any(sentence.attitudes for sentence in reader.sentences)
+    if reader.sentences and not has_labels and not reader.has_header:
+        raise FactError(
+            f"{path}: This file has no target with a label, so it does not look like labelled "
+            "text. Check the format, or indent each target and its label below its sentence. "
+            f"If the sentences really have no events, start the file with '{_HEADER} NAME'."
+        )
+    return [
+        Entry(replace(each.record, attitudes=tuple(each.attitudes.values())), each.split)
+        for each in reader.sentences
+    ]
+
+
+@dataclass
+class _SentenceSoFar:
+    """A sentence, with the attitudes that were read for it so far."""
+
+    record: Record
+    split: str | None
+    attitudes: dict[tuple[tuple[Mention, ...], Mention], Attitude] = field(default_factory=dict)
+
+
+class _Reader:
+    """Reads a file line by line, and remembers what the headers above a sentence said."""
+
+    def __init__(self, file_stem: str) -> None:
+        self.file_stem = file_stem
+        self.sentences: list[_SentenceSoFar] = []
+        self.ids: set[str] = set()
+        self.sentences_with_prefix: Counter[str] = Counter()
+        self.has_header = False
+        self.has_article = False
+        self.takes_targets = False
+        # These are what the headers say about the next sentence.
+        self.next_id: str | None = None
+        self.document: str | None = None
+        self.split: str | None = None
+        self.projection = "chains"
+        self.exhaustive = True
+
+    def read_line(self, line: str) -> None:
+        """Take in one line, which has no white space at its end."""
+        if not line or line.lstrip().startswith(_COMMENT):
+            return
+        if line.startswith(_HEADER):
+            self._read_header(line.removeprefix(_HEADER).strip())
+        elif line[0].isspace():
+            self._read_target(line.strip())
+        elif line.startswith(_ESCAPE):
+            self._read_sentence(line.removeprefix(_ESCAPE))
+        elif line.startswith(_JSON_START):
+            raise FactError(
+                "This looks like JSON. Import the file as records or jiant, or start the line "
+                f"with {_ESCAPE} if it is a sentence."
+            )
+        elif _ENDS_IN_LABEL.search(line):
+            raise FactError(
+                "This looks like a target line. "
+                f"Indent it, or start it with {_ESCAPE} if it is a sentence."
+            )
+        else:
+            self._read_sentence(line)
+
+    def _read_header(self, written: str) -> None:
+        self.has_header = True
+        self.takes_targets = False
+        if setting := _SETTING.fullmatch(written):
+            self._read_setting(setting["key"].lower(), setting["value"])
+        elif article := _ARTICLE.fullmatch(written):
+            self._open_article(article["name"], article["split"])
+        else:
+            raise FactError("This header cannot be read. Write '== NAME' or '== NAME train'.")
+
+    def _read_setting(self, key: str, value: str) -> None:
+        if key == "id":
+            self.next_id = _read_name(value)
+        elif key == "projection":
+            if value.lower() not in PROJECTIONS:
+                raise unknown_name("projection", value, PROJECTIONS)
+            self.projection = value.lower()
+        else:
+            if value.lower() not in ("true", "false"):
+                raise unknown_name("value of exhaustive", value, ("true", "false"))
+            self.exhaustive = value.lower() == "true"
+
+    def _open_article(self, name: str, written_split: str | None) -> None:
+        if self.sentences and not self.has_article:
+            raise FactError(
+                "There is text above this first article header. Give that text a header too, "
+                f"or make it a comment with {_COMMENT}."
+            )
+        self.split = split_called(written_split or "")
+        if written_split and self.split is None:
+            raise unknown_name("split", written_split, SPLITS)
+        self.has_article = True
+        self.document = None if name == _NO_ARTICLE else _read_name(name)
+
+    def _read_sentence(self, written: str) -> None:
+        prefix = self.document or self.file_stem
+        self.sentences_with_prefix[prefix] += 1
+        record_id = self.next_id or f"{prefix}:{self.sentences_with_prefix[prefix]}"
+        if record_id in self.ids:
+            raise FactError(f"The id {shown(record_id)} is used twice. Give each sentence its own.")
+        self.ids.add(record_id)
+        text = read_sentence(written)
+        record = Record(record_id, text, (), self.document, self.projection, self.exhaustive)
+        self.sentences.append(_SentenceSoFar(record, self.split))
+        self.next_id = None
+        self.takes_targets = True
+
+    def _read_target(self, line: str) -> None:
+        if not self.takes_targets:
+            raise FactError("An indented line needs a sentence above it. Do not indent sentences.")
+        sentence = self.sentences[-1]
+        for attitude in parse_target_line(line, sentence.record.text):
+            key = (attitude.source, attitude.target)
+            if key in sentence.attitudes:
+                chain = " > ".join(mention.text for mention in attitude.source)
+                holder = f"The source {chain}" if chain else "The author"
+                raise FactError(
+                    f"{holder} labels {shown(attitude.target.text)} twice. Keep one label."
+                )
+            sentence.attitudes[key] = attitude
+        if len(sentence.attitudes) > MAX_ATTITUDES:
+            raise FactError(
+                f"This sentence is over the limit of {MAX_ATTITUDES:,} attitudes. "
+                "Put one sentence on each line."
+            )
+
+
+def _read_name(written: str) -> str:
+    return unquote(written) if re.fullmatch(QUOTED, written) else written
+
+
 def labelled_text_lines(entries: Sequence[Entry]) -> Iterator[str]:
-    """The lines of a file that reads back with the same ids, splits, mentions and labels."""
+    """Yield the lines of a file that reads back with the same ids, splits, mentions and labels."""
     previous = None
-    numbers: Counter[str | None] = Counter()
+    sentences_of_document: Counter[str | None] = Counter()
     for entry in entries:
         record = entry.record
-        yield from _headers(entry, previous)
-        numbers[record.document] += 1
-        if not record.document or record.id != f"{record.document}:{numbers[record.document]}":
-            yield f"{HEADER} id: {_name(record.id)}"
-        yield from _sentence(record)
+        yield from _header_lines(entry, previous)
+        sentences_of_document[record.document] += 1
+        implied_id = f"{record.document}:{sentences_of_document[record.document]}"
+        if not record.document or record.id != implied_id:
+            yield f"{_HEADER} id: {_write_name(record.id)}"
+        yield from _sentence_lines(record)
         yield ""
         previous = entry
 
 
-def _headers(entry: Entry, previous: Entry | None) -> Iterator[str]:
-    record, before = entry.record, previous.record if previous else Record("", "")
+def _header_lines(entry: Entry, previous: Entry | None) -> Iterator[str]:
+    """Yield a header for each thing in which `entry` differs from the entry before it."""
+    record = entry.record
+    before = previous.record if previous else Record(id="", text="")
     if record.projection != before.projection:
-        yield f"{HEADER} projection: {record.projection}"
+        yield f"{_HEADER} projection: {record.projection}"
     if record.exhaustive != before.exhaustive:
-        yield f"{HEADER} exhaustive: {str(record.exhaustive).lower()}"
-    if previous is None or (record.document, entry.split) != (before.document, previous.split):
-        name = _name(record.document) if record.document else NO_ARTICLE
-        yield f"{HEADER} {name} {entry.split or ''}".rstrip()
+        yield f"{_HEADER} exhaustive: {str(record.exhaustive).lower()}"
+    if previous is None or record.document != before.document or entry.split != previous.split:
+        name = _write_name(record.document) if record.document else _NO_ARTICLE
+        yield f"{_HEADER} {name} {entry.split or ''}".rstrip()
         yield ""
 
 
-def _name(name: str) -> str:
-    return name if re.fullmatch(r'[^\s"]*[^\s":-]', name) else quote(name)
+def _write_name(name: str) -> str:
+    return name if _PLAIN_NAME.fullmatch(name) else quote(name)
 
 
-def _sentence(record: Record) -> Iterator[str]:
-    text = _LINE_BREAK.sub(" ", record.text)  # one character for one, so offsets hold
-    looks_like_more = text.startswith((COMMENT, HEADER, ESCAPE, JSON_START)) or not text[:1].strip()
-    yield ESCAPE + text if looks_like_more or ENDS_IN_LABEL.search(text.rstrip()) else text
-    for attitudes in _lines(record):
+def _sentence_lines(record: Record) -> Iterator[str]:
+    # Each line break becomes exactly one space, so that the offsets stay right.
+    text = _LINE_BREAK.sub(" ", record.text)
+    yield _ESCAPE + text if _needs_escape(text) else text
+    for attitudes in _attitudes_by_line(record):
         yield "  " + write_target_line(attitudes, text)
 
 
-def _lines(record: Record) -> Iterable[list[Attitude]]:
-    """The attitudes of each line. A prediction may give the author two labels: two lines."""
-    targets: defaultdict[Mention, list[Attitude]] = defaultdict(list)
+def _needs_escape(text: str) -> bool:
+    """Return whether a reader would take this sentence for another kind of line."""
+    if not text or text[0].isspace() or text.startswith((_COMMENT, _HEADER, _ESCAPE, _JSON_START)):
+        return True
+    return _ENDS_IN_LABEL.search(text.rstrip()) is not None
+
+
+def _attitudes_by_line(record: Record) -> Iterator[list[Attitude]]:
+    """Yield the attitudes towards each target, with the author's first.
+
+    A prediction may give the author two labels for one target. Each then gets a line.
+    """
+    by_target: defaultdict[Mention, list[Attitude]] = defaultdict(list)
     for attitude in map(with_label_and_score, record.attitudes):
         if attitude.label is None:
-            raise FactError(f"record {record.id} has no labels, so export it as records, not text")
-        targets[attitude.target].append(attitude)
-    for attitudes in targets.values():
-        own = [attitude for attitude in attitudes if not attitude.source]
-        yield own[:1] + [attitude for attitude in attitudes if attitude.source]
-        yield from ([attitude] for attitude in own[1:])
+            raise FactError(
+                f"Record {record.id} has no labels, so labelled text cannot hold it. "
+                "Export it as records."
+            )
+        by_target[attitude.target].append(attitude)
+    for attitudes in by_target.values():
+        of_author = [attitude for attitude in attitudes if not attitude.source]
+        of_sources = [attitude for attitude in attitudes if attitude.source]
+        yield of_author[:1] + of_sources
+        for further in of_author[1:]:
+            yield [further]

@@ -1,84 +1,147 @@
-"""One reader for each corpus format. Each takes a path and returns a `Corpus`."""
+"""The corpus readers, and how they find their files.
 
-import re
-from collections.abc import Callable, Iterable, Sequence
+A reader takes a path and `ReadOptions`, and returns a `Corpus`. To add a format, write a function
+that reads one file, pass it to `read_files`, and list the reader in `importing.IMPORT_FORMATS`.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from fnmatch import fnmatch
+from itertools import accumulate
 from pathlib import Path
 
-from msgspec.structs import replace
+from fact_eval import FactError, listing
+from factbank_db.corpus import Corpus, Entry, Note, with_id_prefix, with_unique_ids
+from factbank_db.stated_splits import FileNames, ReadOptions, with_stated_splits
 
-from fact_eval import FactError, Record
-from factbank_db.corpus import SPLIT_NAMES, SPLITS, Entry, with_unique_ids
+JSON_SUFFIXES = (".jsonl", ".json", ".ndjson")
+COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".zip", ".tar", ".tgz")
 
-JSON_SUFFIXES = (".jsonl", ".json")
+#: A function that returns the entries of one file, and adds what is odd in it to the notes.
+FileReader = Callable[[Path, list[Note]], list[Entry]]
 
-
-def split_in_name(path: Path) -> str | None:
-    """`test` for test.jsonl, uw.test.conll or Test_2.txt; None if the name has no single split."""
-    words = re.findall(r"[a-z]+", path.stem.lower())
-    splits = {SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES}
-    return splits.pop() if len(splits) == 1 else None
-
-
-def visible_files(folder: Path, suffixes: Sequence[str], recursive: bool = False) -> list[Path]:
-    """The files of `folder` with one of `suffixes`, by name, without hidden ones."""
-    return sorted(
-        path
-        for path in folder.glob("**/*" if recursive else "*")
-        if path.suffix.lower() in suffixes and path.is_file() and not path.name.startswith(".")
-    )
+_SYSTEM_NAMES = ("__macosx", "thumbs.db", "desktop.ini")
+_DOCUMENTATION_STEMS = ("readme", "license", "licence", "copying", "citation")
+_SUFFIXES_WITHOUT_SENTENCES = (".md", ".pdf", ".dtd", ".db", ".db-journal")
 
 
-def files_at(path: Path, suffixes: Sequence[str], recursive: bool = False) -> list[Path]:
-    """`path` itself, or the files of that folder."""
+def read_files(
+    corpus_format: str,
+    path: Path,
+    options: ReadOptions,
+    suffixes: Sequence[str],
+    read_file: FileReader,
+    file_names: FileNames,
+) -> Corpus:
+    """Return the corpus in one file or in all the files below a folder, with its stated split."""
+    notes: list[Note] = []
+    files = {file: read_file(file, notes) for file in files_at(path, suffixes, options, notes)}
+    files = with_stated_splits(path, files, options, file_names)
+    return Corpus(corpus_format, joined_entries(path, files), notes)
+
+
+def files_at(
+    path: Path, suffixes: Sequence[str], options: ReadOptions, notes: list[Note]
+) -> list[Path]:
+    """Return `path` if it is a file, or else the corpus files at any depth below it.
+
+    Documentation and the files that the user skips are left out with a note. Raise FactError for
+    any other file without one of `suffixes`, so that no part of a corpus is lost silently.
+    """
     if not path.is_dir():
         return [path]
-    if files := visible_files(path, suffixes, recursive):
-        return files
-    raise FactError(f"{path} holds no {' or '.join(suffixes)} file; check the path and the format")
+    files, unreadable = [], []
+    for file in _files_below(path, set()):
+        if _is_skipped(file.relative_to(path), options.skip):
+            notes.append(Note("file that --skip names: not read", str(file)))
+        elif holds_no_sentences(file):
+            notes.append(Note("file of documentation, or a store: not read", str(file)))
+        elif file.suffix.lower() in suffixes:
+            files.append(file)
+        else:
+            unreadable.append(file)
+    if unreadable:
+        raise _unreadable_files(unreadable, suffixes)
+    if not files:
+        raise FactError(
+            f"{path}: This folder holds no {listing(suffixes, 'or')} file. "
+            "Check the path and the format."
+        )
+    return files
 
 
-def split_files(folder: Path, suffixes: Sequence[str]) -> dict[str, Path]:
-    """The file of each split. A plain name (test.jsonl) wins, and then the earlier suffix."""
-
-    def rank(path: Path) -> tuple[bool, int]:
-        return path.stem.lower() not in SPLIT_NAMES, suffixes.index(path.suffix.lower())
-
-    files, chosen = visible_files(folder, suffixes), {}
-    for split in SPLITS:
-        named = sorted((path for path in files if split_in_name(path) == split), key=rank)
-        if len(named) > 1 and rank(named[0]) == rank(named[1]):
-            raise FactError(
-                f"{folder}: both {named[0].name} and {named[1].name} could be the {split} file; "
-                "keep one corpus in a folder, or name one file"
-            )
-        if named:
-            chosen[split] = named[0]
-    return chosen
+def visible_children(folder: Path) -> list[Path]:
+    """Return what a folder holds, by name, without hidden files and the operating system's own."""
+    return [
+        child
+        for child in sorted(folder.iterdir())
+        if not child.name.startswith(".") and child.name.lower() not in _SYSTEM_NAMES
+    ]
 
 
-def read_split_files(
-    path: Path, suffixes: Sequence[str], read: Callable[[Path], Iterable[Record]]
-) -> list[Entry]:
-    """One file, a folder's train, dev and test files, or failing those all its files."""
-    named = split_files(path, suffixes) if path.is_dir() else {}
-    files = list(named.values()) or files_at(path, suffixes)
-    entries = []
-    for file in files:
-        split = split_in_name(file)
-        for record in read(file):
-            if len(files) > 1 and not named and record.id.isdecimal():
-                record = replace(record, id=f"{file.stem}:{record.id}")
-            entries.append(Entry(record, split) if split else _in_own_split(record))
-    return with_unique_ids(entries)
+def holds_no_sentences(file: Path) -> bool:
+    """Return whether `file` is plainly no part of a corpus, as a README or a store is."""
+    if file.stem.lower() in _DOCUMENTATION_STEMS:
+        return True
+    return file.suffix.lower() in _SUFFIXES_WITHOUT_SENTENCES
 
 
-def _in_own_split(record: Record) -> Entry:
-    """A `split` field moves to the entry, so that a later split leaves no stale copy of it."""
-    extra = dict(record.extra)
-    split = SPLIT_NAMES.get(str(extra.pop("split", "")).strip().lower())
-    return Entry(replace(record, extra=extra), split) if split else Entry(record)
+def joined_entries(root: Path, files: dict[Path, list[Entry]]) -> list[Entry]:
+    """Return the entries of all files in one list.
+
+    An id that is only a number gets its split before it, or its file's name if other files have
+    the same split. Ids that repeat from one split to the next get their split too.
+    """
+    files_with_split = Counter(
+        split for entries in files.values() for split in {entry.split for entry in entries}
+    )
+    joined = []
+    for file, entries in files.items():
+        name = document_name(file, root)
+        for entry in entries:
+            if entry.record.id.isdecimal() and files_with_split[entry.split] > 1:
+                joined.append(with_id_prefix(entry, name))
+            else:
+                joined.append(entry)
+    return with_unique_ids(joined)
 
 
 def document_name(file: Path, root: Path) -> str:
-    """A document's name: its file's path below `root`, without the suffix."""
-    return file.stem if file == root else file.relative_to(root).with_suffix("").as_posix()
+    """Return the name of the document in `file`: its path below `root`, without the suffix."""
+    if file == root:
+        return file.stem
+    return file.relative_to(root).with_suffix("").as_posix()
+
+
+def word_starts(words: Sequence[str]) -> list[int]:
+    """Return where each word starts in `" ".join(words)`, and where one more word would start."""
+    return [0, *accumulate(len(word) + 1 for word in words)]
+
+
+def _files_below(folder: Path, visited: set[Path]) -> Iterator[Path]:
+    """Yield the visible files at any depth. Links are followed, but no folder is read twice."""
+    visited.add(folder.resolve())
+    for child in visible_children(folder):
+        if not child.is_dir():
+            yield child
+        elif child.resolve() not in visited:
+            yield from _files_below(child, visited)
+
+
+def _is_skipped(relative: Path, patterns: Sequence[str]) -> bool:
+    """Return whether a pattern matches the file's path, its name, or one of its folders."""
+    names = [*relative.parts, relative.as_posix()]
+    names += [folder.as_posix() for folder in relative.parents[:-1]]
+    return any(fnmatch(name, pattern.rstrip("/")) for name in names for pattern in patterns)
+
+
+def _unreadable_files(files: list[Path], suffixes: Sequence[str]) -> FactError:
+    first = files[0]
+    problem = f"This file cannot be read, because this format is in {listing(suffixes, 'or')} files"
+    if len(files) > 1:
+        problem += f", and the same holds for {len(files) - 1:,} more, such as {files[1]}"
+    advice = "Unpack it" if first.suffix.lower() in COMPRESSED_SUFFIXES else "Check the format"
+    return FactError(
+        f"{first}: {problem}. {advice}, or leave it out with --skip NAME, where NAME is a file, "
+        "a folder or a pattern such as '*.log'."
+    )

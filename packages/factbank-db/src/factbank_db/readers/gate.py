@@ -1,58 +1,77 @@
-"""The LU corpus of Diab et al. (2009), as GATE XML. Not checked on real files."""
+"""The LU corpus of Diab et al. (2009), which marks the author's committed beliefs.
+
+Each event is a committed belief, a non-committed belief or not applicable, with no polarity. We
+know of no public download, so ask the paper's authors for the files, which are GATE XML. This
+reader follows what public readers of the corpus do, and has not been run on the real files.
+"""
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from fact_eval import FactError
 from factbank_db.corpus import Corpus, Entry, Note
-from factbank_db.readers import document_name, files_at
-from factbank_db.readers.beliefs import Belief, belief_entries, read_xml
+from factbank_db.readers import document_name, read_files
+from factbank_db.readers.beliefs import MarkedBelief, belief_entries, read_xml, trimmed
+from factbank_db.stated_splits import FileNames, ReadOptions
 
+#: The label of each annotation type, which is written here in lower case and without spaces.
 _LABELS = {"committedbelief": "CB", "noncommittedbelief": "NCB", "notapplicable": "NA"}
 _LAYOUT_TYPE = "paragraph"
 
 
-def read(path: Path) -> Corpus:
-    """One document, or every .xml file under a folder. Each line of text is a sentence."""
-    entries: list[Entry] = []
-    notes: list[Note] = []
-    for file in files_at(path, (".xml",), recursive=True):
-        root = read_xml(file)
-        text, nodes = _text_with_nodes(root, file)
-        breaks = (match.span() for match in re.finditer(r"[\r\n]", text))
-        beliefs = _beliefs(root, nodes, file, notes)
-        entries += belief_entries(document_name(file, path), text, breaks, beliefs, notes)
-    return Corpus("gate", entries, notes)
+def read(path: Path, options: ReadOptions) -> Corpus:
+    """Read one document, or every .xml file below a folder. Each line of text is a sentence."""
+    read_file = partial(_read_document, path)
+    return read_files("gate", path, options, (".xml",), read_file, FileNames.DOCUMENTS)
 
 
-def _text_with_nodes(root: Element, file: Path) -> tuple[str, dict[str | None, int]]:
-    """The text, and each node's true place in it: ids drift if line ends were converted."""
-    body = root.find(".//TextWithNodes")
+def _read_document(root: Path, file: Path, notes: list[Note]) -> list[Entry]:
+    xml = read_xml(file)
+    text, node_offsets = _text_and_nodes(xml, file)
+    lines = [line.span() for line in re.finditer(r"[^\r\n]+", text) if not line[0].isspace()]
+    sentences = [trimmed(text, start, end) for start, end in lines]
+    beliefs = _beliefs(xml, node_offsets, file, notes)
+    return belief_entries(document_name(file, root), text, sentences, beliefs, notes)
+
+
+def _text_and_nodes(xml: Element, file: Path) -> tuple[str, dict[str | None, int]]:
+    """Return the document's text, and the offset in it of each node's id.
+
+    The ids are meant to be offsets themselves, but are wrong once line endings were converted.
+    """
+    body = xml.find(".//TextWithNodes")
     if body is None:
-        raise FactError(f"{file} has no TextWithNodes element; save it from GATE as GATE XML")
-    pieces, nodes = [body.text or ""], {}
+        raise FactError(
+            f"{file}: This file has no TextWithNodes element. Save it from GATE as GATE XML."
+        )
+    pieces = [body.text or ""]
     length = len(pieces[0])
+    node_offsets = {}
     for node in body:
-        nodes[node.get("id")] = length
+        node_offsets[node.get("id")] = length
         pieces.append(node.tail or "")
         length += len(pieces[-1])
-    return "".join(pieces), nodes
+    return "".join(pieces), node_offsets
 
 
 def _beliefs(
-    root: Element, nodes: dict[str | None, int], file: Path, notes: list[Note]
-) -> Iterator[Belief]:
-    for number, annotation in enumerate(root.iter("Annotation"), 1):
-        place, written = f"{file}, annotation {number}", annotation.get("Type", "")
-        kind = re.sub(r"[\W_]", "", written.lower())
-        label = _LABELS.get(kind.removesuffix("future"))
+    xml: Element, node_offsets: dict[str | None, int], file: Path, notes: list[Note]
+) -> Iterator[MarkedBelief]:
+    for number, annotation in enumerate(xml.iter("Annotation"), 1):
+        place = f"{file}, annotation {number}"
+        written_type = annotation.get("Type", "")
+        plain_type = re.sub(r"[\W_]", "", written_type.lower())
+        if plain_type == _LAYOUT_TYPE:
+            continue
+        label = _LABELS.get(plain_type.removesuffix("future"))
         start, end = annotation.get("StartNode"), annotation.get("EndNode")
         if label is None:
-            if kind != _LAYOUT_TYPE:
-                notes.append(Note("annotation of another type: skipped", place, written))
-        elif start in nodes and end in nodes:
-            yield Belief(nodes[start], nodes[end], label, place, kind.endswith("future"))
-        else:
+            notes.append(Note("annotation of another type: skipped", place, written_type))
+        elif start not in node_offsets or end not in node_offsets:
             notes.append(Note("annotation on an unknown node: skipped", place, f"{start}-{end}"))
+        else:
+            future = plain_type.endswith("future")
+            yield MarkedBelief(node_offsets[start], node_offsets[end], label, place, future)

@@ -1,107 +1,163 @@
-"""LDC's committed belief annotation: source text beside XML. Not checked on real files."""
+"""LDCCB: forum posts in which the author's committed beliefs are marked.
+
+The Linguistic Data Consortium licenses it as LDC2019T16. Each document is a source text and an XML
+file of annotations, and the folders `annotation/train` and `annotation/test` state the split. This
+reader follows what public readers of the corpus do, and has not been run on the real files.
+"""
 
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from pathlib import Path
+from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 from fact_eval import FactError, Span, occurrences
 from factbank_db.corpus import Corpus, Entry, Note
-from factbank_db.readers import document_name, files_at, visible_files
-from factbank_db.readers.beliefs import Belief, belief_entries, check_size, read_xml
+from factbank_db.readers import document_name, files_at, joined_entries, visible_children
+from factbank_db.readers.beliefs import MarkedBelief, belief_entries, check_size, read_xml
+from factbank_db.sentences import sentence_spans
+from factbank_db.stated_splits import FileNames, ReadOptions, with_stated_splits
 
 _LABELS = ("CB", "NCB", "ROB", "NA")
-_MOST_DRIFT = 100
-_ABBREVIATION = "".join(
-    rf"(?<!\b{word}\.)" for word in ("[A-Za-z]", "Mr", "Mrs", "Ms", "Dr", "St", "Sen", "Gov", "vs")
-)
-# The corpus marks no sentences. They end at markup, at a blank line, at a line break unless a
-# small letter follows, and at a stop unless a small letter follows or it ends an abbreviation.
-_BREAK = re.compile(
-    r"</?[A-Za-z][^<>]*>|\n(?![ \t]*+[a-z])"
-    rf"""|(?:(?<=[.!?]){_ABBREVIATION}|(?<=[.!?]["'”’)]))[ \t]++(?![a-z])"""
-)
+_MARKUP = re.compile(r"</?[A-Za-z][^<>]*>")
+#: How many characters from its stated offset an annotation's words are still looked for.
+_SEARCH_DISTANCE = 100
 
 
-def read(path: Path) -> Corpus:
-    """One .xml file beside its .txt file, or a folder that holds such pairs at any depth."""
-    sources = defaultdict(list)
-    for file in visible_files(path if path.is_dir() else path.parent, (".txt",), path.is_dir()):
-        sources[file.stem].append(file)
-        sources[file.name.split(".")[0] + ".*"].append(file)
-    entries: list[Entry] = []
+class _Annotation(NamedTuple):
+    """A belief as the XML states it, with the words that should stand at its offsets."""
+
+    belief: MarkedBelief
+    words: str
+
+
+def read(path: Path, options: ReadOptions) -> Corpus:
+    """Read one .xml file beside its .txt file, or a folder that holds such pairs at any depth."""
     notes: list[Note] = []
-    for file in files_at(path, (".xml",), recursive=True):
-        marked = list(_beliefs(read_xml(file), file, notes))
-        text = _source_text(_source_of(file, sources), marked)
-        beliefs = list(_checked(marked, text, notes))
-        document = document_name(file, path)
-        entries += belief_entries(document, text, _breaks(text, beliefs), beliefs, notes)
-    return Corpus("ldccb", entries, notes)
+    if path.is_dir():
+        files = files_at(path, (".xml", ".txt"), options, notes)
+        xml_files = [file for file in files if file.suffix.lower() == ".xml"]
+    else:
+        files = visible_children(path.parent)
+        xml_files = [path]
+    text_files = [file for file in files if file.suffix.lower() == ".txt"]
+    source_of = _pair_with_sources(xml_files, text_files)
+    if path.is_dir():
+        _check_all_annotated(text_files, source_of.values())
+    documents = {
+        file: _read_document(document_name(file, path), file, source, notes)
+        for file, source in source_of.items()
+    }
+    documents = with_stated_splits(path, documents, options, FileNames.DOCUMENTS)
+    return Corpus("ldccb", joined_entries(path, documents), notes)
 
 
-def _source_of(file: Path, sources: dict[str, list[Path]]) -> Path:
-    name = file.name.split(".")[0]
-    found = sources.get(file.stem.removesuffix(".txt")) or sources.get(name + ".*", [])
-    found = [source for source in found if source.parent == file.parent] or found
-    if len(found) != 1:
+def _pair_with_sources(xml_files: list[Path], text_files: list[Path]) -> dict[Path, Path]:
+    """Return the source text of each XML file, such as `post.cmp.txt` for `post.cb.xml`."""
+    by_base_name = defaultdict(list)
+    for file in text_files:
+        by_base_name[_base_name(file)].append(file)
+    source_of = {}
+    for file in xml_files:
+        sources = by_base_name[_base_name(file)]
+        # Among several, prefer the same whole name, then the same folder, then its name.
+        stem = file.stem.removesuffix(".txt")
+        sources = [source for source in sources if source.stem == stem] or sources
+        sources = [source for source in sources if source.parent == file.parent] or sources
+        sources = [each for each in sources if each.parent.name == file.parent.name] or sources
+        if len(sources) != 1:
+            raise FactError(
+                f"{file}: This file has {len(sources) or 'no'} source texts. Put one "
+                f"{_base_name(file)}.txt beside it, or name a folder that holds both."
+            )
+        source_of[file] = sources[0]
+    return source_of
+
+
+def _base_name(file: Path) -> str:
+    return file.name.partition(".")[0]
+
+
+def _check_all_annotated(text_files: list[Path], sources: Iterable[Path]) -> None:
+    unused = sorted(set(text_files) - set(sources))
+    if unused:
         raise FactError(
-            f"{file} has {len(found) or 'no'} source texts; put one {name}.txt beside it, "
-            "or name a folder that holds both"
+            f"{unused[0]}: No .xml file annotates this text. Add its annotations, or leave it out "
+            "with --skip NAME, where NAME is a file, a folder or a pattern."
         )
-    return found[0]
 
 
-def _beliefs(root: Element, file: Path, notes: list[Note]) -> Iterator[tuple[Belief, str]]:
-    for number, annotation in enumerate(root.iter("annotation"), 1):
-        place, offset = f"{file}, annotation {number}", annotation.get("offset", "").strip()
-        words = annotation.findtext("annotation_text", "").strip()
-        label = annotation.findtext("belief_type", "").strip().upper()
+def _read_document(name: str, xml_file: Path, source: Path, notes: list[Note]) -> list[Entry]:
+    annotations = list(_annotations(read_xml(xml_file), xml_file, notes))
+    text = _source_text(source, annotations)
+    beliefs = list(_placed_beliefs(annotations, text, notes))
+    return belief_entries(name, text, _sentences(text, beliefs), beliefs, notes)
+
+
+def _annotations(xml: Element, file: Path, notes: list[Note]) -> Iterator[_Annotation]:
+    for number, element in enumerate(xml.iter("annotation"), 1):
+        place = f"{file}, annotation {number}"
+        offset = element.get("offset", "").strip()
+        words = element.findtext("annotation_text", "").strip()
+        label = element.findtext("belief_type", "").strip().upper()
         if label in _LABELS and words and re.fullmatch("[0-9]{1,9}", offset):
-            yield Belief(int(offset), int(offset) + len(words), label, place), words
+            start = int(offset)
+            yield _Annotation(MarkedBelief(start, start + len(words), label, place), words)
         else:
             kind = "annotation without an offset, a text or a known type: skipped"
             notes.append(Note(kind, place, f"{offset} {words!r} {label}"))
 
 
-def _source_text(file: Path, marked: Sequence[tuple[Belief, str]]) -> str:
-    """Offsets count raw characters, so undo CRLF only if they show that it was added later."""
+def _source_text(file: Path, annotations: Sequence[_Annotation]) -> str:
+    """Return the text with the line endings, its own or LF, under which more offsets are right."""
     check_size(file)
     try:
-        raw = file.read_bytes().decode("utf-8-sig")
+        as_saved = file.read_bytes().decode("utf-8-sig")
     except UnicodeDecodeError:
-        raise FactError(f"{file} is not UTF-8; save it as UTF-8") from None
-    return max(
-        (raw, raw.replace("\r\n", "\n")),
-        key=lambda text: sum(text.startswith(words, belief.start) for belief, words in marked),
-    )
+        raise FactError(f"{file}: This file is not UTF-8 text. Save it as UTF-8.") from None
+
+    def right_offsets(text: str) -> int:
+        return sum(text.startswith(words, belief.start) for belief, words in annotations)
+
+    return max(as_saved, as_saved.replace("\r\n", "\n"), key=right_offsets)
 
 
-def _checked(
-    marked: Sequence[tuple[Belief, str]], text: str, notes: list[Note]
-) -> Iterator[Belief]:
-    for belief, words in marked:
+def _placed_beliefs(
+    annotations: Sequence[_Annotation], text: str, notes: list[Note]
+) -> Iterator[MarkedBelief]:
+    """Yield each belief at its offset, or else at the nearest place that has its words."""
+    problem = "annotation's text is not at its offset"
+    for belief, words in annotations:
         if text.startswith(words, belief.start):
             yield belief
             continue
-        left = max(0, belief.start - _MOST_DRIFT)
-        near = [left + s for s, _ in occurrences(words, text[left : belief.end + _MOST_DRIFT])]
-        outcome = "moved to the nearest equal words" if near else "skipped"
-        notes.append(
-            Note(f"annotation's text is not at its offset: {outcome}", belief.place, words)
-        )
-        if near:
-            start = min(near, key=lambda start: abs(start - belief.start))
-            yield belief._replace(start=start, end=start + len(words))
+        left = max(0, belief.start - _SEARCH_DISTANCE)
+        surroundings = text[left : belief.end + _SEARCH_DISTANCE]
+        starts = [left + start for start, _ in occurrences(words, surroundings)]
+        if not starts:
+            notes.append(Note(f"{problem}: skipped", belief.place, words))
+            continue
+        notes.append(Note(f"{problem}: moved to the nearest equal words", belief.place, words))
+        nearest = min(starts, key=lambda start: abs(start - belief.start))
+        yield belief._replace(start=nearest, end=nearest + len(words))
 
 
-def _breaks(text: str, beliefs: Sequence[Belief]) -> Iterator[Span]:
-    """Sentence breaks, but none that would cut through an annotation."""
-    ordered = sorted(belief[:2] for belief in beliefs)
-    starts, reach = [start for start, _ in ordered], [0, *accumulate((e for _, e in ordered), max)]
-    for match in _BREAK.finditer(text):
-        if reach[bisect_left(starts, match.end())] <= match.start():
-            yield match.span()
+def _sentences(text: str, beliefs: Sequence[MarkedBelief]) -> list[Span]:
+    """Return the sentences between the markup. Two that an annotation spans are joined."""
+    without_markup = _MARKUP.sub(lambda tag: "\n" * len(tag[0]), text)
+    ordered = sorted(beliefs)
+    belief_starts = [belief.start for belief in ordered]
+    # Item N is the furthest end among the first N beliefs.
+    furthest_ends = [0, *accumulate((belief.end for belief in ordered), max)]
+    sentences: list[Span] = []
+    for start, end in sentence_spans(without_markup):
+        is_crossed = furthest_ends[bisect_left(belief_starts, start)] > start
+        if sentences and is_crossed:
+            previous_start, _ = sentences.pop()
+            sentences.append((previous_start, end))
+        else:
+            sentences.append((start, end))
+    return sentences

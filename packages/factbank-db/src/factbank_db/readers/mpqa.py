@@ -1,77 +1,136 @@
-"""MPQA 2.0's opinion roles, as the JSON Lines of Xia et al. (2021). Not checked on real files."""
+"""MPQA 2.0: news in which opinions are marked, with their holders and their targets.
+
+The corpus is at mpqa.cs.pitt.edu/corpora/mpqa_corpus/mpqa_corpus_2_0. This reader takes it in the
+JSON Lines of Xia et al. (2021), which github.com/KiroSummer/opinion_mining_with_syn_cons
+describes. It has not been run on the real files. An opinion has no factuality label.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from functools import partial
-from itertools import accumulate, product
+from itertools import product
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import msgspec
 
-from fact_eval import GEN, Attitude, FactError, Mention, Record, iter_lines, mention_at
-from factbank_db.corpus import Corpus, Note
-from factbank_db.readers import JSON_SUFFIXES, read_split_files
+from fact_eval import (
+    GEN,
+    Attitude,
+    FactError,
+    Mention,
+    Record,
+    at_line,
+    iter_lines,
+    listing,
+    mention_at,
+    shown,
+)
+from factbank_db.corpus import Corpus, Entry, Note
+from factbank_db.readers import JSON_SUFFIXES, read_files, word_starts
+from factbank_db.stated_splits import SPLIT_FIELD, FileNames, ReadOptions
 
+#: The expression of an opinion itself, its holder and its target.
 _ROLES = ("DSE", "AGENT", "TARGET")
-_MOST_ROLES = 500
+_MAX_ROLES = 500
+
+
+class _Role(NamedTuple):
+    """One item of `orl`. Words are counted from 0, and the last word is included."""
+
+    expression_first: int
+    expression_last: int
+    first: int
+    last: int
+    name: str
 
 
 class _Line(msgspec.Struct):
+    """One sentence. Despite its name, `sentences` lists the words."""
+
     sentences: list[str]
-    orl: list[tuple[int, int, int, int, str]]
+    orl: list[_Role]
+    split: str | int | None = None
 
 
-def read(path: Path) -> Corpus:
-    """One file, or a folder's train, dev and test files. An opinion with no holder is GEN's."""
-    notes: list[Note] = []
-    entries = read_split_files(path, JSON_SUFFIXES, partial(_records, notes=notes))
-    return Corpus("mpqa", entries, notes)
+#: For each expression of an opinion, the mentions that fill each of its roles.
+_Opinions = dict[Mention, dict[str, list[Mention]]]
 
 
-def _records(file: Path, notes: list[Note]) -> Iterator[Record]:
-    lines = ((number, line) for number, line in iter_lines(file) if line.strip())
-    for index, (number, line) in enumerate(lines):
-        place = f"{file}, line {number}"
+def read(path: Path, options: ReadOptions) -> Corpus:
+    """Read one file, or a folder of them. An opinion with no holder is given to GEN."""
+    return read_files("mpqa", path, options, JSON_SUFFIXES, _read_file, FileNames.SPLITS)
+
+
+def _read_file(file: Path, notes: list[Note]) -> list[Entry]:
+    entries: list[Entry] = []
+    for number, written in iter_lines(file):
+        if not written.strip():
+            continue
         try:
-            parsed = msgspec.json.decode(line, type=_Line)
-        except (msgspec.DecodeError, RecursionError) as error:
-            raise FactError(
-                f"{place}: {error}; each line needs the words in `sentences` and the roles in `orl`"
-            ) from None
-        if len(parsed.orl) > _MOST_ROLES:
-            raise FactError(f"{place}: more than the limit of {_MOST_ROLES} roles in one sentence")
-        yield _record(str(index), parsed, place, notes)
+            line = _parse_line(written)
+            opinions = _opinions(line)
+        except FactError as error:
+            raise at_line(file, number, error) from None
+        for expression, roles in opinions.items():
+            if "TARGET" not in roles:
+                kind = "opinion with no target: kept only in `expressions`"
+                notes.append(Note(kind, f"{file}, line {number}", expression.text))
+        entries.append(Entry(_record(str(len(entries)), line, opinions)))
+    return entries
 
 
-def _record(name: str, line: _Line, place: str, notes: list[Note]) -> Record:
+def _parse_line(written: str) -> _Line:
+    try:
+        line = msgspec.json.decode(written, type=_Line)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise FactError(
+            f"This line cannot be read ({error}). Write one JSON object on each line, with the "
+            "words in `sentences` and the roles in `orl`."
+        ) from None
+    if len(line.orl) > _MAX_ROLES:
+        raise FactError(
+            f"This line is over the limit of {_MAX_ROLES} roles. Put one sentence on each line."
+        )
+    return line
+
+
+def _opinions(line: _Line) -> _Opinions:
     text = " ".join(line.sentences)
-    starts = [0, *accumulate(len(word) + 1 for word in line.sentences)]
+    starts = word_starts(line.sentences)
 
     def mention(first: int, last: int) -> Mention:
         if not 0 <= first <= last < len(line.sentences):
             raise FactError(
-                f"{place}: words {first} to {last} are not in the sentence; "
-                "count from 0 and include the last"
+                f"The words {first} to {last} are not in the sentence. "
+                "Count from 0, and include the last word."
             )
         return mention_at(text, starts[first], starts[last + 1] - 1)
 
-    opinions: defaultdict[Mention, dict[str, list[Mention]]] = defaultdict(dict)
-    entries = dict.fromkeys((entry[:4], entry[4].strip().upper()) for entry in line.orl)
-    for (first, last, role_first, role_last), role in entries:
-        if role not in _ROLES:
-            raise FactError(f"{place}: unknown role {role!r}; use {', '.join(_ROLES)}")
-        roles = opinions[mention(first, last)]
-        roles.setdefault(role, []).append(mention(role_first, role_last))
-    pairs: dict[tuple[Mention, Mention], None] = {}
+    opinions: _Opinions = defaultdict(dict)
+    for role in line.orl:
+        name = role.name.strip().upper()
+        if name not in _ROLES:
+            raise FactError(f"The role {shown(name)} is unknown. Use {listing(_ROLES, 'or')}.")
+        expression = mention(role.expression_first, role.expression_last)
+        fillers = opinions[expression].setdefault(name, [])
+        filler = mention(role.first, role.last)
+        if filler not in fillers:
+            fillers.append(filler)
+    return opinions
+
+
+def _record(record_id: str, line: _Line, opinions: _Opinions) -> Record:
+    """Return the record that pairs each holder of an expression with each of its targets."""
+    attitudes = []
+    expressions = []
     for expression, roles in opinions.items():
-        if "TARGET" not in roles:
-            kind = "opinion with no target: kept only in `expressions`"
-            notes.append(Note(kind, place, expression.text))
-        pairs |= dict.fromkeys(product(roles.get("AGENT", [Mention(GEN)]), roles.get("TARGET", [])))
-    expressions = [
-        {"expression": key, "sources": roles.get("AGENT", []), "targets": roles.get("TARGET", [])}
-        for key, roles in opinions.items()
-    ]
-    attitudes = tuple(Attitude((source,), target) for source, target in pairs)
-    extra = {"expressions": msgspec.to_builtins(expressions)} if expressions else {}
-    return Record(name, text, attitudes, projection="opinion", extra=extra)
+        holders, targets = roles.get("AGENT", []), roles.get("TARGET", [])
+        for holder, target in product(holders or [Mention(GEN)], targets):
+            attitudes.append(Attitude((holder,), target))
+        expressions.append({"expression": expression, "sources": holders, "targets": targets})
+    extra: dict[str, Any] = {}
+    if expressions:
+        extra["expressions"] = msgspec.to_builtins(expressions)
+    if line.split is not None:
+        extra[SPLIT_FIELD] = line.split
+    distinct = tuple(dict.fromkeys(attitudes))
+    return Record(record_id, " ".join(line.sentences), distinct, projection="opinion", extra=extra)

@@ -1,7 +1,11 @@
-"""FactBank 1.0 (LDC2009T23), from the Linguistic Data Consortium.
+"""FactBank 1.0: 208 news documents in which each event is labelled for each nested source.
 
-The format is known from public readers, not from the release. So no row stops an import: each
-odd one becomes a note that says what was done with it.
+The Linguistic Data Consortium licenses it as LDC2009T23. We know its format from public readers,
+and have not run this one on the real release. So no row stops an import: each odd row becomes a
+note that says what was done with it, and every label row is counted.
+
+`tables.py` finds and parses the release's tables, `sentence.py` turns the rows of one sentence
+into attitudes, and this module joins them into a corpus.
 """
 
 from collections import Counter, defaultdict
@@ -12,26 +16,29 @@ import msgspec
 
 from fact_eval import MAX_SENTENCE_CHARACTERS, FactError, Record
 from factbank_db.corpus import Corpus, Entry, Note, ReleaseFacts
-from factbank_db.readers.factbank.sentence import Sentence
+from factbank_db.readers.factbank.sentence import ReleaseSentence
 from factbank_db.readers.factbank.tables import (
-    FILE_OF,
-    UNREADABLE,
+    FILE_OF_TABLE,
+    UNREADABLE_ROW,
     LabelRow,
-    Row,
     SentenceRow,
     SourceRow,
+    TableRow,
     TokenRow,
     note_on,
     read_rows,
     read_table_files,
 )
+from factbank_db.stated_splits import ReadOptions
 
-Key = tuple[str, int]  # a file and a sentence's number in it
-_HEADER = 0  # the "sentence" that holds only the document's name
+#: A document's name, and the number of a sentence in it.
+_SentenceKey = tuple[str, int]
+#: The number of the "sentence" that holds only its document's name.
+_NAME_SENTENCE = 0
 
 
-def read(path: Path) -> Corpus:
-    """The release at `path`: its root, its annotation folder, or a zip or tar archive of either."""
+def read(path: Path, options: ReadOptions) -> Corpus:
+    """Read the release from its root, its annotation folder, or a zip or tar archive of either."""
     files = read_table_files(path)
     notes: list[Note] = []
     try:
@@ -41,72 +48,85 @@ def read(path: Path) -> Corpus:
         label_rows = read_rows(LabelRow, files, notes)
     except FactError as error:
         raise FactError(f"{path}: {error}") from None
-    if not sources and any("_" in row.chain_ids for row in label_rows):
-        raise FactError(f"{path}: {FILE_OF[SourceRow]} lists no source; use the release's own file")
+    has_nested_sources = any("_" in row.chain_ids for row in label_rows)
+    if has_nested_sources and not sources:
+        raise FactError(
+            f"{path}: {FILE_OF_TABLE[SourceRow]} lists no source. Use the release's own file."
+        )
     labels = _by_sentence(label_rows, texts, notes)
-    token_order = {key: order for order, key in enumerate(tokens)}
-    entries, merged = [], 0
+    token_order = {key: position for position, key in enumerate(tokens)}
+    entries = []
+    merged_rows = 0
     for key, text in texts.items():
-        sentence = Sentence(text, tokens.get(key, ()), sources.get(key, ()), notes)
+        sentence = ReleaseSentence(text, tokens.get(key, ()), sources.get(key, ()), notes)
         for row in labels.get(key, ()):
-            sentence.add(row)
-        entries.append(_entry(key, sentence, token_order.get(key, -1)))
-        merged += sentence.merged
-    counts = _file_counts(label_rows, notes, entries, merged)
+            sentence.add_label(row)
+        facts = ReleaseFacts(
+            token_order.get(key, -1), len(sentence.tokens), len(sentence.tokens_matched_by_text)
+        )
+        entries.append(Entry(_record(key, sentence), options.default_split, facts))
+        merged_rows += sentence.merged_rows
+    counts = _label_row_counts(label_rows, notes, entries, merged_rows)
     return Corpus("factbank", entries, notes, file_counts=counts)
 
 
-def _sentence_texts(rows: Iterable[SentenceRow], notes: list[Note]) -> dict[Key, str]:
-    texts: dict[Key, str] = {}
-    for row in rows:
-        if len(row.text) > MAX_SENTENCE_CHARACTERS:
-            notes.append(note_on(row, "sentence too long: skipped", row.text))
-        elif _key(row) in texts:
-            notes.append(note_on(row, "sentence listed twice: first kept", row.text))
-        elif row.sentence != _HEADER:
-            texts[_key(row)] = row.text
-    return texts
-
-
-def _key(row: Row) -> Key:
+def _sentence_key(row: TableRow) -> _SentenceKey:
     return row.file.removesuffix(".tml"), row.sentence
 
 
+def _sentence_texts(rows: Iterable[SentenceRow], notes: list[Note]) -> dict[_SentenceKey, str]:
+    texts: dict[_SentenceKey, str] = {}
+    for row in rows:
+        if len(row.text) > MAX_SENTENCE_CHARACTERS:
+            notes.append(note_on(row, "sentence too long: skipped", row.text))
+        elif _sentence_key(row) in texts:
+            notes.append(note_on(row, "sentence listed twice: first kept", row.text))
+        elif row.sentence != _NAME_SENTENCE:
+            texts[_sentence_key(row)] = row.text
+    return texts
+
+
 def _by_sentence(
-    rows: Iterable[Row], texts: dict[Key, str], notes: list[Note]
-) -> dict[Key, list[Row]]:
+    rows: Iterable[TableRow], texts: dict[_SentenceKey, str], notes: list[Note]
+) -> dict[_SentenceKey, list[TableRow]]:
+    """Return the rows of each sentence in `texts`. Any other row is left out with a note."""
     grouped = defaultdict(list)
     for row in rows:
-        if (key := _key(row)) in texts:
+        key = _sentence_key(row)
+        if key in texts:
             grouped[key].append(row)
-        elif row.sentence != _HEADER:
-            notes.append(note_on(row, "row of an unknown sentence: skipped", repr(row[3:])))
+        elif row.sentence != _NAME_SENTENCE:
+            _line, _file, _sentence, *values = row
+            notes.append(note_on(row, "row of an unknown sentence: skipped", repr(values)))
         elif isinstance(row, LabelRow):
             notes.append(note_on(row, "label on a document's name: skipped", row.event_text))
     return grouped
 
 
-def _entry(key: Key, sentence: Sentence, token_order: int) -> Entry:
+def _record(key: _SentenceKey, sentence: ReleaseSentence) -> Record:
     document, number = key
-    attitudes = tuple(sentence.attitudes.values())
-    record = Record(f"{document}:{number}", sentence.text, attitudes, document)
+    extra = {}
     if sentence.author_mentions:
-        # The author is the empty chain, which has no mention to hold `same_as`.
-        record.extra["author_mentions"] = msgspec.to_builtins(list(sentence.author_mentions))
-    facts = ReleaseFacts(token_order, len(sentence.tokens), len(sentence.text_matches))
-    return Entry(record, release=facts)
+        # The author is the empty chain, which has no mention whose `same_as` could hold these.
+        extra["author_mentions"] = msgspec.to_builtins(sentence.author_mentions)
+    attitudes = tuple(sentence.attitudes.values())
+    return Record(f"{document}:{number}", sentence.text, attitudes, document, extra=extra)
 
 
-def _file_counts(
+def _label_row_counts(
     rows: list[LabelRow], notes: list[Note], entries: list[Entry], merged: int
 ) -> dict[str, int]:
-    unreadable = sum(n.kind == UNREADABLE and n.place.startswith(FILE_OF[LabelRow]) for n in notes)
-    total, kept = len(rows) + unreadable, sum(len(entry.record.attitudes) for entry in entries)
-    by_label = Counter(f"{row.label.strip().upper()} rows" for row in rows)
+    """Return how many label rows were kept, merged and skipped, and how many have each label."""
+    unreadable = sum(
+        note.kind == UNREADABLE_ROW and note.place.startswith(FILE_OF_TABLE[LabelRow])
+        for note in notes
+    )
+    total = len(rows) + unreadable
+    kept = sum(len(entry.record.attitudes) for entry in entries)
     return {
         "label rows": total,
         "label rows kept": kept,
         "label rows merged": merged,
         "label rows skipped": total - kept - merged,
-        **by_label,
+        **Counter(f"{row.label.strip().upper()} rows" for row in rows),
     }

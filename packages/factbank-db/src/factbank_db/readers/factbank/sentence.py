@@ -1,10 +1,14 @@
-"""One sentence of the release: its events and sources placed, and its labels as attitudes."""
+"""Turning the rows of one FactBank sentence into attitudes.
+
+The tables place events and sources by token, and a record places them by character. The release's
+own table of offsets is often wrong, so `align` finds each token in the sentence's text.
+"""
 
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import groupby
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -24,199 +28,247 @@ from factbank_db.corpus import Note
 from factbank_db.readers.factbank.tables import LabelRow, SourceRow, TokenRow, note_on
 
 _AUTHOR_ID = "s0"
-Chain = tuple[Mention, ...]
+_THE_AUTHOR = Mention(AUTHOR)
+_Chain = tuple[Mention, ...]
 
 
-class Sentence:
+class ReleaseSentence:
     """Takes a sentence's label rows one by one, and notes whatever is odd about them."""
 
     def __init__(
         self, text: str, tokens: Sequence[TokenRow], sources: Sequence[SourceRow], notes: list[Note]
     ) -> None:
-        self.text, self.notes = text, notes
+        self.text = text
+        self.notes = notes
         self.tokens = sorted(tokens, key=lambda token: token.location)
-        self.events: defaultdict[str, list[int]] = defaultdict(list)
+        self.token_indices_of_event: defaultdict[str, list[int]] = defaultdict(list)
         for index, token in enumerate(self.tokens):
             if token.tag.upper() == "EVENT":
-                self.events[token.tag_id].append(index)
+                self.token_indices_of_event[token.tag_id].append(index)
         self.sources: dict[str, Mention] = {}
         for source in sources:
             mention = self._place_source(source)
-            if self.sources.setdefault(source.source_id, mention) != mention:
-                notes.append(note_on(source, "source listed twice: first kept", source.source_id))
-        self.attitudes: dict[tuple[Chain, Mention], Attitude] = {}
-        self.author_mentions: dict[Mention, None] = {}  # the I of I=AUTHOR, in order
-        self.text_matches: set[int] = set()
-        self.merged = 0
+            first = self.sources.setdefault(source.source_id, mention)
+            if first != mention:
+                self._note(source, "source listed twice: first kept", source.source_id)
+        self.attitudes: dict[tuple[_Chain, Mention], Attitude] = {}
+        #: The words that refer to the author, such as the `I` of `I=AUTHOR`.
+        self.author_mentions: list[Mention] = []
+        #: The tokens that the 2022 paper's code would find an author's label for.
+        self.tokens_matched_by_text: set[int] = set()
+        self.merged_rows = 0
 
     @cached_property
-    def spans(self) -> list[Span | None]:
-        """Where each token is in the text."""
+    def token_spans(self) -> list[Span | None]:
+        """Return where each token is in the text."""
         return align([token.text for token in self.tokens], self.text)
 
-    def add(self, row: LabelRow) -> None:
-        """Add the attitude of `row`, merge it with an equal one, or note why it has none."""
+    def add_label(self, row: LabelRow) -> None:
+        """Add the attitude of `row`, merge it with an equal one, or note why it gives none."""
         if row.chain_text == AUTHOR:
-            event = self.events.get(row.event_id, ())
-            self.text_matches.update(i for i in event if self.tokens[i].text == row.event_text)
-        score = self._score(row)
-        target = None if score is None else self._target(row)
-        chain = None if target is None else self._chain(row)
-        if target is None or chain is None:
+            for index in self.token_indices_of_event[row.event_id]:
+                if self.tokens[index].text == row.event_text:
+                    self.tokens_matched_by_text.add(index)
+        attitude = self._attitude(row)
+        if attitude is None:
             return
-        attitude = Attitude(chain, target, score=score, raw_label=row.label.strip())
-        kept = self.attitudes.setdefault((chain, target), attitude)
-        if kept.raw_label != attitude.raw_label:
-            detail = f"{target.text!r} is {kept.raw_label} and {row.label}"
-            self.notes.append(note_on(row, "one source with two labels: first kept", detail))
-        elif kept is not attitude:
-            self.merged += 1
+        first = self.attitudes.get((attitude.source, attitude.target))
+        if first is None:
+            self.attitudes[attitude.source, attitude.target] = attitude
+        elif first.raw_label == attitude.raw_label:
+            self.merged_rows += 1
+        else:
+            detail = f"{attitude.target.text!r} is {first.raw_label} and {row.label}"
+            self._note(row, "one source with two labels: first kept", detail)
 
-    def _score(self, row: LabelRow) -> float | None:
-        if not row.label.strip():
-            self.notes.append(note_on(row, "empty label: read as UU", row.event_text))
-            return 0.0
-        if (score := score_of_label(row.label)) is None:
-            self.notes.append(note_on(row, "unknown label: skipped", row.label))
-        return score
+    def _attitude(self, row: LabelRow) -> Attitude | None:
+        label = row.label.strip()
+        if not label:
+            self._note(row, "empty label: read as UU", row.event_text)
+        score = score_of_label(label or "UU")
+        if score is None:
+            self._note(row, "unknown label: skipped", row.label)
+            return None
+        target = self._target(row)
+        if target is None:
+            return None
+        chain = self._chain(row)
+        if chain is None:
+            return None
+        return Attitude(chain, target, score=score, raw_label=label)
 
     def _target(self, row: LabelRow) -> Mention | None:
-        event = self.events.get(row.event_id, ())
-        placed = [span for index in event if (span := self.spans[index])]
-        if placed:
-            target = mention_at(self.text, placed[0][0], placed[-1][1])
-            tokens = "".join(self.tokens[index].text for index in event)
-            if "".join(target.text.split()) != "".join(tokens.split()):
-                detail = f"{row.event_text!r} is {target.text!r}"
-                self.notes.append(note_on(row, "event's tokens differ from the text: kept", detail))
+        """Return the words from the event's first token to its last, or else find its text."""
+        indices = self.token_indices_of_event[row.event_id]
+        spans = list(filter(None, (self.token_spans[index] for index in indices)))
+        if not spans:
+            target = self._only_occurrence(row.event_text)
+            outcome = "placed by its text" if target else "skipped"
+            self._note(row, f"event with no token: {outcome}", row.event_text)
             return target
-        spans = occurrences(row.event_text, self.text)
-        outcome = "placed by its text" if len(spans) == 1 else "skipped"
-        self.notes.append(note_on(row, f"event with no token: {outcome}", row.event_text))
-        return mention_at(self.text, *spans[0]) if len(spans) == 1 else None
+        start, _ = spans[0]
+        _, end = spans[-1]
+        target = mention_at(self.text, start, end)
+        tokens = "".join(self.tokens[index].text for index in indices)
+        if "".join(target.text.split()) != "".join(tokens.split()):
+            detail = f"{row.event_text!r} is {target.text!r}"
+            self._note(row, "event's tokens differ from the text: kept", detail)
+        return target
 
-    def _chain(self, row: LabelRow) -> Chain | None:
-        ids, texts = row.chain_ids.split("_"), row.chain_text.split("_")
-        if len(texts) != len(ids):
-            texts = [""] * len(ids)
+    def _chain(self, row: LabelRow) -> _Chain | None:
+        """Return the row's sources from the outermost to the innermost, without the author."""
+        ids, texts = _ids_and_texts(row.chain_ids, row.chain_text, "_")
         if len(ids) > MAX_CHAIN_DEPTH + 1:
-            self.notes.append(note_on(row, "chain too deep: skipped", row.chain_ids))
+            self._note(row, "chain too deep: skipped", row.chain_ids)
             return None
         levels = []
         for level_ids, level_text in zip(reversed(ids), reversed(texts), strict=True):
-            if not (members := self._members(row, level_ids.split("="), level_text.split("="))):
-                self.notes.append(note_on(row, "unknown source: skipped", row.chain_ids))
+            mentions = self._coreferent_mentions(row, level_ids, level_text)
+            if not mentions:
+                self._note(row, "unknown source: skipped", row.chain_ids)
                 return None
-            levels.append(members)
-        if Mention(AUTHOR) in levels[0]:
-            self.author_mentions.update((m, None) for m in levels.pop(0) if m != Mention(AUTHOR))
+            levels.append(mentions)
+        if _THE_AUTHOR in levels[0]:
+            for mention in levels.pop(0):
+                if mention != _THE_AUTHOR and mention not in self.author_mentions:
+                    self.author_mentions.append(mention)
         else:
             kind = "chain that does not start at the author: put below the author"
-            self.notes.append(note_on(row, kind, row.chain_ids))
-        while levels and levels[0] == [Mention(AUTHOR)]:
+            self._note(row, kind, row.chain_ids)
+        while levels and levels[0] == [_THE_AUTHOR]:
             levels.pop(0)
         return tuple(replace(first, same_as=tuple(others)) for first, *others in levels)
 
-    def _members(self, row: LabelRow, ids: list[str], texts: list[str]) -> list[Mention]:
-        """The coreferent mentions of one level."""
-        members = []
-        for index, source_id in enumerate(map(str.strip, ids)):
-            text = texts[index] if len(texts) == len(ids) else ""
+    def _coreferent_mentions(self, row: LabelRow, level_ids: str, level_text: str) -> list[Mention]:
+        """Return the mentions of one level of a chain, which is written as `s3` or `s3=s2`."""
+        ids, texts = _ids_and_texts(level_ids, level_text, "=")
+        mentions = []
+        for source_id, text in zip(ids, texts, strict=True):
             if source_id == _AUTHOR_ID:
-                members.append(Mention(AUTHOR))
+                mentions.append(_THE_AUTHOR)
             elif source_id in self.sources:
-                members.append(self.sources[source_id])
+                mentions.append(self.sources[source_id])
             else:
-                spans = () if text in UNPLACED_SOURCES else occurrences(text, self.text)
-                outcome = "placed by its text" if len(spans) == 1 else "left unplaced"
-                self.notes.append(note_on(row, f"source not in fb_source: {outcome}", source_id))
+                placed = None if text in UNPLACED_SOURCES else self._only_occurrence(text)
+                outcome = "placed by its text" if placed else "left unplaced"
+                self._note(row, f"source not in fb_source: {outcome}", source_id)
                 if text:
-                    placed = len(spans) == 1
-                    members.append(mention_at(self.text, *spans[0]) if placed else Mention(text))
-        return members
+                    mentions.append(placed or Mention(text))
+        return mentions
 
     def _place_source(self, source: SourceRow) -> Mention:
+        """Return the source's token, or else the nearest token or words that equal its text."""
         if source.location < 0 or source.source_id == _AUTHOR_ID:
-            special = source.text.upper()
-            return Mention(special if special in UNPLACED_SOURCES else source.text or DUMMY)
-        distances = [
-            (abs(token.location - source.location), token.text == source.text, span)
-            for token, span in zip(self.tokens, self.spans, strict=True)
+            if source.text.upper() in UNPLACED_SOURCES:
+                return Mention(source.text.upper())
+            return Mention(source.text or DUMMY)
+        placed_tokens = [
+            (abs(token.location - source.location), span, token.text)
+            for token, span in zip(self.tokens, self.token_spans, strict=True)
             if span
         ]
-        equal = [(distance, span) for distance, is_equal, span in distances if is_equal]
+        equal = [(distance, span) for distance, span, text in placed_tokens if text == source.text]
         if equal:
             distance, span = min(equal)
-            if distance:
+            if distance > 0:
                 kind = "source's token differs from its text: moved to the nearest equal token"
-                self.notes.append(note_on(source, kind, source.text))
+                self._note(source, kind, source.text)
             return mention_at(self.text, *span)
-        near = min(distances)[2][0] if distances else 0
-        spans = sorted(occurrences(source.text, self.text), key=lambda span: abs(span[0] - near))
-        outcome = "placed by its text" if spans else "left unplaced"
-        self.notes.append(note_on(source, f"source with no equal token: {outcome}", source.text))
-        return mention_at(self.text, *spans[0]) if spans else Mention(source.text or DUMMY)
+        spans = occurrences(source.text, self.text)
+        if not spans:
+            self._note(source, "source with no equal token: left unplaced", source.text)
+            return Mention(source.text or DUMMY)
+        self._note(source, "source with no equal token: placed by its text", source.text)
+        expected_start = 0
+        if placed_tokens:
+            _, (expected_start, _), _ = min(placed_tokens)
+        return mention_at(self.text, *min(spans, key=lambda span: abs(span[0] - expected_start)))
+
+    def _only_occurrence(self, words: str) -> Mention | None:
+        spans = occurrences(words, self.text)
+        return mention_at(self.text, *spans[0]) if len(spans) == 1 else None
+
+    def _note(self, row: LabelRow | SourceRow, kind: str, detail: str) -> None:
+        self.notes.append(note_on(row, kind, detail))
+
+
+def _ids_and_texts(written_ids: str, written_texts: str, mark: str) -> tuple[list[str], list[str]]:
+    """Split both at `mark`. If a text itself holds the mark, the texts are returned empty."""
+    ids = [source_id.strip() for source_id in written_ids.split(mark)]
+    texts = written_texts.split(mark)
+    if len(texts) != len(ids):
+        texts = [""] * len(ids)
+    return ids, texts
 
 
 _NOT_SPACE = re.compile(r"\S+")
-_ALIKE = (("``", "''", '"', "“", "”"), ("...", ". . .", "…"))
-_SPELLINGS = {spelling: group for group in _ALIKE for spelling in group}
+#: The marks that the tokens and the text may spell differently.
+_EQUIVALENT_MARKS = (("``", "''", '"', "“", "”"), ("...", ". . .", "…"))
+_SPELLINGS = {mark: marks for marks in _EQUIVALENT_MARKS for mark in marks}
+#: How far ahead to look for agreement, once the tokens and the text differ.
 _TOKENS_AHEAD = 8
 _CHARACTERS_AHEAD = 500
 
 
+class _Agreement(NamedTuple):
+    """A token that is found in the text, and what had to be passed over to get to it."""
+
+    characters_passed: int
+    tokens_passed: int
+    span: Span
+
+
 def align(tokens: Sequence[str], text: str) -> list[Span | None]:
-    """Each token's span, left to right; None for a blank token and for one that is not there."""
-    spans: list[Span | None] = [None] * len(tokens)
-    words = [(index, token.strip()) for index, token in enumerate(tokens) if token.strip()]
-    position = next_word = 0
-    while next_word < len(words):
-        word = words[next_word][1]
-        start = position + text.startswith(" ", position)
-        end = start + len(word)
-        if text.startswith(word, start) and not text[end : end + 1].isalnum():
-            skipped, span = 0, (start, end)
-        else:
-            ahead = [word for _, word in words[next_word : next_word + _TOKENS_AHEAD]]
-            if (found := _resume(ahead, text, position)) is None:
-                next_word += 1
-                continue
-            skipped, span = found
-        next_word += skipped
-        spans[words[next_word][0]], position = span, span[1]
-        next_word += 1
-    _fill_gaps([index for index, _ in words], spans, text)
+    """Return each token's span in `text`. A token that is blank or is not there gets None."""
+    indices = [index for index, token in enumerate(tokens) if token.strip()]
+    words = [tokens[index].strip() for index in indices]
+    word_spans = _spans_of_equal_words(words, text)
+    _fill_gaps(word_spans, text)
+    span_of_index = dict(zip(indices, word_spans, strict=True))
+    return [span_of_index.get(index) for index in range(len(tokens))]
+
+
+def _spans_of_equal_words(words: Sequence[str], text: str) -> list[Span | None]:
+    """Find the words in the text from left to right."""
+    spans: list[Span | None] = [None] * len(words)
+    position = 0
+    index = 0
+    while index < len(words):
+        start = position + 1 if text.startswith(" ", position) else position
+        end = start + len(words[index])
+        if text.startswith(words[index], start) and not text[end : end + 1].isalnum():
+            spans[index] = (start, end)
+            position = end
+        elif agreement := _next_agreement(words[index : index + _TOKENS_AHEAD], text, position):
+            index += agreement.tokens_passed
+            spans[index] = agreement.span
+            _, position = agreement.span
+        index += 1
     return spans
 
 
-def _resume(words: Sequence[str], text: str, position: int) -> tuple[int, Span] | None:
-    """Where tokens and text meet again after passing over the fewest characters of either."""
-    position = rest.start() if (rest := _NOT_SPACE.search(text, position)) else position
-    best: tuple[int, int, Span] | None = None
-    passed = 0
-    for skipped, word in enumerate(words):
-        if best and best[0] <= passed:
+def _next_agreement(words: Sequence[str], text: str, position: int) -> _Agreement | None:
+    """Return where the words and the text agree again, passing over the fewest characters."""
+    if rest := _NOT_SPACE.search(text, position):
+        position = rest.start()
+    best = None
+    characters_of_passed_words = 0
+    for index, word in enumerate(words):
+        if best and best.characters_passed <= characters_of_passed_words:
             break
-        span = _find(word, text, position)
-        if span and _is_token(span, words[skipped + 1 : skipped + 2], text, in_step=not skipped):
-            cost = passed + span[0] - position
-            best = min(best, (cost, skipped, span)) if best else (cost, skipped, span)
-        passed += len(word)
-    return best[1:] if best else None
+        span = _find_word(word, text, position)
+        following = words[index + 1] if index + 1 < len(words) else None
+        if span and _is_whole_token(span, following, text, is_next_word=index == 0):
+            start, _ = span
+            found = _Agreement(characters_of_passed_words + start - position, index, span)
+            if best is None or found < best:
+                best = found
+        characters_of_passed_words += len(word)
+    return best
 
 
-def _is_token(span: Span, following: Sequence[str], text: str, in_step: bool) -> bool:
-    """Whether a match is a token, as `wo` is before `n't`, and not just the `a` of `about`."""
-    start, end = span
-    if end == len(text) or not text[end - 1 : end + 1].isalnum():
-        return True
-    if text.startswith(tuple(following), end):
-        return True
-    return in_step and not text.startswith(tuple(following), start)
-
-
-def _find(word: str, text: str, position: int) -> Span | None:
-    """The first spelling of `word` that does not begin inside another word."""
+def _find_word(word: str, text: str, position: int) -> Span | None:
+    """Return the first span from `position` on that spells `word` and is not inside a word."""
     found = []
     for spelling in _SPELLINGS.get(word, (word,)):
         limit = position + _CHARACTERS_AHEAD + len(spelling)
@@ -228,16 +280,35 @@ def _find(word: str, text: str, position: int) -> Span | None:
     return min(found, default=None)
 
 
-def _fill_gaps(indices: Sequence[int], spans: list[Span | None], text: str) -> None:
-    """Tokens that the text spells another way take the words between their neighbours."""
-    runs = [list(run) for _, run in groupby(indices, lambda index: spans[index] is None)]
-    for number, run in enumerate(runs):
-        if spans[run[0]] is not None:
+def _is_whole_token(span: Span, following: str | None, text: str, is_next_word: bool) -> bool:
+    """Return whether a match is a token, as `wo` is in `won't`, and not the `a` of `about`.
+
+    `following` is the token after it, and `is_next_word` is true if no token was passed over.
+    """
+    start, end = span
+    ends_inside_word = end < len(text) and text[end - 1 : end + 1].isalnum()
+    if not ends_inside_word:
+        return True
+    if following is None:
+        return is_next_word
+    if text.startswith(following, end):
+        return True
+    return is_next_word and not text.startswith(following, start)
+
+
+def _fill_gaps(spans: list[Span | None], text: str) -> None:
+    """Give tokens that were not found the words between their neighbours, if the counts agree."""
+    missing: list[int] = []
+    gap_start = 0
+    end_of_text = (len(text), len(text))
+    for index, span in enumerate([*spans, end_of_text]):
+        if span is None:
+            missing.append(index)
             continue
-        before = spans[runs[number - 1][-1]] if number else None
-        after = spans[runs[number + 1][0]] if number + 1 < len(runs) else None
-        start, end = before[1] if before else 0, after[0] if after else len(text)
-        gap = [match.span() for match in _NOT_SPACE.finditer(text, start, end)]
-        if len(gap) == len(run):
-            for index, span in zip(run, gap, strict=True):
-                spans[index] = span
+        start, end = span
+        if missing:
+            words = [word.span() for word in _NOT_SPACE.finditer(text, gap_start, start)]
+            if len(words) == len(missing):
+                spans[missing[0] : index] = words
+            missing = []
+        gap_start = end

@@ -1,4 +1,8 @@
-"""The rows of the release's tables: fields joined by `|||`, with strings in single quotes."""
+"""Finding the four tables of a FactBank release, and parsing their rows.
+
+A table has one row on each line. Its fields are joined by `|||`, and its strings stand in single
+quotes. The tables may be in a folder or in an archive, which is never unpacked to disk.
+"""
 
 import io
 import lzma
@@ -7,21 +11,39 @@ import tarfile
 import zipfile
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
 from operator import call
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, get_type_hints
 
-from fact_eval import FactError
+from fact_eval import FactError, listing
 from factbank_db.corpus import Note
 
-_ESCAPE = re.compile(r"\\(['\\])")
-_SHOWN_CHARACTERS = 200
+MAX_TABLE_BYTES = 256 * 2**20
+#: The limits on an archive's size once unpacked, and on the number of its files.
+MAX_ARCHIVE_BYTES = 2**30
+MAX_ARCHIVE_MEMBERS = 100_000
+UNREADABLE_ROW = "row that cannot be read: skipped"
+
+_ESCAPED_CHARACTER = re.compile(r"\\(['\\])")
+_CHARACTERS_SHOWN = 200
+_ARCHIVE_ERRORS = (
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    zlib.error,
+    lzma.LZMAError,
+    EOFError,
+    OSError,
+    ValueError,
+    RuntimeError,  # zipfile raises this for a password or an unknown compression.
+)
 
 
 class SentenceRow(NamedTuple):
+    """The text of a sentence. Every kind of row starts with the number of its line."""
+
     line: int
     file: str
     sentence: int
@@ -29,6 +51,8 @@ class SentenceRow(NamedTuple):
 
 
 class TokenRow(NamedTuple):
+    """A token. If it is part of an event, `tag` is EVENT and `tag_id` is the event's id."""
+
     line: int
     file: str
     sentence: int
@@ -40,6 +64,8 @@ class TokenRow(NamedTuple):
 
 
 class SourceRow(NamedTuple):
+    """A source, with the location of its token. GEN and DUMMY have a negative location."""
+
     line: int
     file: str
     sentence: int
@@ -49,6 +75,8 @@ class SourceRow(NamedTuple):
 
 
 class LabelRow(NamedTuple):
+    """One label of an event. Its chain is written innermost first, as in `s2_s1_s0`."""
+
     line: int
     file: str
     sentence: int
@@ -61,175 +89,191 @@ class LabelRow(NamedTuple):
     label: str
 
 
-Row = TypeVar("Row", SentenceRow, TokenRow, SourceRow, LabelRow)
-FILE_OF = {
+TableRow = TypeVar("TableRow", SentenceRow, TokenRow, SourceRow, LabelRow)
+FILE_OF_TABLE = {
     SentenceRow: "sentences.txt",
     TokenRow: "tokens_tml.txt",
     SourceRow: "fb_source.txt",
     LabelRow: "fb_factValue.txt",
 }
-UNREADABLE = "row that cannot be read: skipped"
+TABLE_FILES = tuple(FILE_OF_TABLE.values())
+_TABLE_OF_LOWER_NAME = {name.lower(): name for name in TABLE_FILES}
 
 
 def note_on(row: SentenceRow | TokenRow | SourceRow | LabelRow, kind: str, detail: str) -> Note:
-    """A note that points at `row`."""
-    place = f"{FILE_OF[type(row)]}, line {row.line}"
-    return Note(kind, place, f"{row.file} sentence {row.sentence}: {detail[:_SHOWN_CHARACTERS]}")
+    """Return a note that points at `row`."""
+    place = f"{FILE_OF_TABLE[type(row)]}, line {row.line}"
+    return Note(kind, place, f"{row.file} sentence {row.sentence}: {detail[:_CHARACTERS_SHOWN]}")
 
 
-def read_rows(row_type: type[Row], files: dict[str, bytes], notes: list[Note]) -> list[Row]:
-    """The table's readable rows. Each of the others adds a note."""
-    name = FILE_OF[row_type]
-    # Most fields recur on many rows, so each is converted once.
-    by_type: dict[type, Callable[[str], Any]] = {str: cache(_string), int: cache(_integer)}
-    converters = [by_type[kind] for kind in get_type_hints(row_type).values()][1:]
-    converters[0] = cache(_file_name)
-    most_cuts = len(converters) - 1 if row_type is SentenceRow else -1
-    rows, notes_before = [], len(notes)
+def read_rows(
+    row_type: type[TableRow], files: dict[str, bytes], notes: list[Note]
+) -> list[TableRow]:
+    """Return the readable rows of one table, and add a note for each of the others."""
+    name = FILE_OF_TABLE[row_type]
+    parsers = _field_parsers(row_type)
+    # A sentence's text is the last field of its row, and may itself hold `|||`.
+    max_splits = len(parsers) - 1 if row_type is SentenceRow else -1
+    rows = []
+    unreadable_rows = 0
     for number, line in _lines(name, files[name], notes):
         try:
-            rows.append(row_type(number, *_convert(line.split("|||", most_cuts), converters)))
+            rows.append(row_type(number, *_parse_fields(line.split("|||", max_splits), parsers)))
         except ValueError:
-            notes.append(Note(UNREADABLE, f"{name}, line {number}", repr(line[:_SHOWN_CHARACTERS])))
-    if not rows and (len(notes) > notes_before or row_type is not SourceRow):
+            unreadable_rows += 1
+            place = f"{name}, line {number}"
+            notes.append(Note(UNREADABLE_ROW, place, repr(line[:_CHARACTERS_SHOWN])))
+    may_be_empty = row_type is SourceRow and unreadable_rows == 0
+    if not rows and not may_be_empty:
         raise FactError(
-            f"{name}: no row is {len(converters)} whole numbers and 'strings' joined by |||; "
-            "use the release's own file, in UTF-8"
+            f"No row of {name} has {len(parsers)} whole numbers and 'strings' joined by |||. "
+            "Use the release's own file, in UTF-8."
         )
     return rows
 
 
+def _field_parsers(row_type: type[TableRow]) -> list[Callable[[str], Any]]:
+    """Return a parser for each field. Each caches its results, since most values recur."""
+    parse_string, parse_integer = cache(_parse_string), cache(_parse_integer)
+    parsers: list[Callable[[str], Any]] = []
+    for name, field_type in get_type_hints(row_type).items():
+        if name == "file":
+            parsers.append(cache(_parse_file_name))
+        elif name != "line":
+            parsers.append(parse_integer if field_type is int else parse_string)
+    return parsers
+
+
 def _lines(name: str, content: bytes, notes: list[Note]) -> Iterator[tuple[int, str]]:
-    for number, line in enumerate(io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", "replace"), 1):
+    stream = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig", errors="replace")
+    for number, line in enumerate(stream, 1):
         if "\ufffd" in line:
             kind = "bytes that are not UTF-8: read as \ufffd"
-            notes.append(Note(kind, f"{name}, line {number}", repr(line[:_SHOWN_CHARACTERS])))
+            notes.append(Note(kind, f"{name}, line {number}", repr(line[:_CHARACTERS_SHOWN])))
         if not line.isspace():
             yield number, line.strip().removesuffix("|||")
 
 
-def _convert(fields: list[str], converters: list[Callable[[str], Any]]) -> Iterator[Any]:
-    if len(fields) != len(converters):
-        raise ValueError(fields)
-    return map(call, converters, fields)
+def _parse_fields(fields: list[str], parsers: list[Callable[[str], Any]]) -> Iterator[Any]:
+    if len(fields) != len(parsers):
+        raise ValueError("The row has the wrong number of fields.")
+    return map(call, parsers, fields)
 
 
-def _string(field: str) -> str:
+def _parse_string(field: str) -> str:
     field = field.strip()
-    if len(field) > 1 and field[0] == field[-1] == "'":
-        return _ESCAPE.sub(r"\1", field[1:-1])
+    if len(field) > 1 and field.startswith("'") and field.endswith("'"):
+        return _ESCAPED_CHARACTER.sub(r"\1", field[1:-1])
     if "'" in field:
-        raise ValueError(field)
+        raise ValueError("The string's quotes do not match.")
     return "" if field in ("NULL", r"\N") else field
 
 
-def _file_name(field: str) -> str:
-    if not field.startswith("'") or not (name := _string(field)):
-        raise ValueError(field)  # a title or a total, not a row
+def _parse_file_name(field: str) -> str:
+    name = _parse_string(field)
+    if not name or not field.startswith("'"):
+        raise ValueError("The line is a title or a total, and not a row.")
     return name
 
 
-def _integer(field: str) -> int:
-    written = _string(field).replace("−", "-")
-    return int(written) if written else -1  # an absent place is no place
+def _parse_integer(field: str) -> int:
+    """Return the field's number. An empty field gives -1, which FactBank uses for no location."""
+    written = _parse_string(field).replace("−", "-")
+    return int(written) if written else -1
 
 
-TABLE_FILES = ("sentences.txt", "tokens_tml.txt", "fb_source.txt", "fb_factValue.txt")
-MAX_TABLE_BYTES = 256 * 2**20
-MAX_ARCHIVE_BYTES = 2**30  # unpacked
-MAX_ARCHIVE_MEMBERS = 100_000
-_ARCHIVE_FAULTS = (
-    tarfile.TarError,
-    zipfile.BadZipFile,
-    zlib.error,
-    lzma.LZMAError,
-    EOFError,
-    OSError,
-    ValueError,
-    RuntimeError,  # zipfile's answer to a password or an unknown compression
-)
+class _ReleaseFile(NamedTuple):
+    """A file in a folder or an archive, which is read only if it is one of the tables."""
 
-
-class _Member(NamedTuple):
-    name: str
+    path: str
     size: int
     read: Callable[[], bytes]
 
 
 def read_table_files(path: Path) -> dict[str, bytes]:
-    """The four tables that hold factuality, by file name."""
+    """Return the content of the four tables in a folder or an archive, by their file names."""
     if path.is_dir():
-        files = (file for file in path.rglob("*") if _table_name(file.name) and file.is_file())
-        return _tables(path, [_Member(str(f), f.stat().st_size, f.read_bytes) for f in files])
-    path.stat()  # a missing file is not a damaged archive
+        files = [
+            _ReleaseFile(str(file), file.stat().st_size, file.read_bytes)
+            for file in path.rglob("*")
+            if file.name.lower() in _TABLE_OF_LOWER_NAME and file.is_file()
+        ]
+        return _read_tables(path, files)
     try:
-        with _archive(path) as members:
-            return _tables(path, list(_within_limits(path, members)))
-    except _ARCHIVE_FAULTS as error:
+        with _archive_files(path) as members:
+            return _read_tables(path, _within_limits(path, members))
+    except _ARCHIVE_ERRORS as error:
         raise FactError(
-            f"{path} is not a whole zip or tar archive; "
-            "give the release's archive, its root or its annotation folder"
+            f"{path}: This file is not a whole zip or tar archive. "
+            "Give the release's archive, its root or its annotation folder."
         ) from error
 
 
 @contextmanager
-def _archive(path: Path) -> Iterator[Iterator[_Member]]:
+def _archive_files(path: Path) -> Iterator[Iterable[_ReleaseFile]]:
     if tarfile.is_tarfile(path):
         with tarfile.open(path) as tar:
-            yield (
-                _Member(m.name if m.isfile() else "", m.size, partial(_tar_bytes, tar, m))
-                for m in tar
-            )
+            yield (_tar_file(tar, member) for member in tar)
     else:
-        with zipfile.ZipFile(path) as zipped:
+        with zipfile.ZipFile(path) as archive:
             yield (
-                _Member(m.filename, m.file_size, partial(_zip_bytes, zipped, m))
-                for m in zipped.infolist()
+                _ReleaseFile(member.filename, member.file_size, partial(_unzip, archive, member))
+                for member in archive.infolist()
             )
 
 
-def _tar_bytes(tar: tarfile.TarFile, member: tarfile.TarInfo) -> bytes:
-    stream = tar.extractfile(member)
-    return stream.read() if stream else b""
+def _tar_file(tar: tarfile.TarFile, member: tarfile.TarInfo) -> _ReleaseFile:
+    def read() -> bytes:
+        stream = tar.extractfile(member)
+        return stream.read() if stream else b""
+
+    # A link or a folder counts towards the limits, but gets no name and so is never read.
+    return _ReleaseFile(member.name if member.isfile() else "", member.size, read)
 
 
-def _zip_bytes(zipped: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
-    with zipped.open(member) as stream:
-        return stream.read(member.file_size + 1)  # a false size must not unpack more
+def _unzip(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
+    with archive.open(member) as stream:
+        # An archive that states a false size must not make us unpack more than that size.
+        return stream.read(member.file_size + 1)
 
 
-def _within_limits(path: Path, members: Iterator[_Member]) -> Iterator[_Member]:
-    unpacked = 0
-    for count, member in enumerate(members, 1):
-        unpacked += member.size
-        if unpacked > MAX_ARCHIVE_BYTES or count > MAX_ARCHIVE_MEMBERS:
-            raise FactError(
-                f"{path} unpacks to more than the limit of {MAX_ARCHIVE_BYTES >> 20:,} MiB or "
-                f"{MAX_ARCHIVE_MEMBERS:,} files; give the release's annotation folder instead"
-            )
-        yield member
-
-
-def _table_name(file_name: str) -> str | None:
-    return next((name for name in TABLE_FILES if name.lower() == file_name.lower()), None)
-
-
-def _tables(path: Path, members: list[_Member]) -> dict[str, bytes]:
-    folders: defaultdict[str, dict[str, _Member]] = defaultdict(dict)
+def _within_limits(path: Path, members: Iterable[_ReleaseFile]) -> list[_ReleaseFile]:
+    files = []
+    unpacked_bytes = 0
     for member in members:
-        *parents, file_name = re.split(r"[/\\]", member.name)
-        if name := _table_name(file_name):
-            folders["/".join(parents)][name] = member
-    complete = sorted(f for f, tables in folders.items() if len(tables) == len(TABLE_FILES))
-    if len(complete) > 1:
-        raise FactError(f"{path} holds two releases, {complete[0]} and {complete[1]}; name one")
-    best = max(folders.values(), key=len, default={})
-    if missing := [name for name in TABLE_FILES if name not in best]:
+        files.append(member)
+        unpacked_bytes += member.size
+        if unpacked_bytes > MAX_ARCHIVE_BYTES or len(files) > MAX_ARCHIVE_MEMBERS:
+            raise FactError(
+                f"{path}: This archive unpacks to more than the limit of "
+                f"{MAX_ARCHIVE_BYTES // 2**20:,} MiB or {MAX_ARCHIVE_MEMBERS:,} files. "
+                "Give the release's annotation folder instead."
+            )
+    return files
+
+
+def _read_tables(path: Path, files: list[_ReleaseFile]) -> dict[str, bytes]:
+    """Return the content of the tables in the one folder that holds all four."""
+    tables_in: defaultdict[str, dict[str, _ReleaseFile]] = defaultdict(dict)
+    for file in files:
+        folder, _, name = file.path.replace("\\", "/").rpartition("/")
+        if table := _TABLE_OF_LOWER_NAME.get(name.lower()):
+            tables_in[folder][table] = file
+    releases = [folder for folder, found in tables_in.items() if len(found) == len(TABLE_FILES)]
+    if len(releases) > 1:
         raise FactError(
-            f"{path} lacks {', '.join(missing)}; give FactBank's root, "
-            "its data/annotation folder or its archive"
+            f"{path}: There is a release in each of {listing(sorted(releases))}. Name one of them."
         )
-    for member in best.values():
-        if member.size > MAX_TABLE_BYTES:
-            raise FactError(f"{member.name} is over the limit of {MAX_TABLE_BYTES >> 20} MiB")
-    return {name: member.read() for name, member in best.items()}
+    tables = max(tables_in.values(), key=len, default={})
+    if missing := [name for name in TABLE_FILES if name not in tables]:
+        raise FactError(
+            f"{path}: The release lacks {listing(missing)}. "
+            "Give FactBank's root, its data/annotation folder or its archive."
+        )
+    for file in tables.values():
+        if file.size > MAX_TABLE_BYTES:
+            raise FactError(
+                f"{file.path}: This table is over the limit of {MAX_TABLE_BYTES // 2**20} MiB. "
+                "Use the release's own file."
+            )
+    return {name: file.read() for name, file in tables.items()}

@@ -1,0 +1,197 @@
+"""English UMR: documents with meaning graphs, which say how strongly each source holds an event.
+
+The corpus is at github.com/umr4nlp/umr-data, under CC BY-SA 4.0. A modal graph spans its whole
+document, whereas a record is one sentence. So a source that the event's sentence does not name
+becomes DUMMY. Every strength that gives no attitude is noted.
+"""
+
+import re
+from collections import defaultdict
+from functools import partial
+from pathlib import Path
+
+from fact_eval import DUMMY, GEN, MAX_CHAIN_DEPTH, Attitude, Mention, Record, score_of_label
+from factbank_db.corpus import Corpus, Entry, Note
+from factbank_db.readers import document_name, read_files
+from factbank_db.readers.umr.blocks import GraphNode, ModalEdge, SentenceBlock, read_blocks
+from factbank_db.stated_splits import FileNames, ReadOptions
+
+_ROOT = "root"
+_AUTHOR = "author"
+_NULL_CONCEIVER = "null-conceiver"
+_LABELS = {
+    "full-affirmative": "CT+",
+    "fullfull-affirmative": "CT+",  # This is a typo in the corpus.
+    "aff": "CT+",
+    "full-negative": "CT-",
+    "neg": "CT-",
+    "partial-affirmative": "PR+",
+    "partial-negative": "PR-",
+    "neutral-affirmative": "UU",
+    "neutral-negative": "UU",
+    "unspecified": "UU",
+    "unsp": "UU",
+}
+_VARIABLE = re.compile(r"s\d+[a-z]+\d*", re.IGNORECASE)
+_EVENT_CONCEPT = re.compile(r"-\d+$")
+_CONDITION_OR_PURPOSE = re.compile(r"(have-)?(condition|purpose)(-\d+)?", re.IGNORECASE)
+#: The strength of a node with one of these relations is not simply the author's view of it.
+_EMBEDDING_RELATIONS = {"quote", "quot", "modal-predicate", "modpred", "condition"}
+
+
+class _NoAttitude(Exception):
+    """The reason why an edge gives no attitude."""
+
+
+def read(path: Path, options: ReadOptions) -> Corpus:
+    """Read one document, or every .umr file below a folder."""
+    read_file = partial(_read_document, path)
+    return read_files("umr", path, options, (".umr",), read_file, FileNames.DOCUMENTS)
+
+
+def _read_document(root: Path, file: Path, notes: list[Note]) -> list[Entry]:
+    records = _Document(file, notes).records(document_name(file, root))
+    return [Entry(record) for record in records]
+
+
+def _is_asserted_by_author(node: GraphNode) -> bool:
+    """Return whether `node` is a main clause that no quotation, condition or modal embeds."""
+    while not node.relations & _EMBEDDING_RELATIONS:
+        if node.parent is None:
+            return True
+        if node.parent.concept != "and" or not re.fullmatch(r"op\d+", node.relation):
+            return False
+        node = node.parent
+    return False
+
+
+class _Document:
+    """Turns the modal graph of one document into the attitudes of its sentences."""
+
+    def __init__(self, file: Path, notes: list[Note]) -> None:
+        self.file = file
+        self.notes = notes
+        self.blocks = read_blocks(file, notes)
+        self.block_of = {variable: block for block in self.blocks for variable in block.nodes}
+        self.edges = [
+            (block, edge) for block in self.blocks for edge in block.edges if edge.parent != _ROOT
+        ]
+        self.parents = {edge.parent for _, edge in self.edges}
+        # A source may hang below different parents in different sentences.
+        self.parent_in_sentence: dict[tuple[int, str], str] = {}
+        self.parent_in_document: dict[str, str] = {}
+        for block, edge in self.edges:
+            self.parent_in_sentence.setdefault((block.number, edge.child), edge.parent)
+            self.parent_in_document.setdefault(edge.child, edge.parent)
+        #: The attitudes of each sentence, by their sources and target.
+        self.attitudes: dict[int, dict[tuple[Mention, ...], Attitude]] = defaultdict(dict)
+        #: The numbers of the sentences in which some event is left without an attitude.
+        self.incomplete = {block.number for block in self.blocks if not block.edges}
+
+    def records(self, document: str) -> list[Record]:
+        """Return a record for each sentence."""
+        for block, edge in self.edges:
+            # An edge to a source is no attitude. It shows in the chains of the events below it.
+            if not self._is_source(edge.child) and not self._is_condition_or_purpose(edge.child):
+                self._add_edge(edge, self.block_of.get(edge.child, block))
+        records = []
+        for block in self.blocks:
+            self._add_strengths_of_sentence_graph(block)
+            attitudes = self.attitudes[block.number].values()
+            in_order = tuple(sorted(attitudes, key=lambda attitude: attitude.target.start or 0))
+            exhaustive = block.number not in self.incomplete
+            record_id = f"{document}:{block.number}"
+            records.append(Record(record_id, block.text, in_order, document, exhaustive=exhaustive))
+        return records
+
+    def _add_strengths_of_sentence_graph(self, block: SentenceBlock) -> None:
+        """Add the strengths of events that the modal graph lacks, where they are the author's."""
+        for node in block.nodes.values():
+            if node.strength is None or node.variable in self.parent_in_document:
+                continue
+            self.incomplete.add(block.number)
+            edge = ModalEdge(_AUTHOR, node.strength, node.variable, node.strength_line)
+            if _is_asserted_by_author(node):
+                self._add_edge(edge, block)
+            else:
+                kind = "strength of an embedded event, whose source no modal graph gives: skipped"
+                place = f"{self.file}, line {node.strength_line}"
+                self.notes.append(Note(kind, place, f"{node.variable} {node.strength}"))
+
+    def _add_edge(self, edge: ModalEdge, block: SentenceBlock) -> None:
+        """Add the attitude of `edge` to the sentence of its event, or note why there is none."""
+        try:
+            attitude = self._attitude(edge, block)
+        except _NoAttitude as reason:
+            self._note(f"{reason}: skipped", edge)
+            self.incomplete.add(block.number)
+            return
+        mentions = (*attitude.source, attitude.target)
+        if mentions in self.attitudes[block.number]:
+            self._note("second edge between the same words: first kept", edge)
+        else:
+            self.attitudes[block.number][mentions] = attitude
+
+    def _attitude(self, edge: ModalEdge, block: SentenceBlock) -> Attitude:
+        label = _LABELS.get(edge.strength.lower())
+        target = block.mentions.get(edge.child)
+        if label is None:
+            raise _NoAttitude("edge of an unknown strength")
+        if self._is_condition_or_purpose(edge.parent):
+            raise _NoAttitude("edge from a condition or a purpose")
+        if not self._is_source(edge.parent):
+            raise _NoAttitude("edge from one event to another")
+        if target is None:
+            raise _NoAttitude("edge to an event with no words")
+        sources = self._chain(edge.parent, block)
+        chain = tuple(self._source_mention(source, block, edge) for source in sources)
+        return Attitude(chain, target, label, score_of_label(label), edge.strength)
+
+    def _concept(self, name: str) -> str:
+        """Return a variable's concept. A node such as `purpose` is its own concept."""
+        if name in self.block_of:
+            return self.block_of[name].nodes[name].concept
+        return name
+
+    def _is_condition_or_purpose(self, name: str) -> bool:
+        concept = self._concept(name)
+        return name in self.parents and _CONDITION_OR_PURPOSE.fullmatch(concept) is not None
+
+    def _is_source(self, name: str) -> bool:
+        """Return whether a node is a source. UMR does not mark sources, so this infers it.
+
+        A source is a variable that has nodes below it, and whose concept is not an event's.
+        """
+        if name in (_ROOT, _AUTHOR, _NULL_CONCEIVER):
+            return True
+        if name not in self.parents or self._is_condition_or_purpose(name):
+            return False
+        if name not in self.block_of:
+            return _VARIABLE.fullmatch(name) is not None  # Its sentence may be withheld.
+        return not _EVENT_CONCEPT.search(self._concept(name))
+
+    def _chain(self, name: str, block: SentenceBlock) -> list[str]:
+        """Return the sources from below the author down to the node `name`."""
+        upwards: list[str] = []
+        while name not in (_ROOT, _AUTHOR):
+            if name in upwards or len(upwards) == MAX_CHAIN_DEPTH:
+                raise _NoAttitude("edge below a cycle of sources, or too deep")
+            upwards.append(name)
+            parent = self.parent_in_sentence.get((block.number, name))
+            name = parent or self.parent_in_document.get(name, _AUTHOR)
+        return [name for name in reversed(upwards) if self._is_source(name)]
+
+    def _source_mention(self, name: str, block: SentenceBlock, edge: ModalEdge) -> Mention:
+        if name == _NULL_CONCEIVER:
+            return Mention(GEN)
+        if name in block.mentions:
+            return block.mentions[name]
+        node = block.nodes.get(name)
+        if node and node.name in block.mentions:
+            return block.mentions[node.name]
+        self._note("source with no words in the event's sentence: read as DUMMY", edge)
+        return Mention(DUMMY)
+
+    def _note(self, kind: str, edge: ModalEdge) -> None:
+        detail = f"({edge.parent} :{edge.strength} {edge.child})"
+        self.notes.append(Note(kind, f"{self.file}, line {edge.line}", detail))
