@@ -6,8 +6,8 @@ import signal
 import pytest
 
 from fact_eval.files import write_records
+from fact_eval.mentions import occurrences
 from fact_eval.records import Attitude, Mention, Record, mention_at
-from fact_eval.words import occurrences
 
 
 def _mention(text, name):

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from fact_eval import Attitude, Mention, Record, write_records
 from fact_eval.cli import cli
 from fact_eval.labels import LABELS
+from fact_eval.mentions import occurrences, word_spans
 from fact_eval.records import mention_at
-from fact_eval.words import occurrences, word_spans
 
 WU = "Michael Wu sold the houses and said he'd double his money."
 _WORDS = [

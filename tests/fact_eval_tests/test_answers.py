@@ -7,9 +7,9 @@ import pytest
 from msgspec.structs import replace
 from pytest import approx
 
-from fact_eval import Attitude, Mention, Record, score
-from fact_eval.answers import ANSWER_FORMATS, parse_output
-from fact_eval.formats import FORMATS, get_format
+from fact_eval import Attitude, FactError, Mention, Record, score
+from fact_eval.answers import parse_output
+from fact_eval.formats import ANSWER_FORMATS, FORMATS, get_format
 from fact_eval.normalize import normalize_attitudes
 from tests.fact_eval_tests.samples import WU, output, record, wu
 
@@ -69,7 +69,8 @@ def test_free_decoding_is_parsed_again_and_grounded_is_not():
     made = wu(output="sold true, said true, double unknown wu true, oops", format="chain")
     free = score([wu()], [replace(made, extra={"decoding": "free"})])
     assert (free["full"]["precision"], free["raw"]["full"]["precision"]) == (4 / 5, 3 / 5)
-    assert score([wu()], [made])["raw"]["full"]["f1"] == 1
+    grounded = replace(made, extra={"decoding": "grounded"})
+    assert score([wu()], [grounded])["raw"]["full"]["f1"] == 1
 
 
 @pytest.mark.parametrize("raw_labels", [False, True])
@@ -125,7 +126,9 @@ def test_an_answer_outside_json_is_read_among_json_answers():
 
 def test_own_label_words_need_a_map():
     answer = [output("(Wu, double, Surely so)")]
-    assert score([wu()], answer)["malformed"] == 1
+    with pytest.raises(FactError, match="--label-map"):
+        score([wu()], answer)
+    assert score([wu()], answer, format="tuple")["malformed"] == 1
     assert score([wu()], answer, label_map={"surely SO": "ct+"})["triplet"]["f1"] == 1
 
 
@@ -182,6 +185,8 @@ def test_damaged_answers_are_scored_and_never_crash(format):
 
     answers = [output(damaged(chance.choice(whole)), str(n)) for n in range(400)]
     answers += [output(piece * 3000, f"run of {piece}") for piece in pieces]
+    if format is None:  # Detection needs most answers to be whole.
+        answers += [output(JSON, f"whole {n}") for n in range(500)]
     result = score([wu(id=a.id) for a in answers], answers, format=format, projection="chains")
     assert result["malformed"] > 0 and 0 <= result["author"]["recall"] < 1
 

@@ -10,6 +10,7 @@ from pytest import approx
 
 from fact_eval import FactError, Mention, convert, files, read_records, score
 from fact_eval.conversion import load
+from fact_eval.files.jsonl import record_to_dict
 from fact_eval.inputs import open_input
 from fact_eval.prefixes import task_prefix
 from tests.fact_eval_tests.samples import WU, random_gold, record, saved, wu
@@ -84,11 +85,11 @@ def test_another_spelling_reads_the_same(tmp_path, clean, old, new):
     [
         (RECORDS, '"end": 17', '"end": 16', "line 1: .*end exclusive"),
         (RECORDS, '"start": 12', '"start": -5', "line 1: .*from 0"),
-        (RECORDS, '"CT+"', '"sure"', "line 2: unknown label 'sure'"),
+        (RECORDS, '"CT+"', '"sure"', "line 2: The label 'sure' is unknown"),
         (RECORDS, "-1.5", "7", r"line 1: .*outside \[-3, 3\]"),
         (RECORDS, "-1.5", "NaN", "line 1: NaN is not a JSON value"),
         (CONLL, "1\trose", "#REF!\trose", "line 5: .*not a token"),
-        (CSV, "target_text", "answer", "line 1: a column is missing"),
+        (CSV, "target_text", "answer", "line 1: A column is missing"),
         (RECORDS, '"b"', '"a"', "line 2: .*also on line 1"),
         (RECORDS, '"source": ["M', '"sources": ["M', 'line 2: .*no "source"'),
         (RECORDS, '"CT+"}]}', '"CT+"}', "line 2: .*one JSON object on each line"),
@@ -101,9 +102,9 @@ def test_another_spelling_reads_the_same(tmp_path, clean, old, new):
         (JIANT, "[1, 2]", "[1, 3]", "line 2: .*2 tokens"),
         (CONLL, "3.0", "DEFAULT", "line 5: .*no prediction.*--default-score"),
         (CONLL, "3.0", "nan", "line 5: .*not a number"),
-        (CONLL, "1\trose", "2\trose", "line 5: token 2"),
+        (CONLL, "1\trose", "2\trose", "line 5: Token 2"),
         (CONLL, "0\tAna", "A title\n0\tAna", "line 1: .*not a token"),
-        (CSV, '"', "", "line 2: 4 cells under 2 columns"),
+        (CSV, '"', "", "line 2: The row has 4 cells under 2 columns"),
         (CSV, ')"', ")", "line 2: .*quotes"),
         (CSV, "unknown", "unknwn", "line 2: .*does not parse"),
     ],
@@ -184,8 +185,8 @@ def test_records_survive_a_file_with_their_other_fields(tmp_path):
     records = [*random_gold(0), replace(odd, output="none", format="chain", extra={"x": [1]})]
     assert read_records(saved(tmp_path / "file", records)) == records
     assert len((tmp_path / "file").read_text("utf-8").splitlines()) == len(records)
-    assert [files.record_from_dict(files.record_to_dict(r)) for r in records] == records
-    assert files.record_to_dict(record("Hi")) == {"id": "1", "text": "Hi", "attitudes": []}
+    assert [files.record_from_dict(record_to_dict(r)) for r in records] == records
+    assert record_to_dict(record("Hi")) == {"id": "1", "text": "Hi", "attitudes": []}
 
 
 def test_a_failed_write_keeps_the_old_file_and_leaves_nothing(tmp_path):
@@ -300,8 +301,11 @@ def test_a_csv_row_of_units_is_no_sentence(tmp_path):
 @pytest.mark.parametrize(
     "text,message",
     [
-        ("input_text,target_text,Generated\nLi left,left true,none\n", "name their column pred"),
-        (JIANT.replace('"label"', '"preds": 0, "label"'), "'preds' beside"),
+        (
+            "input_text,target_text,Generated\nLi left,left true,none\n",
+            "'generated'. Name their column with --field",
+        ),
+        (JIANT.replace('"label"', '"preds": 0, "label"'), "the field 'preds' may hold"),
     ],
 )
 def test_gold_is_not_scored_in_place_of_misnamed_predictions(tmp_path, text, message):

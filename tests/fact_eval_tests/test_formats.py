@@ -8,9 +8,9 @@ import pytest
 from fact_eval import read_jiant, read_records, score
 from fact_eval.formats import FORMATS, GrammarLimits, get_format
 from fact_eval.labels import LABELS
+from fact_eval.mentions import word_spans
 from fact_eval.problems import FactError
 from fact_eval.records import Attitude, Mention, Record, mention_at
-from fact_eval.words import word_spans
 from factbank_db import load_corpus, project, read_corpus
 from tests.support import INVENTED_FACTBANK, SHARED, needs_shared
 from tests.toy import TOY, labelled

@@ -12,8 +12,8 @@ from sklearn.metrics import f1_score, mean_absolute_error, precision_recall_fsco
 from fact_eval import Attitude, FactError, Mention, Record, score
 from fact_eval.figure_names import EXACT_MATCH_GROUPS
 from fact_eval.labels import LABELS, polarity_of
+from fact_eval.mentions import word_spans
 from fact_eval.records import mention_at
-from fact_eval.words import word_spans
 from tests.fact_eval_tests.samples import WU, noisy, output, random_gold, record, run, saved, wu
 from tests.support import SHARED, needs_shared
 

@@ -3,7 +3,8 @@ import json
 import pytest
 
 from fact_eval.problems import FactError
-from fact_eval.records import PROJECTIONS, Attitude, Mention, Record
+from fact_eval.projections import PROJECTIONS
+from fact_eval.records import Attitude, Mention, Record
 from factbank_db import load_corpus, project
 from tests.factbank_db_tests.examples import brief, flat
 

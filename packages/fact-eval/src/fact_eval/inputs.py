@@ -1,203 +1,403 @@
-"""Gold and predictions from whatever file a user has. Its first lines say what kind it is."""
+"""Gold and predictions from whatever a user has: a file of any kind, or a list in memory.
 
+A file's first lines say what kind it is. Every reader is strict, so a file that is taken for the
+wrong kind ends in an error, and not in a wrong figure.
+"""
+
+import json
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal
 
 import msgspec
 from msgspec.structs import replace
 
-from fact_eval.answers import parse_output, settle
-from fact_eval.files import jiant
-from fact_eval.files.authors_csv import HEADER_WITHIN_LINES, Header, find_header, parse_csv
-from fact_eval.files.conll import is_comment, parse_conll
-from fact_eval.files.jsonl import numbered_record, parse_objects, read_output
+from fact_eval.answers import Predictions, parse_output
+from fact_eval.answers.detection import with_formats, with_projections
+from fact_eval.files import authors_csv, conll, jiant
+from fact_eval.files.authors_csv import HEADER_WITHIN_LINES, CsvHeader, find_header
+from fact_eval.files.jsonl import read_json_lines, read_record, record_to_json, with_answer_from
 from fact_eval.files.text import Lines, at_line, iter_lines, name_of
-from fact_eval.files.values import fold_keys, shown
+from fact_eval.files.values import UnreadFields, check_whole_characters, fold_keys, read_output
+from fact_eval.formats import projection_read
 from fact_eval.options import Options
-from fact_eval.problems import FactError
+from fact_eval.outputs import STANDARD_STREAM
+from fact_eval.problems import FactError, shown
 from fact_eval.records import Record
 
+InputKind = Literal["records", "jiant", "conll", "csv", "strings", "empty"]
+
+_SENTENCE_KEYS = frozenset({"id", "text", "output", "targets"})
+_FOLDED_KEYS = _SENTENCE_KEYS | {"attitudes"}
 #: An index, a word and a score. The reader explains a row that a spreadsheet has changed.
 _CONLL_LINE = re.compile(r'"?[01][.\de+"]*([\t ,;]+)\S*\1"?(_|DEFAULT|[-−+]?\d)', re.IGNORECASE)
 _CONLL_MARK = re.compile(r"\t|\b_\b")
-_NAMES = re.compile(r'[\w ,;\t"]+')
-_RECORD_KEYS = frozenset({"id", "text", "attitudes", "output", "targets"})
-#: Records that are damaged, indented or in one list: their reader says what is wrong.
+_ONLY_NAMES = re.compile(r'[\w ,;.\t"]+')
+#: Records that are damaged, indented or in one list. Their reader says what is wrong.
 _BROKEN_RECORDS = re.compile(
     r'\[?\s*\{?$|\{.*"(id|output|targets)"\s*:|\[\s*\{.*"(attitudes|output|targets)"\s*:'
 )
+_ID_LIKE_NAME = re.compile(r"(?:.*[_. -])?(?:u?u?id|idx|index|key|number)", re.IGNORECASE)
+_CHARACTERS_LOOKED_AT = 2_000
 
 
 @dataclass(frozen=True)
-class Opened:
-    """A file of a known kind, with its lines still to be read."""
+class OpenedInput:
+    """A file of a known kind, with all of its lines still to be read."""
 
     name: str
-    kind: str
+    kind: InputKind
     lines: Lines
-    header: Header | None = None
-    #: The fields of its first JSON object that has any target.
+    #: The header of a CSV file.
+    header: CsvHeader | None = None
+    #: The first object of JSON Lines. In a jiant file it is the first that has a target.
     fields: dict[str, Any] | None = None
 
     @property
+    def is_json(self) -> bool:
+        """Whether it is JSON Lines with an object for each sentence."""
+        return self.fields is not None
+
+    @property
+    def is_corpus(self) -> bool:
+        """Whether it is jiant, CoNLL or the papers' CSV, and so has labels in another form."""
+        if self.header:
+            return self.header.has_gold or self.header.has_prediction
+        return self.kind in ("jiant", "conll")
+
+    @property
     def holds_both(self) -> bool:
-        """Whether it has a system's predictions beside the gold."""
-        if self.kind == "jiant":
-            with suppress(FactError):  # the reader names the line
-                return jiant.has_prediction(self.fields or {})
-        return self.header is not None and self.header.has_prediction
+        """Whether it has a system's predictions in the place that its kind has for them."""
+        if self.header:
+            return self.header.has_prediction
+        return self.kind == "jiant" and jiant.has_prediction(self.fields or {})
 
 
-#: Records in memory, or the path of any file that can be read. `-` is standard input.
-Source = Iterable[Record] | str | Path | Opened
+#: The path of a file of any kind (`-` is standard input), records, or the dicts of JSON Lines.
+Source = Iterable[Record] | Iterable[Mapping[str, Any]] | str | Path | OpenedInput
 
 
-class Predictions(NamedTuple):
-    """A system's records. A generated string is unread in `output`, and the text may be empty."""
-
-    records: Iterable[Record]
-    #: What pairs them with gold: `id`, `text` or `order`.
-    join: str = "id"
-    #: CoNLL keeps the sentences without a target, which jiant's files drop.
-    keeps_empty: bool = False
+def open_input(path: str | Path) -> OpenedInput:
+    """Return the file at `path` with its kind. The file is read only once, so it may be a pipe."""
+    return _identify(name_of(path), iter_lines(path))
 
 
-def rereadable(source: Source) -> Source:
-    """`source` held in memory, for those who need it twice: a pipe can be read only once."""
-    file = open_input(source) if isinstance(source, str | Path) else source
-    if isinstance(file, Opened):
-        return Opened(file.name, file.kind, list(file.lines), file.header, file.fields)
+def _identify(name: str, lines: Lines, field: str | None = None) -> OpenedInput:
+    """Tell the kind of a file from its first lines. `field` is where it should have answers."""
+    rest = iter(lines)
+    seen: list[tuple[int, str]] = []
+    filled: list[tuple[int, str]] = []
+    objects: list[dict[str, Any]] = []
+    for number, line in rest:
+        seen.append((number, line))
+        if not line.strip() or conll.is_comment(line):
+            continue
+        filled.append((number, line))
+        fields = _json_object(line)
+        # An object with none of a sentence's keys is itself an answer, such as {"said": "true"}.
+        if fields is not None and (field or not _SENTENCE_KEYS.isdisjoint(fields)):
+            objects.append(fields)
+        waits_for_target = fields is not None and fields.get("targets") == []
+        if len(filled) >= HEADER_WITHIN_LINES and not waits_for_target:
+            break
+    lines = chain(seen, rest)
+    if not filled:
+        return OpenedInput(name, "empty", lines)
+    if objects and "targets" in objects[0] and "attitudes" not in objects[0]:
+        with_target = next((each for each in objects if each.get("targets")), objects[0])
+        return OpenedInput(name, "jiant", lines, fields=with_target)
+    if objects:
+        return OpenedInput(name, "records", lines, fields=objects[0])
+    starts = [line.strip()[:_CHARACTERS_LOOKED_AT] for _, line in filled]
+    is_conll = _is_conll(starts)
+    header = find_header(filled, field=None if is_conll else field)
+    if header is None and not is_conll and _ONLY_NAMES.fullmatch(starts[0]):
+        header = find_header(filled[:1], least=1, field=field)
+    if header:
+        return OpenedInput(name, "csv", lines, header=header)
+    if is_conll:
+        return OpenedInput(name, "conll", lines)
+    return OpenedInput(name, "records" if _BROKEN_RECORDS.match(starts[0]) else "strings", lines)
+
+
+def _json_object(line: str) -> dict[str, Any] | None:
+    if not line.lstrip().startswith("{"):
+        return None
+    try:
+        # This decoder accepts NaN and lone surrogates, which the reader then names by line.
+        return fold_keys(json.loads(line), _FOLDED_KEYS)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _is_conll(lines: Sequence[str]) -> bool:
+    """Return whether most of the lines are tokens.
+
+    Prose such as "1 in 3 voters" starts like a token too, but has no tab and no lone `_`.
+    """
+    numbered = [line for line in lines if line.lstrip('"')[:1].isdigit()]
+    return (
+        2 * len(numbered) > len(lines)
+        and any(map(_CONLL_MARK.search, numbered))
+        and any(map(_CONLL_LINE.match, numbered))
+    )
+
+
+def _open_source(source: Source) -> OpenedInput | Iterable[Record]:
+    """Return records as they are, and anything else as a file. A list's items are its lines."""
+    if isinstance(source, OpenedInput):
+        return source
+    if isinstance(source, str | Path):
+        return open_input(source)
+    if isinstance(source, Mapping) or not isinstance(source, Iterable):
+        raise _not_records(source)
+    rest: Iterator[Any] = iter(source)
+    for first in rest:
+        items = chain([first], rest)
+        if isinstance(first, Record):
+            return map(_checked_record, items)
+        return _identify("The list", enumerate(map(_as_json_line, items), 1))
+    return []
+
+
+def _checked_record(item: object) -> Record:
+    if not isinstance(item, Record):
+        raise _not_records(item)
+    if not item.text.isascii():
+        check_whole_characters(item.text)
+    return item
+
+
+def _as_json_line(item: object) -> str:
+    if not isinstance(item, Mapping):
+        raise _not_records(item)
+    try:
+        return json.dumps(dict(item), default=_as_json_value)
+    except (TypeError, ValueError) as error:
+        raise FactError(
+            f"The dict {shown(item)} is not JSON ({error}). Give only strings, numbers, lists "
+            "and dicts."
+        ) from None
+
+
+def _as_json_value(value: Any) -> Any:
+    """Return plain values for one of numpy's arrays or numbers, or for an Attitude."""
+    return value.tolist() if hasattr(value, "tolist") else msgspec.to_builtins(value)
+
+
+def _not_records(value: object) -> FactError:
+    return FactError(
+        f"The value {shown(value)} cannot be read as sentences. Give a path, a list of Record "
+        "objects, or a list of dicts with the fields of a line of JSON Lines."
+    )
+
+
+def rereadable(source: Source) -> OpenedInput | list[Record]:
+    """Return `source` held in memory, for a caller that needs it twice."""
+    file = _open_source(source)
+    if isinstance(file, OpenedInput):
+        return OpenedInput(file.name, file.kind, list(file.lines), file.header, file.fields)
     return list(file)
 
 
-def open_input(path: str | Path) -> Opened:
-    """Tell records, jiant, CoNLL, CSV and bare strings apart, reading the file only once."""
-    rest = iter_lines(path)
-    first: list[tuple[int, str]] = []
-    filled: list[tuple[int, str]] = []
-    for number, line in rest:
-        first.append((number, line))
-        filled += [(number, line)] * bool(line.strip() and not is_comment(line))
-        if len(filled) >= HEADER_WITHIN_LINES and not _lacks_targets(line):
-            break
-    opened = partial(Opened, name_of(path), lines=chain(first, rest))
-    objects = [fields for _, line in filled if (fields := _object(line))]
-    if objects and "targets" in objects[0] and "attitudes" not in objects[0]:
-        return opened("jiant", fields=next((f for f in objects if f.get("targets")), objects[0]))
-    if objects:
-        return opened("records", fields=objects[0])
-    if header := find_header(filled):
-        return opened("csv", header=header)
-    lines = [line.strip()[:2000] for _, line in filled]
-    if not lines:
-        return opened("empty")
-    if _is_conll(lines):
-        return opened("conll")
-    if _NAMES.fullmatch(lines[0]) and (header := find_header(filled[:1], least=1)):
-        return opened("csv", header=header)  # its reader says which column is missing
-    return opened("records" if _BROKEN_RECORDS.match(lines[0]) else "strings")
-
-
-def _is_conll(lines: list[str]) -> bool:
-    """Prose such as "1 in 3 voters" starts like a token too, but has no tab and no lone `_`."""
-    numbered = [line for line in lines if line.lstrip('"')[:1].isdigit()]
-    marked = any(map(_CONLL_MARK.search, numbered))
-    return 2 * len(numbered) > len(lines) and marked and any(map(_CONLL_LINE.match, numbered))
-
-
-def _lacks_targets(line: str) -> bool:
-    return (_object(line) or {}).get("targets") == []
-
-
-def _object(line: str) -> dict[str, Any] | None:
-    """A line's fields, if it is a sentence's and not an answer in JSON."""
-    try:
-        fields = fold_keys(msgspec.json.decode(line, type=dict), _RECORD_KEYS)
-    except (msgspec.DecodeError, RecursionError):
-        return None
-    return fields if fields.keys() & (_RECORD_KEYS - {"attitudes"}) else None
+def gold_and_predictions(
+    gold: Source, predicted: Source | None, options: Options
+) -> tuple[Iterable[Record], Predictions]:
+    """Return both sides of a scoring. If `predicted` is None, `gold` must hold both."""
+    if predicted is not None:
+        if isinstance(gold, str) and gold == predicted == STANDARD_STREAM:
+            raise FactError(
+                "Gold and the predictions cannot both be standard input. Name a file for one."
+            )
+        return gold_records(gold), predicted_records(predicted, options)
+    file = rereadable(gold)
+    if not options.field and not (isinstance(file, OpenedInput) and file.holds_both):
+        name = file.name if isinstance(file, OpenedInput) else "The list"
+        raise FactError(
+            f"{name}: There are no predictions beside the gold. Give them as a second file, or "
+            "name their field with --field."
+        )
+    predictions = predicted_records(file, options)
+    predictions.join = "order"
+    return gold_records(file), predictions
 
 
 def gold_records(source: Source) -> Iterable[Record]:
-    """Gold from records, jiant, CoNLL or the authors' CSV."""
-    file = open_input(source) if isinstance(source, str | Path) else source
-    if not isinstance(file, Opened):
+    """Return the gold of records, jiant, CoNLL or the papers' CSV, checked as it is read."""
+    file = _open_source(source)
+    if not isinstance(file, OpenedInput):
         return file
-    if file.kind == "jiant":
-        return parse_objects(file.lines, file.name, jiant.jiant_gold)
-    if file.kind == "conll":
-        return parse_conll(file.lines, file.name)
-    if file.header:
-        return _parsed_gold(file.name, list(parse_csv(file.lines, file.name, file.header, False)))
     if file.kind == "records":
-        return parse_objects(file.lines, file.name, _gold_record)
-    number = next((number for number, line in file.lines if line.strip()), None)
-    if number is None:
-        raise FactError(f"{file.name}: the file is empty; give a file with sentences")
-    kinds = "records, jiant JSON Lines, CoNLL, or CSV with input_text and target_text"
-    raise at_line(file.name, number, f"this does not start a file of sentences; give {kinds}")
+        return read_json_lines(file.lines, file.name, _read_gold_record)
+    if file.kind == "jiant":
+        return read_json_lines(file.lines, file.name, jiant.JiantReader().read_gold)
+    if file.kind == "conll":
+        return conll.parse_conll(file.lines, file.name)
+    if file.header:
+        rows = list(authors_csv.parse_gold_csv(file.lines, file.name, file.header))
+        return _parse_gold_strings(file.name, rows)
+    for number, line in file.lines:
+        if line.strip():
+            problem = (
+                "This does not start a file of sentences. Give records, jiant JSON Lines, CoNLL, "
+                "or CSV with the columns input_text and target_text."
+            )
+            raise at_line(file.name, number, problem)
+    raise empty_file_error(file.name)
 
 
-def _gold_record(fields: dict[str, Any], number: int) -> Record:
-    if "attitudes" not in fields and "attitudes" not in fold_keys(fields, _RECORD_KEYS):
-        raise FactError('gold has no "attitudes"; write [] if there are none, and give gold first')
-    return numbered_record(fields, number)
+def empty_file_error(name: str) -> FactError:
+    """Return the error for a file that should have sentences and has none."""
+    return FactError(f"{name}: The file is empty. Give a file with sentences.")
 
 
-def _parsed_gold(name: str, rows: list[tuple[int, Record]]) -> Iterator[Record]:
-    """Gold strings as attitudes. Gold is never repaired, so any fault in it is an error."""
-    records = settle([record for _, record in rows], {})
+def _read_gold_record(fields: dict[str, Any], number: int) -> Record:
+    if "attitudes" not in fields and "attitudes" not in fold_keys(fields, _FOLDED_KEYS):
+        raise FactError(
+            'This gold has no "attitudes". Write [] if there are none, and name the gold file '
+            "before the predictions."
+        )
+    return read_record(fields, number)
+
+
+def _parse_gold_strings(name: str, rows: list[tuple[int, Record]]) -> Iterator[Record]:
+    """Yield each row with its string parsed. Gold is never repaired, so any fault is an error."""
+    records = [
+        replace(record, projection=projection_read(record.format, record.projection))
+        for record in with_formats([record for _, record in rows], {}, check=False)
+    ]
+    records = with_projections(records, {}, check=False)
     for (number, _), record in zip(rows, records, strict=True):
-        projection = "author-triplets" if record.projection == "author" else record.projection
-        parsed = parse_output(record.output or "", record.text, record.format or "", projection)
+        parsed = parse_output(
+            record.output or "", record.text, str(record.format), record.projection
+        )
         if parsed.attitudes and not record.text:
-            raise at_line(name, number, "the sentence is empty; give it, or drop the row")
+            raise at_line(name, number, "The sentence is empty. Give it, or drop the row.")
         if parsed.malformed:
-            problem = f"the gold {shown(parsed.malformed[0])} does not parse as {record.format}"
-            raise at_line(name, number, f"{problem}; mend it")
-        yield replace(record, attitudes=parsed.attitudes, output=None, format=None)
+            fragment = shown(parsed.malformed[0])
+            problem = f"The gold {fragment} does not parse as {record.format}. Mend it."
+            raise at_line(name, number, problem)
+        yield Record(record.id, record.text, parsed.attitudes, record.document, record.projection)
 
 
 def predicted_records(source: Source, options: Options) -> Predictions:
-    """Predictions from a file of any kind."""
-    file = open_input(source) if isinstance(source, str | Path) else source
-    if not isinstance(file, Opened):
-        return Predictions(file)
+    """Return the predictions in a file of any kind. `options.field` says where the answers are."""
+    file = _open_source(source)
+    if not isinstance(file, OpenedInput):
+        if not options.field:
+            return Predictions(file)
+        file = _identify("The list", enumerate(map(record_to_json, file), 1))
+    if options.field:
+        file = _identify(file.name, file.lines, options.field)
+    if file.kind == "records":
+        return _json_predictions(file, options)
     if file.kind == "jiant":
-        with_logits = partial(jiant.jiant_prediction, logit_labels=options.logit_labels)
-        read = with_logits if file.holds_both else jiant.jiant_scores
-        return Predictions(parse_objects(file.lines, file.name, read), keeps_empty=True)
+        return _jiant_predictions(file, options)
     if file.kind == "conll":
-        records = parse_conll(file.lines, file.name, options.default_score, predicted=True)
-        return Predictions(records, keeps_empty=True)
+        return _conll_predictions(file, options)
     if file.header:
-        rows = parse_csv(file.lines, file.name, file.header, predicted=True)
-        join = file.header.join
-        return Predictions((record for _, record in rows), join)
-    if file.kind in ("strings", "empty"):
-        return Predictions(_strings(file), "order")
-    keys = file.fields or {"id": None}
-    join = "id" if "id" in keys else "text" if "text" in keys else "order"
-    return Predictions(parse_objects(file.lines, file.name, partial(_prediction, options)), join)
+        records = authors_csv.parse_predicted_csv(file.lines, file.name, file.header, options.field)
+        names = [*file.header.columns, "text"] if file.header.has_sentence else file.header.columns
+        return Predictions(records, _join_for(file.name, names, options), name=file.name)
+    if options.field and file.kind == "strings":
+        raise FactError(
+            f"{file.name}: There is no field or column {shown(options.field)}. Give JSON Lines or "
+            "CSV that has it, or leave --field out."
+        )
+    return Predictions(_read_strings(file), "order", name=file.name)
 
 
-def _prediction(options: Options, fields: dict[str, Any], number: int) -> Record:
-    record = numbered_record(fields, number, True, options.label_map)
-    if record.output is None and "attitudes" not in map(str.lower, fields):
-        found = shown(list(fields))
-        raise FactError(f'no "attitudes" and no "output" among {found}; give one of them')
-    return record
+def _join_for(name: str, fields: Iterable[str], options: Options) -> str:
+    """Return what pairs rows with these fields with gold: their id, their text or their order."""
+    fields = [field for field in fields if field != options.field]
+    for join in ("id", "text"):
+        if join in fields:
+            return join
+    id_like = next(filter(_ID_LIKE_NAME.fullmatch, fields), None)
+    if id_like and not options.join:
+        raise FactError(
+            f'{name}: The predictions have no "id" and no "text", but they have {shown(id_like)}. '
+            'Rename that to "id", or add --join order if they are in the order of the gold.'
+        )
+    return "order"
 
 
-def _strings(file: Opened) -> Iterator[Record]:
+def _json_predictions(file: OpenedInput, options: Options) -> Predictions:
+    def read(fields: dict[str, Any], number: int, unread: list[str]) -> Record:
+        if options.field:
+            fields = with_answer_from(fields, options.field)
+            if "custom_id" in fields:  # A batch service gives the user's own id this name.
+                fields["id"] = fields["custom_id"]
+        record = read_record(fields, number, True, options.label_map, unread)
+        if record.output is None and "attitudes" not in fold_keys(fields, _FOLDED_KEYS):
+            raise FactError(
+                f'There is no "attitudes" and no "output" among the fields {shown(list(fields))}. '
+                "Name the field that holds the answer with --field."
+            )
+        return record
+
+    names = list(file.fields or ["id"])
+    if options.field and "custom_id" in names:
+        names.append("id")
+    unread: UnreadFields = {}
+    return Predictions(
+        _read_noting_unread(file, read, unread),
+        _join_for(file.name, names, options),
+        name=file.name,
+        has_text="text" in names,
+        unread=unread,
+    )
+
+
+def _jiant_predictions(file: OpenedInput, options: Options) -> Predictions:
+    reader = jiant.JiantReader(options.field or jiant.PREDICTION, options.logit_labels)
+    unread: UnreadFields = {}
+    if options.field or file.holds_both:
+        records = read_json_lines(file.lines, file.name, reader.read_predictions)
+    else:
+        records = _read_noting_unread(file, reader.read_scores, unread)
+    return Predictions(records, keeps_empty=True, name=file.name, unread=unread)
+
+
+def _read_noting_unread(
+    file: OpenedInput,
+    read: Callable[[dict[str, Any], int, list[str]], Record],
+    unread: UnreadFields,
+) -> Iterator[Record]:
+    """Yield the records of JSON Lines, and add the fields that `read` passes over to `unread`."""
+    names: list[str] = []
+
+    def lines() -> Iterator[tuple[int, str]]:
+        for number, line in file.lines:
+            yield number, line
+            for name in names:  # By now `read` has seen the line.
+                unread.setdefault(name, number)
+            names.clear()
+
+    return read_json_lines(lines(), file.name, lambda fields, number: read(fields, number, names))
+
+
+def _conll_predictions(file: OpenedInput, options: Options) -> Predictions:
+    column = options.field or str(conll.SCORE_COLUMN)
+    if not column.isdecimal() or int(column) < conll.SCORE_COLUMN:
+        raise FactError(
+            f"{file.name}: The columns of a CoNLL file have no names. Give --field the number of "
+            "a column, such as 4. The usual column of scores is 3."
+        )
+    unread: UnreadFields = {}
+    records = conll.parse_conll(
+        file.lines, file.name, options.default_score, True, int(column), unread
+    )
+    return Predictions(records, keeps_empty=True, name=file.name, unread=unread)
+
+
+def _read_strings(file: OpenedInput) -> Iterator[Record]:
     for number, line in file.lines:
         try:
-            yield Record(str(number - 1), "", output=read_output(line))
+            output = read_output(line)
         except FactError as error:
             raise at_line(file.name, number, error) from None
+        yield Record(str(number - 1), "", output=output)

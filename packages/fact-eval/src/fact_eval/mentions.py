@@ -14,7 +14,7 @@ from math import inf
 
 from msgspec.structs import replace
 
-from fact_eval.records import UNPLACED_SOURCES, Attitude, Mention
+from fact_eval.records import AUTHOR, UNPLACED_SOURCES, Attitude, Mention
 
 #: A start and an exclusive end, in characters.
 Span = tuple[int, int]
@@ -27,6 +27,8 @@ WORD = re.compile(r"[nN]['’][tT]\b|\w+(?!(?<=[nN])['’][tT]\b)|[^\w\s]")
 #: Matches at a place between two letters or digits, unless `n't` starts there.
 _INSIDE_WORD = re.compile(r"(?<=\w)(?![nN]['’][tT]\b)\w")
 _TOKEN = re.compile(r"\S+")
+_AUTHOR_NAMES = ("author", "the author")
+_CHAIN_ARROW = re.compile(r"->|>|→")
 
 
 def word_spans(text: str) -> list[Span]:
@@ -52,6 +54,48 @@ def occurrences(mention: str, text: str) -> tuple[Span, ...]:
             found.append((start, end))
         start = text.find(mention, start + 1)
     return tuple(found)
+
+
+def names_author(source: str, text: str) -> bool:
+    """Return whether a written source is AUTHOR, or is `the author` in a text without the words."""
+    if source == AUTHOR:
+        return True
+    words = source.strip().lower()
+    return words in _AUTHOR_NAMES and not occurrences(words, text.lower())
+
+
+def spelled_out(chain: Sequence[Mention], text: str) -> tuple[Mention, ...]:
+    """Return the sources that a written chain spells, without the author.
+
+    One written source may spell several: `Wu > Ana`, or BeLeaf's `AUTHOR_Wu_Ana`. A source that
+    stands in `text` as it is written stays whole.
+    """
+    sources: list[Mention] = []
+    for source in chain:
+        if source.start is not None or occurrences(source.text, text):
+            sources.append(source)
+            continue
+        names = _names_in(source.text, text)
+        if len(names) == 1:
+            sources.append(source)
+        else:
+            sources.extend(map(Mention, names))
+    if sources and sources[0].start is None and names_author(sources[0].text, text):
+        del sources[0]
+    return tuple(sources)
+
+
+def _names_in(source: str, text: str) -> list[str]:
+    if not source.upper().startswith(f"{AUTHOR}_"):
+        return [name.strip() for name in _CHAIN_ARROW.split(source)]
+    names = [AUTHOR]
+    for part in source.split("_")[1:]:
+        joined = f"{names[-1]}_{part}"
+        if joined in text:  # The underscore belongs to a name, as in `@wu_li`.
+            names[-1] = joined
+        else:
+            names.append(part)
+    return names
 
 
 def span_of(mention: Mention) -> Span | None:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Any, Literal
 
 import msgspec
-from msgspec.structs import fields, replace
+from msgspec.structs import replace
 
 from fact_eval.mentions import Span
 from fact_eval.records import Attitude, Record
@@ -36,22 +36,26 @@ class PredictionNotes(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=T
 
 
 NO_NOTES = PredictionNotes()
-_NOTE_TYPES = {note.name: note.type for note in fields(PredictionNotes)}
-NOTE_NAMES = frozenset(_NOTE_TYPES)
+NOTE_NAMES = frozenset(PredictionNotes.__struct_fields__)
 
 
 def notes_of(record: Record) -> PredictionNotes:
     """Return a record's notes. A field with a note's name but another type is not a note."""
     if NOTE_NAMES.isdisjoint(record.extra):
         return NO_NOTES
-    notes = {}
-    for name, value in record.extra.items():
-        if name in NOTE_NAMES:
-            try:
-                notes[name] = msgspec.convert(value, _NOTE_TYPES[name], strict=False)
-            except msgspec.ValidationError:
-                continue
-    return PredictionNotes(**notes)
+    try:
+        return msgspec.convert(record.extra, PredictionNotes, strict=False)
+    except msgspec.ValidationError:
+        notes = {name: value for name, value in record.extra.items() if _is_note(name, value)}
+        return msgspec.convert(notes, PredictionNotes, strict=False)
+
+
+def _is_note(name: str, value: object) -> bool:
+    try:
+        msgspec.convert({name: value}, PredictionNotes, strict=False)
+    except msgspec.ValidationError:
+        return False
+    return True
 
 
 def with_notes(record: Record, notes: PredictionNotes) -> Record:
@@ -79,7 +83,7 @@ def as_prediction(
     """
     extra = dict(record.extra)
     earlier = notes_of(record)
-    was_predicted = is_own_prediction(record)
+    was_predicted = _is_own_prediction(record)
     for name in [name for name in extra if name in NOTE_NAMES]:
         is_note = bool(getattr(earlier, name))
         if is_note and name == "quoted":
@@ -103,10 +107,10 @@ def as_prediction(
     return prediction if notes == NO_NOTES else with_notes(prediction, notes)
 
 
-def is_own_prediction(record: Record) -> bool:
+def _is_own_prediction(record: Record) -> bool:
     """Return whether `record` has a mark that this toolkit's predictions have and gold lacks."""
     notes = notes_of(record)
-    if notes.gold_heads or notes.polarity_only or notes.decoding:
+    if notes.gold_heads or notes.polarity_only or notes.decoding or notes.trained_on:
         return True
     if record.output is not None and record.format is not None:
         return True

@@ -1,63 +1,69 @@
-"""The record: one sentence with its attitudes. Every corpus and every model speaks in these."""
+"""The record: one sentence with its attitudes. Every corpus and every model uses this type."""
 
 from typing import Any
 
 from msgspec import Struct, field
 
+#: The writer of the text.
 AUTHOR = "AUTHOR"
+#: A generic source, as in "is expected to".
 GEN = "GEN"
+#: A quoted speaker whom the sentence does not name.
 DUMMY = "DUMMY"
+#: The sources that are not words of the sentence, and so have no offsets.
 UNPLACED_SOURCES = (AUTHOR, GEN, DUMMY)
-
-PROJECTIONS = ("chains", "author", "source-target", "author-triplets", "opinion", "legacy-2017")
-AUTHOR_PROJECTIONS = ("author", "author-triplets", "legacy-2017")
 
 MAX_CHAIN_DEPTH = 16
 MAX_SENTENCE_CHARACTERS = 20_000
 
 
-class Mention(Struct, frozen=True, omit_defaults=True, gc=False):
-    """A source or target. Offsets count characters, end exclusive; GEN and DUMMY have none."""
+# With `forbid_unknown_fields`, a file's reader notices a field that it would otherwise drop.
+class Mention(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+    """A source or a target. Offsets count characters from 0, and the end is exclusive."""
 
     text: str
     start: int | None = None
     end: int | None = None
+    #: Other mentions of the same person or thing.
     same_as: tuple["Mention", ...] = ()
 
 
-class Attitude(Struct, frozen=True, omit_defaults=True, gc=False):
-    """How `source` presents `target`. The chain runs outermost first; empty is the author."""
+class Attitude(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+    """How `source` presents `target`: as true, probable, unknown or false."""
 
+    #: The chain of sources below the author, outermost first. It is empty for the author.
     source: tuple[Mention, ...]
     target: Mention
     label: str | None = None
+    #: From -3, certainly false, to 3, certainly true.
     score: float | None = None
+    #: The corpus's own label, such as FactBank's PS+.
     raw_label: str | None = None
     confidence: float | None = None
 
 
 class Record(Struct, frozen=True, gc=False):
-    """A sentence and its attitudes, with what they cover.
-
-    `exhaustive` is false where only some targets are labelled. Whether a system was given its
-    targets is a note: see `fact_eval.notes`.
-    A generative prediction keeps its raw string in `output`, written in `format`.
-    `extra` holds a file's other fields, which pass through prediction unchanged.
-    """
+    """A sentence and its attitudes, from a corpus or from a system."""
 
     id: str
     text: str
     attitudes: tuple[Attitude, ...] = ()
     document: str | None = None
+    #: Whose attitudes the record lists. See `fact_eval.projections`.
     projection: str = "chains"
+    #: False where only some of the sentence's targets are labelled.
     exhaustive: bool = True
+    #: The string that a generative model wrote, and the name of its format.
     output: str | None = None
     format: str | None = None
+    #: A file's other fields, and a prediction's notes. See `fact_eval.notes`.
     extra: dict[str, Any] = field(default_factory=dict)
+    #: True if `output` is stated to cover `chains`, which is otherwise only the default.
+    states_chains: bool = False
 
 
 def mention_at(text: str, start: int, end: int) -> Mention:
-    """The mention that covers `text[start:end]`."""
+    """Return the mention that covers `text[start:end]`."""
     return Mention(text[start:end], start, end)
 
 
@@ -71,8 +77,3 @@ def chain_of(attitude: Attitude) -> tuple[Mention, ...]:
 def chain_name(attitude: Attitude) -> str:
     """Return whose attitude it is: `AUTHOR`, or the sources from the outermost, as `Wu > she`."""
     return " > ".join(source.text for source in chain_of(attitude)) or AUTHOR
-
-
-def names_author(source: str, text: str) -> bool:
-    """Whether a written source is AUTHOR, or `Author` where the sentence has no such word."""
-    return source == AUTHOR or (source.upper() == AUTHOR and source not in text)

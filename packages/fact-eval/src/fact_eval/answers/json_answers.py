@@ -1,17 +1,16 @@
 """Answers that a prompted model gives as JSON, in the shapes that such models choose."""
 
+import ast
 import json
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from msgspec.structs import replace
 
-from fact_eval.files.attitudes import read_attitude
+from fact_eval.files.values import AttitudeReader
 from fact_eval.formats.spelling import LabelReader
-from fact_eval.normalize import has_empty_mention
 from fact_eval.problems import FactError
-from fact_eval.records import Attitude, names_author
+from fact_eval.records import Attitude
 
 _SYNONYMS = {
     "event": "target",
@@ -23,75 +22,102 @@ _SYNONYMS = {
     "value": "label",
 }
 _OPENING = re.compile(r"""\[\s*[\[{\]"]|\{""")
-_MOST_FAULTS = 4
+_PYTHON_OPENING = re.compile(r"""(?:[\[({]\s*)+'|\[\s*\(""")
+#: Each failed try may read the rest of the answer, so their number is limited.
+_MOST_FAILED_TRIES = 4
+_SHOWN_END = 80
 
 
 def parse_json(
-    output: str, text: str, projection: str, reader: LabelReader
+    output: str, text: str, projection: str, labels: LabelReader
 ) -> tuple[list[Attitude], list[str]]:
-    """The attitudes of an answer, and the items that are none. Prose around JSON is ignored."""
-    values, broken = _values(output)
-    attitudes, malformed = [], [broken] if broken else []
-    for item in (item for value in values for item in _items(value, reader)):
-        if attitude := _attitude(item, text, projection == "opinion", reader):
-            attitudes.append(attitude)
-        elif not broken:  # or it may be a piece of the broken item, which is counted
-            malformed.append(json.dumps(item, ensure_ascii=False).encode(errors="replace").decode())
+    """Return an answer's attitudes, and its items that are none. Prose around JSON is ignored."""
+    values, is_broken = _json_values(_python_as_json(output))
+    attitudes = []
+    malformed = [output[-_SHOWN_END:]] if is_broken else []
+    for value in values:
+        for item in _items(value, labels):
+            attitude = _attitude(item, text, projection == "opinion", labels)
+            if attitude:
+                attitudes.append(attitude)
+            elif not is_broken:  # Otherwise it may be a piece of the broken item, counted above.
+                written = json.dumps(item, ensure_ascii=False)
+                malformed.append(written.encode(errors="replace").decode())
     return attitudes, malformed
 
 
-def _values(output: str) -> tuple[list[Any], str | None]:
-    """The JSON values in `output`, and its broken end. A cut-off list gives its whole items."""
-    decoder, values = json.JSONDecoder(), []
-    position = faults = 0
-    while faults < _MOST_FAULTS and (opening := _OPENING.search(output, position)):
+def _python_as_json(output: str) -> str:
+    """Return JSON for a list or dict as Python prints it, and any other answer as it is."""
+    if not _PYTHON_OPENING.match(output):
+        return output
+    try:
+        return json.dumps(ast.literal_eval(output))
+    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+        return output
+
+
+def _json_values(output: str) -> tuple[list[Any], bool]:
+    """Return the JSON values in `output`, and whether any is broken.
+
+    A list that is cut off gives those of its items that are whole.
+    """
+    decoder = json.JSONDecoder()
+    values = []
+    position = failed_tries = 0
+    while failed_tries < _MOST_FAILED_TRIES:
+        opening = _OPENING.search(output, position)
+        if not opening:
+            break
         try:
             value, position = decoder.raw_decode(output, opening.start())
             values.append(value)
         except (ValueError, RecursionError):
-            faults, position = faults + 1, opening.start() + 1
-    return values, output[-80:] if faults or not values else None
+            failed_tries += 1
+            position = opening.start() + 1
+    return values, failed_tries > 0 or not values
 
 
-def _items(value: Any, reader: LabelReader) -> Iterator[Any]:
+def _items(value: Any, labels: LabelReader) -> list[Any]:
+    """Return the items of a list or an object. Each should describe one attitude."""
     if isinstance(value, list):
-        single = value and isinstance(value[-1], str) and reader.exact(value[-1])
-        yield from [value] if single else value
-    elif "target" in _named(value):
-        yield value
-    elif lists := [inner for inner in value.values() if isinstance(inner, list)]:
-        yield from (item for inner in lists for item in inner)  # {"attitudes": [...]}
-    else:
-        yield from map(list, value.items())  # {"said": "true"}
+        ends_with_label = value and isinstance(value[-1], str) and labels.exact(value[-1])
+        return [value] if ends_with_label else value  # ["Wu", "double", "true"] is one item.
+    if "target" in _with_usual_keys(value):
+        return [value]
+    lists = [inner for inner in value.values() if isinstance(inner, list)]
+    if lists:  # {"attitudes": [...]}
+        return [item for inner in lists for item in inner]
+    return [[target, label] for target, label in value.items()]  # {"said": "true"}
 
 
-def _named(item: dict[str, Any]) -> dict[str, Any]:
-    lowered = {key.strip().lower(): value for key, value in item.items()}
-    return {_SYNONYMS[key]: lowered[key] for key in _SYNONYMS if key in lowered} | lowered
+def _with_usual_keys(item: dict[str, Any]) -> dict[str, Any]:
+    fields = {key.strip().lower(): value for key, value in item.items()}
+    for synonym, usual in _SYNONYMS.items():
+        if synonym in fields:
+            fields.setdefault(usual, fields[synonym])
+    return fields
 
 
-def _attitude(item: Any, text: str, opinion: bool, reader: LabelReader) -> Attitude | None:
+def _attitude(item: Any, text: str, is_opinion: bool, labels: LabelReader) -> Attitude | None:
+    """Return the attitude that an item describes, or None if it is malformed."""
     if isinstance(item, list) and len(item) >= 2:
-        *sources, target, label = [*item, None] if opinion else item
+        *sources, target, written = [*item, None] if is_opinion else item
         chain = sources[0] if len(sources) == 1 else sources
-        item = {"source": chain, "target": target, "label": label}
+        item = {"source": chain, "target": target, "label": written}
     if not isinstance(item, dict):
         return None
-    fields = _named(item)
+    fields = _with_usual_keys(item)
+    fields["source"] = fields.get("source") or []
     written = fields.pop("label", None)
-    if isinstance(written, bool):  # JSON's own true and false
-        written = str(written).lower()
-    label = None if opinion or written is None else reader.read([str(written)])
     try:
-        fields["source"] = _without_author(fields.get("source"), text)
-        attitude = read_attitude(fields, text, predicted=True, aliases=None)
+        attitude = AttitudeReader(text, predicted=True).read(fields)
     except (FactError, RecursionError):
         return None
-    judged = opinion or label or (written is None and attitude.score is not None)
-    return replace(attitude, label=label) if judged and not has_empty_mention(attitude) else None
-
-
-def _without_author(source: Any, text: str) -> list[Any]:
-    chain = source if isinstance(source, list) else [source] if source else []
-    first = chain[0] if chain else None
-    return chain[1:] if isinstance(first, str) and names_author(first, text) else chain
+    if not all(mention.text.strip() for mention in (*attitude.source, attitude.target)):
+        return None
+    if is_opinion:
+        return replace(attitude, label=None)
+    if written is None:
+        return attitude if attitude.label or attitude.score is not None else None
+    label = labels.read([str(written)])  # JSON's own true and false are label words too.
+    return replace(attitude, label=label) if label else None

@@ -1,21 +1,44 @@
-"""A generated string as attitudes: any output format, BeLeaf's trees or JSON, fenced or not."""
+"""Parse a generated string in any format, after taking off what a model wraps around it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 
+from msgspec.structs import replace
+
 from fact_eval.answers.json_answers import parse_json
-from fact_eval.answers.trees import parse_trees
 from fact_eval.formats import ANSWER_FORMATS, FORMATS, Parsed, get_format
 from fact_eval.formats.base import NOTHING
-from fact_eval.formats.placing import place
 from fact_eval.formats.spelling import LabelReader
+from fact_eval.mentions import place, spelled_out
+from fact_eval.notes import notes_of
 from fact_eval.problems import unknown_name
+from fact_eval.projections import AUTHOR_PROJECTIONS
+from fact_eval.records import MAX_CHAIN_DEPTH, UNPLACED_SOURCES, Attitude, Mention, Record
 
+_THOUGHT_TAGS = "think|thinking|thought|reasoning|scratchpad"
+_THOUGHT_START = re.compile(rf"<(?:{_THOUGHT_TAGS})>|\[THINK\]|<\|channel\|>analysis", re.I)
+_THOUGHT_END = re.compile(
+    rf"</(?:{_THOUGHT_TAGS})>|\[/THINK\]|<\|channel\|>final<\|message\|>", re.I
+)
+_SPECIAL_TOKEN = re.compile(r"</?(?:s|answer)>|<(?:pad|eos|bos|end_of_turn)>|<\|\w{1,30}\|>")
 _FENCE = "```"
-_LANGUAGE = re.compile(r"\A(?:[\w-]*[ \t]*\r?\n|json\b)")
+_FENCE_LANGUAGE = re.compile(r"\A(?:[\w-]*[ \t]*\r?\n|json\b)")
 _LIST_MARKER = re.compile(r"^[ \t]*(?:[-*•]|\d{1,3}[.)])[ \t]+(?=\()", re.MULTILINE)
+_NEST = re.compile(r"\(\s*([^()\s][^()]*?)\snest\s*(?=\()")
+_BRACKET = re.compile(r"[()]")
+_TREE_SEPARATORS = " \t\n,;"
 _format_named = cache(get_format)
+
+
+def needs_parsing(record: Record) -> bool:
+    """Return whether a record's answer is its generated string, and not its `attitudes`."""
+    if record.output is None:
+        return False
+    decoding = notes_of(record).decoding
+    if decoding is None:
+        return not record.attitudes
+    return decoding == "free"
 
 
 def parse_output(
@@ -27,27 +50,147 @@ def parse_output(
     repair: bool = False,
     aliases: Mapping[str, str] | None = None,
 ) -> Parsed:
-    """Read what a system wrote for the sentence `text`. Mentions found in it get offsets."""
-    answer = unwrapped(output, text)
-    if format in FORMATS:
-        return _format_named(format).parse(answer, text, projection, repair=repair, aliases=aliases)
+    """Return what a system wrote for the sentence `text`. Mentions found in it get offsets.
+
+    With `repair`, a label that is one edit away from a single label word is read as that word.
+    """
     if format not in ANSWER_FORMATS:
         raise unknown_name("output format", format, ANSWER_FORMATS)
-    if answer.lower() in ("", NOTHING):
+    answer = unwrapped(output, text)
+    if answer is None:
+        return Parsed((), ("a thought that never ends",))
+    if says_nothing(answer):
         return Parsed(())
-    reader = LabelReader(aliases or {}, repair)
-    attitudes, malformed = (
-        parse_trees(answer, reader)
-        if format == "tree"
-        else parse_json(answer, text, projection, reader)
-    )
-    return Parsed(tuple(place(attitudes, text)), tuple(malformed), reader.repairs)
+    if "\n" in answer and format not in ("json", "chain", "inline", "inline-polarity"):
+        answer = _without_prose(answer)
+    if projection in AUTHOR_PROJECTIONS:
+        # A list of the author's pairs may name the author, or stray to other sources.
+        projection = "author-triplets"
+    if format in FORMATS:
+        parsed = _format_named(format).parse(
+            answer, text, projection, repair=repair, aliases=aliases
+        )
+        return _with_sources_spelled_out(parsed, text)
+    labels = LabelReader(aliases or {}, repair)
+    if format == "tree":
+        attitudes: list[Attitude] = []
+        malformed: list[str] = []
+        _read_trees(answer, (), labels, attitudes, malformed)
+        attitudes = [replace(each, source=spelled_out(each.source, text)) for each in attitudes]
+    else:
+        attitudes, malformed = parse_json(answer, text, projection, labels)
+    return Parsed(tuple(place(attitudes, text)), tuple(malformed), labels.repairs)
 
 
-def unwrapped(output: str, text: str) -> str:
-    """The answer itself: what the last code fence holds, and list items without their markers."""
+def says_nothing(answer: str) -> bool:
+    """Return whether an answer is empty, or is the word for nothing to report."""
+    return answer.strip().lower() in ("", NOTHING)
+
+
+def unwrapped(output: str, text: str) -> str | None:
+    """Return the answer in an output, or None if the model was cut off while it was thinking.
+
+    The answer comes after the model's thoughts, and is in the last code fence if there is one.
+    Special tokens and list markers are removed. A mark that the sentence has too is left alone.
+    """
+    if "<" in output or "THINK]" in output:
+        if not _THOUGHT_END.search(text) and not _THOUGHT_START.search(text):
+            output = _THOUGHT_END.split(output)[-1]
+            if _THOUGHT_START.search(output):
+                return None
+        if not _SPECIAL_TOKEN.search(text):
+            output = _SPECIAL_TOKEN.sub("", output)
     if _FENCE in output and _FENCE not in text:
-        output = _LANGUAGE.sub("", output.split(_FENCE)[1::2][-1])
-    if "\n" in output or output.startswith(("- (", "* (", "1. (")):
-        output = output if _LIST_MARKER.search(text) else _LIST_MARKER.sub("", output)
-    return output.strip()
+        fenced = output.split(_FENCE)[1::2]
+        output = _FENCE_LANGUAGE.sub("", fenced[-1])
+    output = output.strip()
+    may_be_list = "\n" in output or output.startswith(("- (", "* (", "• (", "1. ("))
+    if may_be_list and not _LIST_MARKER.search(text):
+        output = _LIST_MARKER.sub("", output)
+    return output
+
+
+def _without_prose(answer: str) -> str:
+    """Return a list of bracketed items without the lines that introduce it and close it."""
+    lines = [line.strip() for line in answer.split("\n")]
+    if not any(line.startswith("(") for line in lines):
+        return answer
+    while not lines[0].startswith("(") and (lines[0].endswith(":") or "(" not in lines[0]):
+        del lines[0]
+    while not _BRACKET.search(lines[-1]):
+        del lines[-1]
+    return "\n".join(lines)
+
+
+def _with_sources_spelled_out(parsed: Parsed, text: str) -> Parsed:
+    """Return `parsed` with a source such as `the author` or `Wu > Ana` read as what it spells."""
+    has_unplaced_source = any(
+        source.start is None and source.text not in UNPLACED_SOURCES
+        for attitude in parsed.attitudes
+        for source in attitude.source
+    )
+    if not has_unplaced_source:
+        return parsed
+    attitudes = [replace(each, source=spelled_out(each.source, text)) for each in parsed.attitudes]
+    return Parsed(tuple(place(attitudes, text)), parsed.malformed, parsed.repairs)
+
+
+def _read_trees(
+    trees: str,
+    chain: tuple[Mention, ...],
+    labels: LabelReader,
+    attitudes: list[Attitude],
+    malformed: list[str],
+) -> None:
+    """Read BeLeaf's trees, `(said true) (Wu nest (double true))`, into the last two lists."""
+    for tree, is_balanced in _sibling_trees(trees):
+        if not is_balanced:
+            malformed.append(tree)
+            continue
+        nest = _NEST.match(tree)
+        if nest and len(chain) < MAX_CHAIN_DEPTH:
+            source = Mention(nest[1].strip())
+            _read_trees(tree[nest.end() : -1], (*chain, source), labels, attitudes, malformed)
+            continue
+        attitude = _read_leaf(tree[1:-1], chain, labels)
+        if attitude:
+            attitudes.append(attitude)
+        else:
+            malformed.append(tree)
+
+
+def _sibling_trees(trees: str) -> Iterator[tuple[str, bool]]:
+    """Yield each balanced tree with True, and whatever stands between them with False."""
+    depth = start = 0
+    for bracket in _BRACKET.finditer(trees):
+        if bracket[0] == "(":
+            if depth == 0:
+                between = trees[start : bracket.start()].strip(_TREE_SEPARATORS)
+                if between:
+                    yield between, False
+                start = bracket.start()
+            depth += 1
+        elif depth:
+            depth -= 1
+            if depth == 0:
+                yield trees[start : bracket.end()], True
+                start = bracket.end()
+    rest = trees[start:].strip(_TREE_SEPARATORS)
+    if rest:
+        yield rest, False
+
+
+def _read_leaf(body: str, chain: tuple[Mention, ...], labels: LabelReader) -> Attitude | None:
+    words = body.split()
+    if len(words) < 2 or _BRACKET.search(body):
+        return None
+    label_length = 1
+    # `possibly true` is one label, and `not true` is none. Neither may be read as `true`.
+    if len(words) > 2 and labels.exact(" ".join(words[-2:])):
+        label_length = 2
+    elif len(words) > 2 and words[-2].lower() == "not":
+        return None
+    label = labels.read([" ".join(words[-label_length:])])
+    if label is None:
+        return None
+    return Attitude(chain, Mention(" ".join(words[:-label_length])), label)

@@ -15,7 +15,7 @@ from typing import Any
 from fact_eval.comparison import resampling
 from fact_eval.comparison.resampling import UnitCounts
 from fact_eval.figure_names import RAW_PREFIX, comparable_figures, figure_name, has_figure
-from fact_eval.inputs import Opened, Source, gold_records
+from fact_eval.inputs import OpenedInput, Source, gold_records
 from fact_eval.options import MAX_RESAMPLES, RESAMPLES, SEED, Options
 from fact_eval.problems import FactError, listing, unknown_name
 from fact_eval.records import Record
@@ -129,7 +129,7 @@ def compare(
 
 def runs_of(system: Source | Sequence[Source]) -> list[Source]:
     """Return a system's runs. A path, or a sequence of records, is a single run."""
-    if isinstance(system, str | Path | Opened):
+    if isinstance(system, str | Path | OpenedInput):
         return [system]
     elements: list[Any] = list(system)
     if all(isinstance(element, Record | Mapping) for element in elements):

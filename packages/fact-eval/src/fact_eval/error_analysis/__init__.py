@@ -4,11 +4,9 @@
 terminal, or as a sheet that a person can fill in.
 """
 
-import csv
 import random
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, TextIO
 
 from fact_eval.error_analysis.findings import (
@@ -21,11 +19,9 @@ from fact_eval.error_analysis.findings import (
     answer_text,
     reviews,
 )
-from fact_eval.files import iter_lines
 from fact_eval.inputs import Source, gold_records
 from fact_eval.labels import LABELS
 from fact_eval.options import SEED, Options
-from fact_eval.problems import FactError
 from fact_eval.records import Record, chain_name
 from fact_eval.scoring.tally import signature
 from fact_eval.tables import printable, text_table, write_sheet
@@ -133,19 +129,6 @@ def write_error_sheet(
     columns = list(items[0]) if items else ["id", "text"]
     rows = [[*items[index].values(), "", ""] for index in chosen]
     write_sheet([[*columns, *_COLUMNS_TO_FILL], *rows], stream)
-
-
-def is_blank_sheet(path: str | Path) -> bool:
-    """Return whether a file is empty, or is a sheet of errors that nobody has filled in."""
-    try:
-        rows = list(csv.reader(line for _, line in iter_lines(path)))
-    except (FactError, csv.Error):
-        return False
-    if not rows:
-        return True
-    header, *body = rows
-    is_filled_in = any(cell for row in body for cell in row[len(header) - 2 :])
-    return header[-2:] == _COLUMNS_TO_FILL and not is_filled_in
 
 
 def errors_report(result: dict[str, Any], examples: int) -> str:

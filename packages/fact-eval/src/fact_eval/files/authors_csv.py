@@ -1,132 +1,195 @@
-"""The CSV of the papers' code: `input_text,target_text`, or `sentence,gold,pred`."""
+"""The CSV of the papers' code: `input_text,target_text` or `sentence,gold,pred`."""
 
 import csv
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
-from fact_eval.files.jsonl import read_output
+from fact_eval.files.jsonl import ABSENT, value_at
 from fact_eval.files.text import Lines, at_line
-from fact_eval.files.values import read_sentence
+from fact_eval.files.values import read_output, read_sentence
 from fact_eval.formats import get_format
 from fact_eval.prefixes import split_prefix, task_prefix
-from fact_eval.problems import FactError
+from fact_eval.problems import FactError, listing, shown
 from fact_eval.records import Record
 from fact_eval.tables import FORMULA_STARTS
 
 #: A title, blank rows or Excel's `sep=;` may come before the header.
 HEADER_WITHIN_LINES = 10
+
 _SENTENCE_COLUMNS = ("input_text", "sentence", "text")
 _GOLD_COLUMNS = ("target_text", "gold")
 _PREDICTED_COLUMNS = ("pred", "prediction", "predicted", "output")
 _TEXT_COLUMNS = (*_SENTENCE_COLUMNS, *_GOLD_COLUMNS, *_PREDICTED_COLUMNS)
-_OTHER_COLUMNS = ("id", "document", "", "index", "unnamed:_0")  # the last three are pandas'
+_PANDAS_COLUMNS = ("", "index", "unnamed:_0")
+_KNOWN_COLUMNS = (*_TEXT_COLUMNS, *_PANDAS_COLUMNS, "id", "document", "split")
 
 
-class Header(NamedTuple):
-    """The line that names the columns."""
+class CsvHeader(NamedTuple):
+    """The line that names the columns. The names are in lower case, with `_` for a space."""
 
     line: int
     delimiter: str
     columns: list[str]
 
-    def find(self, names: Iterable[str]) -> int | None:
-        """The place of the first of these columns that is there."""
-        return next((self.columns.index(name) for name in names if name in self.columns), None)
+    def among(self, names: Iterable[str]) -> list[str]:
+        """Return those of `names` that are columns, in the order of `names`."""
+        return [name for name in names if name in self.columns]
 
     @property
-    def join(self) -> str:
-        """What pairs a row with a gold sentence."""
-        if "id" in self.columns:
-            return "id"
-        return "order" if self.find(_SENTENCE_COLUMNS) is None else "text"
+    def has_sentence(self) -> bool:
+        return bool(self.among(_SENTENCE_COLUMNS))
 
     @property
-    def has_output(self) -> bool:
-        return self.find((*_GOLD_COLUMNS, *_PREDICTED_COLUMNS)) is not None
+    def has_gold(self) -> bool:
+        return bool(self.among(_GOLD_COLUMNS))
 
     @property
     def has_prediction(self) -> bool:
-        return self.find(_PREDICTED_COLUMNS) is not None
-
-    def is_filler(self, row: list[str]) -> bool:
-        """Whether a row, such as one of units or totals, has no sentence and no string."""
-        cells = (c for name, c in zip(self.columns, row, strict=True) if name in _TEXT_COLUMNS)
-        return not any(map(str.strip, cells)) and self.find(_SENTENCE_COLUMNS) is not None
+        return bool(self.among(_PREDICTED_COLUMNS))
 
 
-def find_header(first_lines: Lines, least: int = 2) -> Header | None:
-    """The line that names most of the known columns, if it names at least `least`."""
-    headers = [
-        Header(number, delimiter, [_column(cell) for cell in line.split(delimiter)])
-        for number, line in first_lines
-        for delimiter in ",;\t"
-    ]
-    best = max(headers, key=_known_columns, default=None)
-    return best if best and _known_columns(best) >= least else None
+def find_header(first_lines: Lines, least: int = 2, field: str | None = None) -> CsvHeader | None:
+    """Return the line that names the most kinds of known column, if it names at least `least`.
+
+    The column that `field` names counts as a known one.
+    """
+    kinds = [("id",), _SENTENCE_COLUMNS, _GOLD_COLUMNS, _PREDICTED_COLUMNS]
+    if field:
+        kinds.append((_column_name(field), _column_name(field.partition(".")[0])))
+    best, most = None, least - 1
+    for number, line in first_lines:
+        for delimiter in ",;\t":
+            header = CsvHeader(number, delimiter, list(map(_column_name, line.split(delimiter))))
+            count = sum(1 for names in kinds if header.among(names))
+            if count > most:
+                best, most = header, count
+    return best
 
 
-def _column(cell: str) -> str:
+def _column_name(cell: str) -> str:
     return "_".join(cell.strip().strip('"').lower().split())
 
 
-def _known_columns(header: Header) -> int:
-    kinds = (("id",), _SENTENCE_COLUMNS, _GOLD_COLUMNS, _PREDICTED_COLUMNS)
-    return sum(header.find(names) is not None for names in kinds)
+def parse_gold_csv(lines: Lines, name: str, header: CsvHeader) -> Iterator[tuple[int, Record]]:
+    """Yield each row's line number and record, with the gold string as the record's `output`."""
+    if not (header.has_gold and header.has_sentence):
+        raise _missing_column(name, header)
+    return _records(lines, name, header, header.among(_GOLD_COLUMNS)[0])
 
 
-def parse_csv(
-    lines: Lines, name: str | Path, header: Header, predicted: bool
-) -> Iterator[tuple[int, Record]]:
-    """Each row's line and record, with the gold or the predicted string as its `output`."""
-    output = header.find(_PREDICTED_COLUMNS + _GOLD_COLUMNS if predicted else _GOLD_COLUMNS)
-    sentence = header.find(_SENTENCE_COLUMNS)
-    if output is None or (sentence is None and not predicted):
-        needed = "input_text and target_text, or sentence, gold and pred"
-        raise at_line(name, header.line, f"a column is missing; name the columns {needed}")
-    unknown = [column for column in header.columns if column not in _TEXT_COLUMNS + _OTHER_COLUMNS]
-    if predicted and unknown and not header.has_prediction:  # or gold might be scored as its own
-        problem = f"the predictions could be in {header.columns[output]!r} or {unknown[0]!r}"
-        raise at_line(name, header.line, f"{problem}; name their column pred")
-    rows = (
-        numbered for numbered in _rows(lines, name, header) if not header.is_filler(numbered[1])
+def parse_predicted_csv(
+    lines: Lines, name: str, header: CsvHeader, field: str | None
+) -> Iterator[Record]:
+    """Yield each row's record, with the predicted string as its `output`.
+
+    `field` names the column, and may go on with a dotted path into the JSON in its cells.
+    """
+    column, path = _column_name(field or ""), ""
+    if not field:
+        column = _predicted_column(name, header)
+    elif column not in header.columns:
+        first_step, _, path = field.partition(".")
+        column = _column_name(first_step)
+    if column not in header.columns:
+        problem = (
+            f"There is no column {shown(field)} among {shown(header.columns)}. "
+            "Name another with --field."
+        )
+        raise at_line(name, header.line, problem)
+    if header.columns.count(column) > 1:
+        problem = f"Two columns are named {column!r}. Rename the one that is not the predictions."
+        raise at_line(name, header.line, problem)
+    return (record for _, record in _records(lines, name, header, column, path))
+
+
+def _predicted_column(name: str, header: CsvHeader) -> str:
+    """Return the one column that can hold the predictions. Raise FactError if several can."""
+    candidates = header.among(_PREDICTED_COLUMNS)
+    if not candidates and not header.has_gold:
+        raise _missing_column(name, header)
+    if not candidates:
+        unknown = [column for column in header.columns if column not in _KNOWN_COLUMNS]
+        candidates = header.among(_GOLD_COLUMNS) + unknown
+    if len(candidates) > 1:
+        problem = (
+            f"The predictions could be in the column {listing(map(shown, candidates[:5]), 'or')}. "
+            "Name their column with --field."
+        )
+        raise at_line(name, header.line, problem)
+    return candidates[0]
+
+
+def _missing_column(name: str, header: CsvHeader) -> FactError:
+    problem = (
+        "A column is missing. Name the columns input_text and target_text, or sentence, gold and "
+        "pred. For predictions, you can also name their column with --field."
     )
-    for count, (number, row) in enumerate(rows):
-        cells = dict(zip(header.columns, row, strict=True))
-        projection, text = split_prefix("" if sentence is None else row[sentence].strip())
+    return at_line(name, header.line, problem)
+
+
+def _records(
+    lines: Lines, name: str, header: CsvHeader, column: str, path: str = ""
+) -> Iterator[tuple[int, Record]]:
+    sentence_column = next(iter(header.among(_SENTENCE_COLUMNS)), None)
+    if sentence_column == column:
+        sentence_column = None
+    text_columns = header.among((*_TEXT_COLUMNS, column))
+    other_columns = [
+        other for other in header.columns if other not in _KNOWN_COLUMNS and other != column
+    ]
+    count = 0
+    for line_number, cells in _rows(lines, name, header):
+        if sentence_column and not any(cells[each] for each in text_columns):
+            continue  # A row of units or totals has no sentence and no string.
+        projection, text = split_prefix(cells[sentence_column] if sentence_column else "")
+        answer = value_at(cells[column], path) if path and cells[column] else cells[column]
         try:
+            if answer is ABSENT:
+                raise FactError(
+                    f"The column {column!r} holds no JSON with the field {shown(path)}. "
+                    "Name another field with --field."
+                )
             record = Record(
-                cells.get("id", "").strip() or str(count),
+                cells.get("id") or str(count),
                 read_sentence(text),
-                document=cells.get("document", "").strip() or None,
+                document=cells.get("document") or None,
                 projection=projection or "chains",
-                output=read_output(row[output].strip()),
+                output=read_output(answer),
+                extra={other: cells[other] for other in other_columns},
+                states_chains=projection == "chains",
             )
         except FactError as error:
-            raise at_line(name, number, error) from None
-        yield number, record
+            raise at_line(name, line_number, error) from None
+        count += 1
+        yield line_number, record
 
 
-def _rows(lines: Lines, name: str | Path, header: Header) -> Iterator[tuple[int, list[str]]]:
+def _rows(
+    lines: Lines, name: str | Path, header: CsvHeader
+) -> Iterator[tuple[int, dict[str, str]]]:
+    """Yield the first line number and the cells of each row below the header that is not blank."""
     body = (line + "\n" for _, line in islice(lines, header.line, None))
     reader = csv.reader(body, delimiter=header.delimiter, strict=True, skipinitialspace=True)
-    width, number = len(header.columns), header.line + 1
+    advice = f'Put a cell that holds {header.delimiter!r} in quotes, and write " as "".'
+    width = len(header.columns)
+    line_number = header.line + 1
     try:
         for row in reader:
-            if any(cell.strip() for cell in row):
-                if any(header.columns[len(row) :]) or any(cell.strip() for cell in row[width:]):
-                    problem = f"{len(row)} cells under {width} columns"
-                    raise csv.Error(problem)
-                yield number, list(islice(chain(row, [""] * width), width))
-            number = header.line + reader.line_num + 1
+            cells = [cell.strip() for cell in row]
+            if any(cells):
+                if any(header.columns[len(cells) :]) or any(cells[width:]):
+                    problem = f"The row has {len(cells)} cells under {width} columns. {advice}"
+                    raise at_line(name, line_number, problem)
+                yield line_number, dict(zip(header.columns, cells, strict=False))
+            line_number = header.line + reader.line_num + 1
     except csv.Error as error:
-        fix = f'put a cell that holds {header.delimiter!r} in quotes, and write " as ""'
-        raise at_line(name, number, f"{error}; {fix}") from None
+        raise at_line(name, line_number, f"The row is not CSV ({error}). {advice}") from None
 
 
 def default_format(projection: str) -> str:
-    """The 2023 paper's best format, or `chain` for what that cannot hold."""
+    """Return the 2023 paper's best format, or `chain` for the projection that it cannot hold."""
     return "chain" if projection == "chains" else "attribute-value"
 
 
@@ -136,11 +199,11 @@ def write_csv(
     format: str | None = None,
     raw_labels: bool = False,
 ) -> None:
-    """Write `input_text,target_text`: the prefixed sentence, and its attitudes in `format`."""
+    """Write `input_text,target_text`: each prefixed sentence, and its attitudes in `format`."""
     writer = csv.writer(stream, lineterminator="\n")
     writer.writerow(["input_text", "target_text"])
     for record in records:
         output = get_format(format or default_format(record.projection), raw_labels).write(record)
         if output.startswith(FORMULA_STARTS):
-            output = " " + output  # a spreadsheet then sees text, and parsers ignore the space
+            output = " " + output  # A spreadsheet then sees text, and parsers ignore the space.
         writer.writerow([task_prefix(record.projection) + record.text, output])

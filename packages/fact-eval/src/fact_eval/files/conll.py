@@ -1,27 +1,31 @@
-"""The unified CoNLL of Stanovsky et al. (2017): a token a line, with index, word and score."""
+"""The unified CoNLL of Stanovsky et al. (2017). Each line has a token's index, word and score."""
 
-import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TextIO
 
 from fact_eval.files.text import Lines, at_line, iter_lines
-from fact_eval.files.tokens import scored, scored_tokens
-from fact_eval.files.values import read_score, read_sentence, shown
-from fact_eval.problems import FactError
-from fact_eval.records import MAX_SENTENCE_CHARACTERS, Mention, Record
+from fact_eval.files.tokens import read_judgement, tokens_and_scores
+from fact_eval.files.values import UnreadFields, read_sentence
+from fact_eval.problems import FactError, shown
+from fact_eval.records import MAX_SENTENCE_CHARACTERS, Attitude, Mention, Record
 
-_INDEX = re.compile(r"[0-9]{1,6}")
-_NO_TARGET, _DEFAULT = "_", "DEFAULT"
-_COLUMNS = 7
+_NO_TARGET = "_"
+_NO_PREDICTION = "DEFAULT"
+#: Columns are counted from 1. The unified files have seven, and the fifth is the syntactic head.
+SCORE_COLUMN = 3
+_HEAD_COLUMN = 5
+_COLUMN_COUNT = 7
+_LONGEST_INDEX = 6
 
-Token = tuple[str, float | None]
+#: The number of a token's line, and its cells.
+_TokenLine = tuple[int, list[str]]
 
 
 def read_conll(
     path: str | Path, default_score: float | None = None, predicted: bool = False
 ) -> list[Record]:
-    """A CoNLL file's scores, as the author's attitudes. Sentences are numbered from 0.
+    """Return a CoNLL file's scores as the author's attitudes. Sentences are numbered from 0.
 
     `default_score` stands in for DEFAULT. `predicted` scores get no label, and may overshoot.
     """
@@ -29,85 +33,148 @@ def read_conll(
 
 
 def parse_conll(
-    lines: Lines, name: str | Path, default_score: float | None = None, predicted: bool = False
+    lines: Lines,
+    name: str | Path,
+    default_score: float | None = None,
+    predicted: bool = False,
+    column: int = SCORE_COLUMN,
+    unread: UnreadFields | None = None,
 ) -> Iterator[Record]:
-    """The records of a CoNLL file's lines."""
-    for number, tokens in enumerate(_sentences(lines, name, default_score, predicted)):
-        attitudes, start = [], 0
-        for word, score in tokens:
-            if score is not None:
-                attitudes.append(scored(Mention(word, start, start + len(word)), score, predicted))
+    """Yield the records of a CoNLL file's lines, with the scores of `column`.
+
+    Later columns that hold a score or a label for every target are added to `unread`.
+    """
+    other_columns = _OtherColumns()
+    for sentence_number, tokens in enumerate(_sentences(lines, name)):
+        attitudes, words, start = [], [], 0
+        for line_number, cells in tokens:
+            word = cells[1].strip()
+            if len(cells) < column:
+                problem = f"The line has no column {column}. Name another with --field."
+                raise at_line(name, line_number, problem)
+            written = cells[column - 1].strip()
+            if written != _NO_TARGET:
+                target = Mention(word, start, start + len(word))
+                try:
+                    attitudes.append(_attitude(target, written, default_score, predicted))
+                except FactError as error:
+                    raise at_line(name, line_number, error) from None
+                if unread is not None:
+                    other_columns.look_at(line_number, cells)
+            words.append(word)
             start += len(word) + 1
-        text = " ".join(word for word, _ in tokens)
-        yield Record(str(number), text, tuple(attitudes), projection="author")
+        yield Record(str(sentence_number), " ".join(words), tuple(attitudes), projection="author")
+    if unread is not None:
+        unread.update(other_columns.with_scores())
 
 
-def _sentences(
-    lines: Lines, name: str | Path, default_score: float | None, predicted: bool
-) -> Iterator[list[Token]]:
-    """The index, not a blank line, says where a sentence starts: editors add and lose those."""
-    tokens: list[Token] = []
-    first_index, characters = None, 0
-    for number, line in lines:
+def _sentences(lines: Lines, name: str | Path) -> Iterator[list[_TokenLine]]:
+    """Yield each sentence's tokens.
+
+    The index says where a sentence starts, because editors add and lose blank lines.
+    """
+    tokens: list[_TokenLine] = []
+    first_index = None
+    characters = 0
+    for line_number, line in lines:
         if not line.strip() or is_comment(line):
             continue
         try:
-            index, word, score = _columns(line)
-            first_index = min(index, 1) if first_index is None else first_index
+            cells = _cells(line)
+            index = int(cells[0])
+            if first_index is None:
+                first_index = min(index, 1)  # A file counts from 0 or from 1.
             if index == first_index and tokens:
                 yield tokens
                 tokens, characters = [], 0
-            if index != first_index + len(tokens):
-                expected = first_index + len(tokens)
-                raise FactError(f"token {index} stands where {expected} should; restore the order")
-            tokens.append((word, _score(score, word, default_score, predicted)))
-            if (characters := characters + len(word) + 1) > MAX_SENTENCE_CHARACTERS:
-                read_sentence(" ".join(word for word, _ in tokens))
+            expected = first_index + len(tokens)
+            if index != expected:
+                raise FactError(
+                    f"Token {index} stands where token {expected} should. Restore their order."
+                )
+            tokens.append((line_number, cells))
+            characters += len(cells[1]) + 1
+            if characters > MAX_SENTENCE_CHARACTERS:
+                read_sentence(" ".join(cells[1].strip() for _, cells in tokens))
         except FactError as error:
-            raise at_line(name, number, error) from None
+            raise at_line(name, line_number, error) from None
     if tokens:
         yield tokens
 
 
 def is_comment(line: str) -> bool:
-    """Whether a line is a comment, and not a row whose index a spreadsheet made `#REF!`."""
+    """Return whether a line is a comment, and not a row whose index a spreadsheet made `#REF!`."""
     return line.startswith("#") and line.strip().count("\t") < 2
 
 
-def _columns(line: str) -> tuple[int, str, str]:
-    cells = line.strip().split("\t" if "\t" in line.strip() else None)
-    if len(cells) < 3 or not cells[1].strip() or not _INDEX.fullmatch(cells[0].strip()):
+def _cells(line: str) -> list[str]:
+    stripped = line.strip()
+    cells = stripped.split("\t") if "\t" in stripped else stripped.split()
+    index = cells[0].strip()
+    has_index = index.isascii() and index.isdigit() and len(index) <= _LONGEST_INDEX
+    if len(cells) < SCORE_COLUMN or not has_index or not cells[1].strip():
         raise FactError(
-            f"{shown(line)} is not a token; a CoNLL line has an index, a word and a score or _, "
-            "between tabs, and any other line starts with #"
+            f"The line {shown(line)} is not a token. Write an index, a word, and a score or _, "
+            "with tabs between them, and start any other line with #."
         )
-    return int(cells[0]), cells[1].strip(), cells[2].strip()
+    return cells
 
 
-def _score(written: str, word: str, default_score: float | None, predicted: bool) -> float | None:
-    if written == _NO_TARGET:
-        return None
-    if written.upper() != _DEFAULT:
-        return read_score(written, predicted)
+def _attitude(
+    target: Mention, written: str, default_score: float | None, predicted: bool
+) -> Attitude:
+    if written.upper() != _NO_PREDICTION:
+        return read_judgement(target, written, predicted)
     if default_score is None:
         raise FactError(
-            f"{shown(word)} has the score DEFAULT, which means that the system made no prediction "
-            "for this target; say what score it gets, such as --default-score 3 (the commonest)"
+            f"The word {shown(target.text)} has the score DEFAULT, which means that the system "
+            "made no prediction for it. Say what score it gets, such as --default-score 3, the "
+            "commonest."
         )
-    return read_score(default_score)
+    return read_judgement(target, default_score, predicted)
+
+
+class _OtherColumns:
+    """Finds the columns after the third that could hold a second set of scores or labels."""
+
+    def __init__(self) -> None:
+        self._first_lines: dict[int, int] = {}
+        self._ruled_out: set[int] = set()
+
+    def look_at(self, line_number: int, cells: list[str]) -> None:
+        """Take note of the cells of one target."""
+        if len(cells) >= _COLUMN_COUNT and cells[_HEAD_COLUMN - 1].isdigit():
+            self._ruled_out.add(_HEAD_COLUMN)
+        for column, cell in enumerate(cells[SCORE_COLUMN:], SCORE_COLUMN + 1):
+            if column in self._ruled_out or cell.strip() in ("", _NO_TARGET):
+                continue
+            try:
+                _attitude(Mention(""), cell.strip(), default_score=0, predicted=True)
+                self._first_lines.setdefault(column, line_number)
+            except FactError:
+                self._ruled_out.add(column)
+
+    def with_scores(self) -> UnreadFields:
+        """Return the number of each such column, with the first line on which it has a score."""
+        return {
+            str(column): line_number
+            for column, line_number in self._first_lines.items()
+            if column not in self._ruled_out
+        }
 
 
 def write_conll(records: Iterable[Record], stream: TextIO) -> None:
-    """Write the author's scores. Ids are lost, and the syntax columns hold `_`."""
+    """Write the author's scores. Ids are lost, and the columns for syntax hold `_`."""
     for record in records:
-        tokens, targets = scored_tokens(record)
+        tokens, targets = tokens_and_scores(record)
         scores = {first: score for first, end, score in targets if end == first + 1}
         if len(scores) < len(targets) or not tokens:
             raise FactError(
-                f"record {record.id}: CoNLL holds one score for one token, but here a target is "
-                "longer or repeated, or the text is empty; write jiant or records"
+                f"Record {record.id}: CoNLL holds one score for one token, but here a target is "
+                "longer or repeated, or the text is empty. Write jiant or records."
             )
         for index, token in enumerate(tokens):
             cells = [str(index), token, str(scores.get(index, _NO_TARGET))]
-            stream.write("\t".join(cells + ["_"] * (_COLUMNS - len(cells))) + "\n")
+            cells += ["_"] * (_COLUMN_COUNT - len(cells))
+            stream.write("\t".join(cells) + "\n")
         stream.write("\n")

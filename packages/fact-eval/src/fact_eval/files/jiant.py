@@ -1,176 +1,229 @@
-"""jiant's JSON Lines: `{"text": "Ana left .", "targets": [{"span1": [1, 2], "label": 3.0}]}`."""
+"""jiant's JSON Lines, in which Jiang and de Marneffe (2021) published six corpora.
+
+A line is `{"text": "Ana left .", "targets": [{"span1": [1, 2], "label": 3.0}], "idx": 0}`.
+jiant writes its predictions into a copy of that line. There `text` and `span1` count subwords,
+and the words are kept in `orig_text` and `orig_span1`.
+"""
 
 import math
-import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
 import msgspec
+from msgspec.structs import replace
 
-from fact_eval.files.jsonl import FIELDS, json_line, parse_objects
+from fact_eval.files.jsonl import ABSENT, RECORD_FIELDS, read_json_lines, value_at
 from fact_eval.files.text import iter_lines
-from fact_eval.files.tokens import scored, scored_tokens, token_spans
-from fact_eval.files.values import (
-    fold_keys,
-    read_id,
-    read_label,
-    read_number,
-    read_score,
-    read_sentence,
-    shown,
-)
-from fact_eval.labels import NOT_A_HEAD, score_of_label
-from fact_eval.problems import FactError
+from fact_eval.files.tokens import read_judgement, tokens_and_scores
+from fact_eval.files.values import fold_keys, json_line, read_id, read_number, read_sentence
+from fact_eval.labels import NOT_A_HEAD
+from fact_eval.mentions import Span, token_spans
+from fact_eval.notes import PredictionNotes, with_notes
+from fact_eval.problems import FactError, shown
 from fact_eval.records import Attitude, Mention, Record, mention_at
-from fact_eval.words import Span
 
-#: The order of the 2022 paper's tables.
-_CLASSES = {
-    3: ("CT-", "UU", "CT+"),
-    5: ("CT-", "PR-", "UU", "PR+", "CT+"),
-    6: ("CT-", "PR-", "UU", "PR+", "CT+", NOT_A_HEAD),
+PREDICTION = "prediction"
+
+#: The class of each logit, in the order of the 2022 paper's tables.
+_POLARITY_CLASSES = ("CT-", "UU", "CT+")
+_LABEL_CLASSES = ("CT-", "PR-", "UU", "PR+", "CT+")
+_TAGGER_CLASSES = (*_LABEL_CLASSES, NOT_A_HEAD)
+_CLASSES_BY_COUNT = {
+    len(classes): classes for classes in (_POLARITY_CLASSES, _LABEL_CLASSES, _TAGGER_CLASSES)
 }
-_KEYS = FIELDS | {"targets", "file_idx", "idx", "prediction"}
-_TARGET_KEYS = frozenset({"span1", "span_text", "label", "prediction"})
-_MISNAMED_PREDICTION = re.compile(r"pred(?!icate)|logit|output", re.IGNORECASE)
+_LINE_KEYS = RECORD_FIELDS | {"targets", "file_idx", "idx", "orig_text", PREDICTION}
+_TARGET_KEYS = frozenset({"span1", "orig_span1", "span_text", "label", PREDICTION})
+_LONGEST_NUMERIC_ID = 15
 
 
 def read_jiant(path: str | Path) -> list[Record]:
-    """A jiant file's gold, as the author's attitudes. CB, RP and MV are not exhaustive."""
-    return list(parse_objects(iter_lines(path), path, jiant_gold))
+    """Return a jiant file's gold as the author's attitudes. CB, RP and MV are not exhaustive."""
+    return list(read_json_lines(iter_lines(path), path, JiantReader().read_gold))
 
 
-def jiant_gold(fields: dict[str, Any], number: int) -> Record:
-    """The record of one line, from each target's `label`."""
-    record, targets = _sentence(fields, number)
-    attitudes = tuple(_attitude(mention, t.get("label"), False) for mention, t in targets)
-    return msgspec.structs.replace(record, attitudes=attitudes)
+def has_prediction(line: Mapping[str, Any]) -> bool:
+    """Return whether a line has a system's predictions beside the gold labels."""
+    fields = fold_keys(line, _LINE_KEYS)
+    if fields.get(PREDICTION) is not None:
+        return True
+    targets = fields.get("targets")
+    if not isinstance(targets, list):
+        return False
+    return any(value_at(target, PREDICTION) is not ABSENT for target in targets)
 
 
-def jiant_scores(fields: dict[str, Any], number: int) -> Record:
-    """The record of one line, for a system that wrote its scores over the labels."""
-    record, targets = _sentence(fields, number)
-    if has_prediction(fields):
-        raise FactError('has a "prediction", but the first sentence has none; give each target one')
-    keys = (*fields, *(key for _, target in targets for key in target))
-    if key := next(filter(_MISNAMED_PREDICTION.search, keys), None):  # then "label" is the gold
-        raise FactError(
-            f'has {shown(key)} beside "label"; put the system\'s scores in "prediction"'
+class JiantReader:
+    """Turns the lines of one file into records. Each `read_` method takes a line and its number.
+
+    `answer_path` says where the predictions are, and `logit_labels` gives the class of each logit.
+    """
+
+    def __init__(self, answer_path: str = PREDICTION, logit_labels: Sequence[str] = ()) -> None:
+        self.answer_path = answer_path
+        self.logit_labels = logit_labels
+        self._times_seen: Counter[str] = Counter()
+
+    def read_gold(self, line: dict[str, Any], number: int) -> Record:
+        """Return the record of one line, from each target's `label`."""
+        record, targets = self._sentence(line, number)
+        return replace(record, attitudes=_labelled(targets, predicted=False))
+
+    def read_scores(self, line: dict[str, Any], number: int, unread: list[str]) -> Record:
+        """Return the record of a system that wrote its scores over the labels.
+
+        The names of the other fields of its targets are added to `unread`.
+        """
+        record, targets = self._sentence(line, number)
+        if has_prediction(line):
+            raise FactError(
+                'This line has a "prediction", but the first sentence has none. '
+                "Give each target one."
+            )
+        for _, fields in targets:
+            unread += [name for name in fields if name not in _TARGET_KEYS]
+        for name in fold_keys(line, _LINE_KEYS).keys() & {"output", "attitudes"}:
+            unread.append(name)
+        return replace(record, attitudes=_labelled(targets, predicted=True))
+
+    def read_predictions(self, line: dict[str, Any], number: int) -> Record:
+        """Return a line's record, from each target's prediction: a score, a label or logits."""
+        record, targets = self._sentence(line, number)
+        answers = self._answers(line, [fields for _, fields in targets])
+        attitudes = []
+        for (target, _), answer in zip(targets, answers, strict=True):
+            attitude = self._predicted_attitude(target, answer)
+            if attitude.label != NOT_A_HEAD:
+                attitudes.append(attitude)
+        lengths = {len(answer) for answer in answers if isinstance(answer, list)}
+        # A model with the class O was asked about every word, so it found the targets itself.
+        is_tagger = NOT_A_HEAD in self.logit_labels or len(_TAGGER_CLASSES) in lengths
+        notes = PredictionNotes(
+            gold_heads=bool(targets) and not is_tagger,
+            polarity_only=len(_POLARITY_CLASSES) in lengths,
         )
-    attitudes = tuple(_attitude(mention, t.get("label"), True) for mention, t in targets)
-    return msgspec.structs.replace(record, attitudes=attitudes)
+        record = replace(record, attitudes=tuple(attitudes), exhaustive=not notes.gold_heads)
+        return with_notes(record, notes)
+
+    def _sentence(
+        self, line: Mapping[str, Any], number: int
+    ) -> tuple[Record, list[tuple[Mention, dict[str, Any]]]]:
+        """Return a line's record without attitudes, and each target with its fields."""
+        fields = fold_keys(line, _LINE_KEYS)
+        in_subwords = "orig_text" in fields
+        text = read_sentence(fields.get("orig_text" if in_subwords else "text"))
+        document = fields.get("document")
+        extra = {key: value for key, value in fields.items() if key not in _LINE_KEYS}
+        record = Record(
+            self._id(fields, number),
+            text,
+            document=read_id(document, "document") if document else None,
+            projection="author",
+            exhaustive="uid" not in map(str.lower, extra),
+            extra=extra,
+        )
+        listed = fields.get("targets")
+        if not isinstance(listed, list) or not all(isinstance(target, dict) for target in listed):
+            raise FactError(
+                f'The field "targets" is {shown(listed)}. Give a list of objects with "span1".'
+            )
+        tokens = token_spans(text)
+        span_key = "orig_span1" if in_subwords else "span1"
+        targets = [fold_keys(target, _TARGET_KEYS) for target in listed]
+        return record, [(_mention(target, span_key, text, tokens), target) for target in targets]
+
+    def _id(self, fields: Mapping[str, Any], number: int) -> str:
+        """Return a line's id. The numbers restart in a file of several splits: 0, 1, 0#2, 1#2."""
+        for key in ("file_idx", "idx"):
+            if key in fields:
+                name = read_id(fields[key])
+                self._times_seen[name] += 1
+                times = self._times_seen[name]
+                return name if times == 1 else f"{name}#{times}"
+        return read_id(fields.get("id", number))
+
+    def _answers(self, line: Mapping[str, Any], targets: list[dict[str, Any]]) -> list[Any]:
+        """Return each target's prediction. It stands in the target, or else in the line."""
+        path = self.answer_path
+        answers = [value_at(target, path.removeprefix("targets.")) for target in targets]
+        if targets and all(answer is ABSENT for answer in answers):
+            shared = value_at(line, path)
+            is_one_each = isinstance(shared, list) and len(shared) == len(targets)
+            answers = shared if is_one_each else [shared]
+        if any(answer is ABSENT or answer is None for answer in answers):
+            raise FactError(f'A target has no "{path}". Give each one a score, a label or logits.')
+        if len(answers) != len(targets):
+            raise FactError(
+                f'The field "{path}" does not fit the {len(targets)} targets. Give each its own.'
+            )
+        return answers
+
+    def _predicted_attitude(self, target: Mention, answer: object) -> Attitude:
+        if not isinstance(answer, list):
+            return read_judgement(target, answer, predicted=True)
+        if len(answer) == 1:
+            return read_judgement(target, answer[0], predicted=True)
+        logits = [read_number(logit, "logit") for logit in answer]
+        classes = self.logit_labels or _CLASSES_BY_COUNT.get(len(logits), ())
+        if not logits or len(classes) != len(logits):
+            raise FactError(
+                f"A prediction has {len(logits)} logits. Name the class of each with "
+                "--logit-labels."
+            )
+        best = max(logits)
+        if min(logits) >= 0 and math.isclose(sum(logits), 1, abs_tol=1e-3):
+            confidence = min(best, 1)  # They are probabilities already.
+        else:
+            confidence = 1 / sum(math.exp(logit - best) for logit in logits)
+        return Attitude((), target, classes[logits.index(best)], confidence=confidence)
 
 
-def jiant_prediction(
-    fields: dict[str, Any], number: int, logit_labels: Sequence[str] = ()
-) -> Record:
-    """The record of one line, from each target's `prediction`: a score, a label or logits."""
-    record, targets = _sentence(fields, number)
-    values = [target.get("prediction") for _, target in targets]
-    if None in values:
-        raise FactError('a target has no "prediction"; give each one a number or logits')
-    attitudes = [
-        _predicted(mention, value, logit_labels)
-        for (mention, _), value in zip(targets, values, strict=True)
-    ]
-    sizes = {len(value) for value in values if isinstance(value, list)}
-    # A model with the class O was asked about every word, so it found the heads itself.
-    tagger = NOT_A_HEAD in logit_labels or 6 in sizes
-    flags = {"gold_heads": bool(targets) and not tagger, "polarity_only": 3 in sizes}
-    return msgspec.structs.replace(
-        record,
-        attitudes=tuple(filter(None, attitudes)),
-        exhaustive=not flags["gold_heads"],
-        extra=record.extra | {name: True for name, holds in flags.items() if holds},
-    )
-
-
-def has_prediction(fields: Mapping[str, Any]) -> bool:
-    """Whether a line carries a system's predictions beside the gold labels."""
-    return any("prediction" in target for target in _targets(fold_keys(fields, _KEYS)))
-
-
-def _sentence(
-    line: Mapping[str, Any], number: int
-) -> tuple[Record, list[tuple[Mention, dict[str, Any]]]]:
-    fields = fold_keys(line, _KEYS)
-    text, document = read_sentence(fields.get("text")), fields.get("document")
-    extra = {key: value for key, value in fields.items() if key not in _KEYS}
-    record = Record(
-        read_id(fields.get("file_idx", fields.get("idx", fields.get("id", number)))),
-        text,
-        document=read_id(document, "document") if document else None,
-        projection="author",
-        exhaustive="uid" not in map(str.lower, extra),
-        extra=extra,
-    )
-    tokens = token_spans(text)
-    return record, [(_mention(t.get("span1"), text, tokens), t) for t in _targets(fields)]
-
-
-def _targets(fields: Mapping[str, Any]) -> list[dict[str, Any]]:
-    listed = fields.get("targets")
-    if not isinstance(listed, list) or not all(isinstance(target, dict) for target in listed):
-        raise FactError(f'"targets" is {shown(listed)}; give a list of objects with "span1"')
-    targets = [fold_keys(target, _TARGET_KEYS) for target in listed]
-    if (shared := fields.get("prediction")) is None:
-        return targets
-    each = shared if isinstance(shared, list) and len(shared) == len(targets) else [shared]
-    if len(each) != len(targets):
-        raise FactError(f'"prediction" does not fit the {len(targets)} targets; give each its own')
-    return [{"prediction": value, **target} for value, target in zip(each, targets, strict=True)]
-
-
-def _mention(span: object, text: str, tokens: Sequence[Span]) -> Mention:
+def _mention(target: Mapping[str, Any], key: str, text: str, tokens: Sequence[Span]) -> Mention:
     try:
-        first, end = msgspec.convert(span, tuple[int, int], strict=False)
+        first, end = msgspec.convert(target.get(key), tuple[int, int], strict=False)
     except msgspec.ValidationError:
         first = end = 0
     if not 0 <= first < end <= len(tokens):
         raise FactError(
-            f'"span1" is {shown(span)}, in a text of {len(tokens)} tokens; '
-            "give [first, end], counting tokens from 0, end exclusive"
+            f'The field "{key}" is {shown(target.get(key))}, in a text of {len(tokens)} tokens. '
+            "Give [first, end], counting tokens from 0, with the end exclusive."
         )
-    return mention_at(text, tokens[first][0], tokens[end - 1][1])
+    start, _ = tokens[first]
+    _, stop = tokens[end - 1]
+    return mention_at(text, start, stop)
 
 
-def _attitude(target: Mention, value: object, predicted: bool) -> Attitude:
-    if value is None:
-        raise FactError(f'the target {shown(target.text)} has no "label"; give it a score')
-    if isinstance(value, str) and value.strip()[:1].isalpha():
-        return Attitude((), target, read_label(value), score_of_label(value))
-    return scored(target, read_score(value, predicted), predicted)
-
-
-def _predicted(target: Mention, value: object, logit_labels: Sequence[str]) -> Attitude | None:
-    if not isinstance(value, list) or len(value) == 1:
-        return _attitude(target, value[0] if isinstance(value, list) else value, True)
-    logits = [read_number(logit, "logit") for logit in value]
-    classes = logit_labels or _CLASSES.get(len(logits), ())
-    if not logits or len(classes) != len(logits):
-        raise FactError(f"a prediction has {len(logits)} logits; name each with --logit-labels")
-    best = max(logits)
-    label = classes[logits.index(best)]
-    probabilities = min(logits) >= 0 and math.isclose(sum(logits), 1, abs_tol=1e-3)
-    confidence = min(best, 1) if probabilities else 1 / sum(math.exp(x - best) for x in logits)
-    return None if label == NOT_A_HEAD else Attitude((), target, label, confidence=confidence)
+def _labelled(
+    targets: Iterable[tuple[Mention, Mapping[str, Any]]], predicted: bool
+) -> tuple[Attitude, ...]:
+    attitudes = []
+    for target, fields in targets:
+        if fields.get("label") is None:
+            raise FactError(f'The target {shown(target.text)} has no "label". Give it a score.')
+        attitudes.append(read_judgement(target, fields["label"], predicted))
+    return tuple(attitudes)
 
 
 def write_jiant(records: Iterable[Record], stream: TextIO) -> None:
     """Write the author's scores. `file_idx` holds the id, and `uID` marks partial labelling."""
     for number, record in enumerate(records):
-        tokens, scores = scored_tokens(record)
+        tokens, scores = tokens_and_scores(record)
         targets = [
             {"span1": [first, end], "span_text": " ".join(tokens[first:end]), "label": score}
             for first, end, score in scores
         ]
         text = record.text if record.text.split() == tokens else " ".join(tokens)
-        numeric = record.id.isdecimal() and len(record.id) < 16 and str(int(record.id)) == record.id
-        fields = {"text": text, "targets": targets, "idx": number}
-        fields["file_idx"] = int(record.id) if numeric else record.id
+        fields = {"text": text, "targets": targets, "idx": number, "file_idx": _file_idx(record.id)}
         if record.document:
             fields["document"] = record.document
         if not record.exhaustive:
             fields["uID"] = record.extra.get("uID", record.id)
         stream.write(json_line(fields) + "\n")
+
+
+def _file_idx(name: str) -> int | str:
+    """Return an id as a number if it reads back the same, and else as it is."""
+    if name.isdecimal() and len(name) <= _LONGEST_NUMERIC_ID and str(int(name)) == name:
+        return int(name)
+    return name

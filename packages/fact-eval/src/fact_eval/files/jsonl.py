@@ -1,5 +1,6 @@
-"""Records as JSON Lines, one sentence a line."""
+"""Records as JSON Lines, with one sentence on each line."""
 
+import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
@@ -7,149 +8,277 @@ from typing import Any, TextIO
 
 import msgspec
 
-from fact_eval.files.attitudes import read_attitudes
-from fact_eval.files.text import Lines, at_line, atomic_writer, iter_lines
-from fact_eval.files.values import fold_keys, read_id, read_sentence, shown
-from fact_eval.problems import FactError, unknown_name
-from fact_eval.records import PROJECTIONS, Record
+from fact_eval.files.text import Lines, at_line, iter_lines
+from fact_eval.files.values import (
+    AttitudeReader,
+    check_whole_characters,
+    decode_usual_attitudes,
+    fold_keys,
+    json_line,
+    read_id,
+    read_output,
+    read_sentence,
+)
+from fact_eval.formats import ANSWER_FORMATS
+from fact_eval.outputs import atomic_writer
+from fact_eval.problems import FactError, shown
+from fact_eval.projections import check_projection
+from fact_eval.records import Attitude, Record
 
-MAX_OUTPUT_CHARACTERS = 50_000
-FIELDS = frozenset(Record.__struct_fields__) - {"extra"}
-_OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
+#: The fields of a line that have a meaning. Any other goes to `Record.extra`.
+RECORD_FIELDS = frozenset(
+    {"id", "text", "attitudes", "document", "projection", "exhaustive", "output", "format"}
+)
+#: What `value_at` returns for a field that is not there, since None is JSON's null.
+ABSENT: Any = object()
+
+_RAW_FIELDS_DECODER = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _NOT_A_NUMBER = re.compile(r"[:,\[] ?-?(NaN|Infinity)[,\]}]")
+_LIST_INDEX = re.compile(r"\[(-?\d+)\]")
 _decode = msgspec.json.Decoder().decode
 
 
 def read_records(path: str | Path) -> list[Record]:
-    """Every record of a JSON Lines file, checked. `-` is stdin."""
+    """Return every record of a JSON Lines file, checked. `-` is standard input."""
     return list(iter_records(path))
 
 
 def iter_records(path: str | Path) -> Iterator[Record]:
-    """The records of a JSON Lines file, one at a time. One with no id gets its number from 0."""
-    return parse_objects(iter_lines(path), path, numbered_record)
+    """Yield the records of a JSON Lines file. A record with no id gets its number from 0."""
+    return read_json_lines(iter_lines(path), path, read_record)
 
 
-def parse_objects(
+def read_json_lines(
     lines: Lines, name: str | Path, read: Callable[[dict[str, Any], int], Record]
 ) -> Iterator[Record]:
-    """Call `read` with each line's object and its number from 0. Faults name the line."""
-    first_lines: dict[str, int] = {}
-    for number, line in lines:
+    """Yield `read(fields, number)` for the JSON object on each line, numbered from 0.
+
+    Raise FactError with the file's `name` and the line for bad JSON, for a repeated id, and for
+    any FactError of `read`. The field `attitudes` is left undecoded for `record_from_dict`.
+    """
+    line_of_id: dict[str, int] = {}
+    for line_number, line in lines:
         if not line or line.isspace():
             continue
         try:
-            record = read(decode_object(line), len(first_lines))
+            record = read(_decode_fields(line), len(line_of_id))
         except FactError as error:
-            raise at_line(name, number, error) from None
+            raise at_line(name, line_number, error) from None
         except (msgspec.DecodeError, RecursionError) as error:
-            raise at_line(name, number, _not_json(line, error)) from None
-        first = first_lines.setdefault(record.id, number)
-        if first != number:
-            problem = f"the id {shown(record.id)} is also on line {first}; give each its own"
-            raise at_line(name, number, problem)
+            raise at_line(name, line_number, _why_not_json(line, error)) from None
+        first = line_of_id.setdefault(record.id, line_number)
+        if first != line_number:
+            problem = f"The id {shown(record.id)} is also on line {first}. Give each its own id."
+            raise at_line(name, line_number, problem)
         yield record
 
 
-def _not_json(line: str, error: Exception) -> str:
-    if constant := _NOT_A_NUMBER.search(line):
-        return f"{constant[1]} is not a JSON value; write a number or null"
-    cause = "it nests too deep" if isinstance(error, RecursionError) else error
-    return f"{cause}; write one JSON object on each line"
-
-
-def decode_object(line: str) -> dict[str, Any]:
-    """A line's fields. `attitudes` stays undecoded, for a typed decoder that is far quicker."""
-    raw = _OBJECT.decode(line)
+def _decode_fields(line: str) -> dict[str, Any]:
+    """Return a line's fields. `attitudes` is left for a typed decoder, which is far quicker."""
+    raw = _RAW_FIELDS_DECODER.decode(line)
     return {key: value if key == "attitudes" else _decode(value) for key, value in raw.items()}
 
 
-def numbered_record(
-    fields: dict[str, Any],
-    number: int,
+def _why_not_json(line: str, error: Exception) -> str:
+    advice = "Write one JSON object on each line."
+    if isinstance(error, RecursionError):
+        return f"The line is nested too deeply. {advice}"
+    constant = _NOT_A_NUMBER.search(line)
+    if constant:
+        return f"{constant[1]} is not a JSON value. Write a number or null."
+    try:
+        # Python's own decoder accepts a lone surrogate, so that the message can show it.
+        check_whole_characters(json.dumps(json.loads(line), ensure_ascii=False))
+    except FactError as surrogate_error:
+        return str(surrogate_error)
+    except (ValueError, RecursionError):
+        pass
+    return f"The line is not a JSON object ({error}). {advice}"
+
+
+def record_from_dict(fields: Mapping[str, Any], default_id: str | int | None = None) -> Record:
+    """Return the record that a JSON object describes, checked. Other fields go to `extra`.
+
+    Raise FactError if the object has no id and there is no `default_id`.
+    """
+    if default_id is None and "id" not in fold_keys(fields, RECORD_FIELDS):
+        raise FactError('A record has no "id". Give each sentence one.')
+    return read_record(fields, 0 if default_id is None else default_id)
+
+
+def read_record(
+    fields: Mapping[str, Any],
+    default_id: str | int,
     predicted: bool = False,
     aliases: Mapping[str, str] | None = None,
+    unread: list[str] | None = None,
 ) -> Record:
-    """The record of one object, whose id is `number` unless it has its own."""
+    """Return the record of one JSON object. A `predicted` one may lack its text.
+
+    The names of the unknown fields inside its attitudes are added to `unread`.
+    """
     extra: dict[str, Any] = {}
-    if not fields.keys() <= FIELDS:
-        fields = fold_keys(fields, FIELDS)
-        extra = {key: value for key, value in fields.items() if key not in FIELDS}
+    if not fields.keys() <= RECORD_FIELDS:
+        fields = fold_keys(fields, RECORD_FIELDS)
+        extra = {key: value for key, value in fields.items() if key not in RECORD_FIELDS}
     if "text" not in fields and not predicted:
-        raise FactError(f'no "text" among the fields {shown(list(fields))}; give the sentence')
-    text, document = read_sentence(fields.get("text", "")), fields.get("document")
+        raise FactError(
+            f'There is no "text" among the fields {shown(list(fields))}. Give the sentence.'
+        )
+    text = read_sentence(fields.get("text", ""))
+    document = fields.get("document")
+    projection = fields.get("projection")
+    if projection is not None:
+        projection = str(projection).strip().lower()[:60]
+        check_projection(projection)
     return Record(
-        read_id(fields.get("id", number)),
+        read_id(fields.get("id", default_id)),
         text,
-        read_attitudes(fields.get("attitudes"), text, predicted, aliases),
+        _read_attitudes(fields.get("attitudes"), text, predicted, aliases, unread),
         None if document in (None, "") else read_id(document, "document"),
-        _projection(fields["projection"]) if "projection" in fields else "chains",
-        _exhaustive(fields["exhaustive"]) if "exhaustive" in fields else True,
+        projection or "chains",
+        _read_exhaustive(fields["exhaustive"]) if "exhaustive" in fields else True,
         read_output(fields["output"]) if "output" in fields else None,
-        str(fields["format"]).strip().lower() if fields.get("format") else None,
+        _read_format(fields["format"]) if fields.get("format") else None,
         extra,
+        projection == "chains" and "output" in fields,
     )
 
 
-def _projection(value: object) -> str:
-    name = "chains" if value is None else str(value).strip().lower()
-    if name not in PROJECTIONS:
-        raise unknown_name("projection", name[:60], PROJECTIONS)
-    return name
+def _read_attitudes(
+    value: object,
+    text: str,
+    predicted: bool,
+    aliases: Mapping[str, str] | None,
+    unread: list[str] | None,
+) -> tuple[Attitude, ...]:
+    if value is None:
+        return ()
+    if isinstance(value, msgspec.Raw):
+        usual = None if aliases else decode_usual_attitudes(value, text)
+        if usual is not None:
+            return usual
+        value = _decode(value)
+    reader = AttitudeReader(text, predicted, aliases)
+    attitudes = reader.read_all(value)
+    if unread is not None:
+        unread += [f"attitudes.{name}" for name in reader.unread]
+    return attitudes
 
 
-def _exhaustive(value: object) -> bool:
-    if str(value).lower() not in ("true", "false", "none"):
-        raise FactError(f'"exhaustive" is {shown(value)}; write true or false')
-    return str(value).lower() != "false"
+def _read_exhaustive(value: object) -> bool:
+    written = str(value).lower()
+    if written not in ("true", "false", "none"):
+        raise FactError(f'The field "exhaustive" is {shown(value)}. Write true or false.')
+    return written != "false"
 
 
-def read_output(value: object) -> str:
-    """A generated string, within the limit. An answer that is JSON may come already decoded."""
-    output = value if isinstance(value, str) else "" if value is None else _encode(value)
-    if len(output) > MAX_OUTPUT_CHARACTERS:
-        raise FactError(f"the output has over {MAX_OUTPUT_CHARACTERS:,} characters; cut it short")
-    return output
+def _read_format(value: object) -> str:
+    """Return a format's name in lower case. Anything else may be a user's own field, and stays."""
+    name = str(value).strip().lower()
+    return name if name in ANSWER_FORMATS else str(value)
 
 
-def record_from_dict(fields: Mapping[str, Any]) -> Record:
-    """The record that a JSON object describes, checked. Unknown fields go to `extra`."""
-    if "id" not in fold_keys(fields, FIELDS):
-        raise FactError('a record has no "id"; give each sentence one')
-    return numbered_record(dict(fields), 0)
+def value_at(value: object, path: str) -> Any:
+    """Return the value at a dotted path such as `choices.0.text` or `choices[0].text`, or ABSENT.
+
+    A key may itself hold dots. A string on the way is read as JSON.
+    """
+    if isinstance(value, str | msgspec.Raw):
+        try:
+            value = _decode(value)
+        except msgspec.DecodeError:
+            return ABSENT
+    if isinstance(value, dict) and path in value:
+        return _decoded(value[path])
+    step, _, rest = _LIST_INDEX.sub(r".\1", path).removeprefix(".").partition(".")
+    if isinstance(value, dict):
+        value = fold_keys(value, frozenset({step})).get(step, ABSENT)
+    elif isinstance(value, list):
+        try:
+            value = value[int(step)]
+        except (ValueError, IndexError):
+            return ABSENT
+    else:
+        return ABSENT
+    return value_at(value, rest) if rest else _decoded(value)
+
+
+def _decoded(value: object) -> Any:
+    return _decode(value) if isinstance(value, msgspec.Raw) else value
+
+
+def with_answer_from(fields: Mapping[str, Any], path: str) -> dict[str, Any]:
+    """Return a line's fields with the answer at `path` as their only answer.
+
+    The path `attitudes.NAME` names a field of each attitude, which holds its label or its score.
+    """
+    kept = fold_keys(fields, RECORD_FIELDS)
+    answer = value_at(fields, path)
+    first_step, _, rest = path.partition(".")
+    if path != "output":
+        for name in ("output", "format", "decoding"):
+            kept.pop(name, None)
+    if path == "attitudes" and answer is not ABSENT:
+        return kept
+    listed = _decoded(kept.pop("attitudes", None))
+    if answer is ABSENT and first_step == "attitudes" and isinstance(listed, list):
+        return kept | {"attitudes": [_judged_by(attitude, rest) for attitude in listed]}
+    if answer is ABSENT:
+        raise FactError(
+            f"There is no field {shown(path)} among {shown(list(fields))}. "
+            "Give it on every line, or name another with --field."
+        )
+    if path == "text":
+        del kept["text"]
+    return kept | {"output": answer}
+
+
+def _judged_by(attitude: object, path: str) -> dict[str, Any]:
+    """Return an attitude's source and target, with the label or the score at `path`."""
+    judgement = value_at(attitude, path)
+    if judgement is ABSENT or judgement is None:
+        raise FactError(
+            f"The attitude {shown(attitude)} has no {shown(path)}. "
+            "Give it one, or name another field with --field."
+        )
+    source = value_at(attitude, "source")
+    return {
+        "source": None if source is ABSENT else source,
+        "target": value_at(attitude, "target"),
+        "label" if isinstance(judgement, str) else "score": judgement,
+    }
 
 
 def record_to_dict(record: Record) -> dict[str, Any]:
-    """A record as plain JSON values. Fields at their defaults are left out, but `attitudes`."""
+    """Return the JSON object that stands for a record in a file."""
     fields: dict[str, Any] = _decode(record_to_json(record))
     return fields
 
 
 def record_to_json(record: Record) -> str:
-    """A record as one line of JSON, without a line ending."""
-    optional = {
-        "projection": None if record.projection == "chains" else record.projection,
-        "exhaustive": None if record.exhaustive else False,
-        "output": record.output,
-        "format": record.format,
-    }
-    fields = {"id": record.id, "document": record.document, "text": record.text}
-    known = {**fields, "attitudes": record.attitudes, **optional}
-    extra = {key: value for key, value in record.extra.items() if key not in FIELDS}
-    return json_line({key: value for key, value in known.items() if value is not None} | extra)
-
-
-def json_line(value: object) -> str:
-    """JSON that stays one line even for a reader that breaks at Unicode's line separators."""
-    line = _encode(value)
-    if not line.isascii():
-        for separator in "\x85\u2028\u2029":
-            line = line.replace(separator, f"\\u{ord(separator):04x}")
-    return line
-
-
-def _encode(value: object) -> str:
-    return msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
+    """Return a record as one line of JSON. Optional fields at their defaults are left out."""
+    fields: dict[str, Any] = {"id": record.id}
+    if record.document is not None:
+        fields["document"] = record.document
+    fields["text"] = record.text
+    fields["attitudes"] = record.attitudes
+    if record.projection != "chains" or (record.states_chains and record.output is not None):
+        fields["projection"] = record.projection
+    if not record.exhaustive:
+        fields["exhaustive"] = False
+    if record.output is not None:
+        fields["output"] = record.output
+    if record.format is not None:
+        fields["format"] = record.format
+    for name, value in record.extra.items():
+        if name not in RECORD_FIELDS:
+            fields[name] = value
+    try:
+        return json_line(fields)
+    except UnicodeEncodeError as error:
+        check_whole_characters(error.object)
+        raise
 
 
 def write_record_lines(records: Iterable[Record], stream: TextIO) -> None:
@@ -159,6 +288,6 @@ def write_record_lines(records: Iterable[Record], stream: TextIO) -> None:
 
 
 def write_records(records: Iterable[Record], path: str | Path) -> None:
-    """Write records to a file that appears whole or not at all. `-` is stdout."""
+    """Write records to a file that appears whole or not at all. `-` is standard output."""
     with atomic_writer(path) as stream:
         write_record_lines(records, stream)

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
-from fact_eval.outputs import STANDARD_STREAM, atomic_writer  # noqa: F401
+from fact_eval.outputs import STANDARD_STREAM
 from fact_eval.problems import FactError
 
 MAX_LINE_CHARACTERS = 1_000_000

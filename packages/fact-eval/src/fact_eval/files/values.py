@@ -1,80 +1,309 @@
-"""Single values as people write them: numbers, labels, ids and sentences."""
+"""Values as people write them in files: numbers, labels, ids, sentences and attitudes."""
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
 
 from fact_eval.formats.spelling import LabelReader
-from fact_eval.labels import LABELS
-from fact_eval.problems import FactError
-from fact_eval.records import MAX_SENTENCE_CHARACTERS
+from fact_eval.labels import LABELS, five_label, score_of, score_of_label
+from fact_eval.mentions import occurrences, spelled_out
+from fact_eval.problems import FactError, listing, shown
+from fact_eval.records import (
+    AUTHOR,
+    DUMMY,
+    GEN,
+    MAX_CHAIN_DEPTH,
+    MAX_SENTENCE_CHARACTERS,
+    UNPLACED_SOURCES,
+    Attitude,
+    Mention,
+)
 
+MAX_ATTITUDES = 2_000
+MAX_OUTPUT_CHARACTERS = 50_000
 #: A regression model overshoots the scale a little. More than this is another scale.
 PREDICTED_SCORE_LIMIT = 4.0
+
+#: The fields inside a file's targets or attitudes that a reader passed over, each with the number
+#: of the first line that has it. One of them may hold a system's real answer.
+UnreadFields = dict[str, int]
+
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
-_AS_PYTHON_WRITES = str.maketrans({"−": "-", "–": "-", ",": "."})
-
-
-def shown(value: object) -> str:
-    """A value short enough to stand in a one-line message."""
-    text = repr(value)
-    return text if len(text) <= 60 else text[:57] + "..."
+_PLAIN_SIGNS = str.maketrans({"−": "-", "–": "-", ",": "."})
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_ATTITUDE_KEYS = frozenset(Attitude.__struct_fields__)
+_MENTION_KEYS = frozenset(Mention.__struct_fields__)
+_FIVE_LABELS = frozenset(LABELS)
+_ATTITUDES_DECODER = msgspec.json.Decoder(tuple[Attitude, ...])
 
 
 def read_number(value: object, what: str) -> float:
-    """A finite number. None of ours reaches a thousand, so a comma is a decimal comma."""
+    """Return a finite number. None of ours reaches a thousand, so a comma is a decimal comma."""
     if isinstance(value, str | int | float):
-        written = str(value).strip().translate(_AS_PYTHON_WRITES)
-        if _NUMBER.fullmatch(written) and math.isfinite(number := float(written)):
-            return number
-    raise FactError(f"the {what} {shown(value)} is not a number; write one such as -1.5")
+        written = str(value).strip().translate(_PLAIN_SIGNS)
+        if _NUMBER.fullmatch(written) and math.isfinite(float(written)):
+            return float(written)
+    raise FactError(f"The {what} {shown(value)} is not a number. Write one such as -1.5.")
 
 
 def read_score(value: object, predicted: bool = False) -> float:
-    """A score on the scale from -3 to 3."""
+    """Return a score on the scale from -3 to 3. A predicted score may overshoot a little."""
     score = read_number(value, "score")
-    if abs(score) > (PREDICTED_SCORE_LIMIT if predicted else 3):
-        raise FactError(f"the score {shown(value)} is outside [-3, 3]; rescale it")
+    limit = PREDICTED_SCORE_LIMIT if predicted else 3
+    if abs(score) > limit:
+        raise FactError(f"The score {shown(value)} is outside [-3, 3]. Rescale it.")
     return score
 
 
 def read_label(value: object, aliases: Mapping[str, str] | None = None) -> str:
-    """The one of the five labels that a label, raw label or label word stands for."""
+    """Return which of the five labels a label, a raw label or a label word stands for."""
     label = LabelReader(aliases or {}).exact(value) if isinstance(value, str) else None
     if label is None:
         raise FactError(
-            f"unknown label {shown(value)}; use {', '.join(LABELS)}, "
-            "or translate your own words with `fact-eval score --label-map`"
+            f"The label {shown(value)} is unknown. Use one of {listing(LABELS)}, or translate "
+            "your own words with `fact-eval score --label-map`."
         )
     return label
 
 
 def read_id(value: object, what: str = "id") -> str:
-    """An id as a string. Tables that went through a data frame write 7 as 7.0."""
+    """Return an id as a string. A table that went through a data frame writes 7 as 7.0."""
     if isinstance(value, str) and value:
         return value
     if type(value) is int or (isinstance(value, float) and value.is_integer()):
         return str(int(value))
-    raise FactError(f"the {what} is {shown(value)}; give a string or a whole number")
+    raise FactError(f"The {what} is {shown(value)}. Give a string or a whole number.")
 
 
 def read_sentence(value: object) -> str:
-    """A sentence's text, within the limit."""
+    """Return a sentence's text. Raise FactError if it is not a string, or is too long."""
     if not isinstance(value, str):
-        raise FactError(f'"text" is {shown(value)}; give the sentence as a string')
+        raise FactError(f'The field "text" is {shown(value)}. Give the sentence as a string.')
     if len(value) > MAX_SENTENCE_CHARACTERS:
         raise FactError(
-            f"the text has {len(value):,} characters, over the limit of "
-            f"{MAX_SENTENCE_CHARACTERS:,}; split it into sentences"
+            f"The text has {len(value):,} characters, which is over the limit of "
+            f"{MAX_SENTENCE_CHARACTERS:,}. Split it into sentences."
         )
     return value
 
 
-def fold_keys(fields: Mapping[str, object], known: frozenset[str]) -> dict[str, object]:
-    """`fields` with each known key in lower case, however it was written."""
+def read_output(value: object) -> str:
+    """Return a generated string. An answer in JSON may come already decoded, and null is empty."""
+    if value is None:
+        return ""
+    output = value if isinstance(value, str) else json_line(value)
+    if len(output) > MAX_OUTPUT_CHARACTERS:
+        raise FactError(f"The output has over {MAX_OUTPUT_CHARACTERS:,} characters. Cut it short.")
+    return output
+
+
+def check_whole_characters(text: str) -> None:
+    """Raise FactError if `text` holds half of a character, which UTF-8 cannot store."""
+    half = None if text.isascii() else _SURROGATE.search(text)
+    if half:
+        raise FactError(
+            f"The text holds {half[0]!a}, a lone surrogate. That is half of a character, as when "
+            "an emoji is cut in two. Remove it."
+        )
+
+
+def json_line(value: object) -> str:
+    """Return JSON that stays one line, even for a reader that breaks at Unicode's separators."""
+    line = msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
+    if not line.isascii():
+        for separator in "\x85\u2028\u2029":
+            line = line.replace(separator, f"\\u{ord(separator):04x}")
+    return line
+
+
+def fold_keys(fields: Mapping[str, Any], known: frozenset[str]) -> dict[str, Any]:
+    """Return `fields` with each of the `known` keys in lower case, however it was written."""
     if fields.keys() <= known:
         return dict(fields)
-    return {
-        folded if (folded := key.strip().lower()) in known and folded not in fields else key: value
-        for key, value in fields.items()
-    }
+    folded = {}
+    for key, value in fields.items():
+        lower = key.strip().lower()
+        if lower in known and lower not in fields and lower not in folded:
+            folded[lower] = value
+        else:
+            folded[key] = value
+    return folded
+
+
+def decode_usual_attitudes(raw: msgspec.Raw, text: str) -> tuple[Attitude, ...] | None:
+    """Return the attitudes in `raw` if they are written as this toolkit writes them, else None.
+
+    This is the quick way, on which most of a file's time is spent. It accepts only what
+    `AttitudeReader` would accept unchanged.
+    """
+    try:
+        attitudes = _ATTITUDES_DECODER.decode(raw)
+    except msgspec.ValidationError:
+        return None
+    if len(attitudes) > MAX_ATTITUDES:
+        return None
+    size = len(text)
+    for attitude in attitudes:
+        source, score, confidence = attitude.source, attitude.score, attitude.confidence
+        if (
+            attitude.label not in _FIVE_LABELS
+            or (score is None and attitude.raw_label is not None)
+            or (score is not None and not -3 <= score <= 3)
+            or (confidence is not None and not 0 <= confidence <= 1)
+            or (source and len(source) > MAX_CHAIN_DEPTH)
+        ):
+            return None
+        for mention in (attitude.target, *source) if source else (attitude.target,):
+            start, end, words = mention.start, mention.end, mention.text
+            if start is None or end is None:
+                is_plain = words in (GEN, DUMMY) or occurrences(words, text)
+                if start != end or words == AUTHOR or not is_plain:
+                    return None
+            elif not 0 <= start < end <= size or text[start:end] != words or words.isspace():
+                return None
+    return attitudes
+
+
+class AttitudeReader:
+    """Reads the attitudes of the sentence `text` from JSON values, in any accepted spelling.
+
+    Gold must agree with the text. A `predicted` mention that does not is only a wrong answer.
+    """
+
+    def __init__(
+        self, text: str, predicted: bool = False, aliases: Mapping[str, str] | None = None
+    ) -> None:
+        self.text = text
+        self.predicted = predicted
+        self.aliases = aliases
+        #: The names of the fields that meant nothing to this reader.
+        self.unread: list[str] = []
+
+    def read_all(self, value: object) -> tuple[Attitude, ...]:
+        """Return the attitudes of a record's `attitudes` field."""
+        if value is None:
+            return ()
+        if not isinstance(value, list | tuple):
+            raise FactError(f'The field "attitudes" is {shown(value)}. Give a list.')
+        if len(value) > MAX_ATTITUDES:
+            raise FactError(
+                f"There are more than {MAX_ATTITUDES:,} attitudes. Split the text into sentences."
+            )
+        return tuple(map(self.read, value))
+
+    def read(self, item: object) -> Attitude:
+        """Return the attitude that one JSON object describes."""
+        fields = fold_keys(item, _ATTITUDE_KEYS) if isinstance(item, dict) else {}
+        unknown = [name for name in fields if name not in _ATTITUDE_KEYS]
+        if fields.get("target") is None:
+            raise FactError(f'The attitude {shown(item)} has no "target". Give it one.')
+        if unknown and "source" not in fields:  # The source may stand under another name.
+            raise FactError(f'The attitude {shown(item)} has no "source". Write [] for the author.')
+        self.unread += unknown
+        label, raw_label = self._labels(fields.get("label"), fields.get("raw_label"))
+        chain = self._chain(fields.get("source"))
+        target = self._mention(fields["target"], "target")
+        if not self.predicted:
+            self._check_against_text([*chain, target])
+        if fields.get("score") is None:
+            if label is None and raw_label:
+                label = five_label(raw_label)
+            score = _finer_score(Attitude(chain, target, label, raw_label=raw_label))
+        else:
+            score = read_score(fields["score"], self.predicted)
+        confidence = _read_confidence(fields.get("confidence"))
+        return Attitude(chain, target, label, score, raw_label, confidence)
+
+    def _labels(self, written: object, raw_label: object) -> tuple[str | None, str | None]:
+        """Return one of the five labels, and the corpus's own label."""
+        if not isinstance(raw_label, str | None):
+            raise FactError(f'The field "raw_label" is {shown(raw_label)}. Give a string.')
+        if written is None:
+            return None, raw_label
+        if written in LABELS:
+            return str(written), raw_label
+        if isinstance(written, int | float):
+            raise FactError(f'The label {written} is not a string. Put a number under "score".')
+        label = read_label(written, self.aliases)
+        word = str(written).strip()
+        # `pr−` is only a way to type PR-. `PS+`, `NCB` and FactBank's `Uu` are a corpus's labels.
+        is_retyped = word[:2].upper() == label[:2] and word != "Uu"
+        if raw_label is None and not is_retyped and score_of_label(word) is not None:
+            return label, word
+        return label, raw_label
+
+    def _chain(self, value: object) -> tuple[Mention, ...]:
+        if value is None:
+            return ()
+        items = value if isinstance(value, list | tuple) else [value]
+        chain = tuple(self._mention(item, "source") for item in items[: MAX_CHAIN_DEPTH + 2])
+        if self.text:
+            chain = spelled_out(chain, self.text)
+        elif chain and chain[0] == Mention(AUTHOR):
+            chain = chain[1:]
+        if len(chain) > MAX_CHAIN_DEPTH:
+            raise FactError(f"A chain has more than {MAX_CHAIN_DEPTH} sources. Look for a cycle.")
+        return chain
+
+    def _mention(self, value: object, role: str) -> Mention:
+        if isinstance(value, str):
+            return Mention(value)
+        fields = fold_keys(value, _MENTION_KEYS) if isinstance(value, dict) else {}
+        self.unread += [f"{role}.{name}" for name in fields if name not in _MENTION_KEYS]
+        try:
+            words = msgspec.convert(fields.get("text"), str | None)
+            offsets = (fields.get("start"), fields.get("end"))
+            start, end = msgspec.convert(offsets, tuple[int | None, int | None], strict=False)
+            others = msgspec.convert(fields.get("same_as") or [], list)
+        except msgspec.ValidationError:
+            raise FactError(
+                f'The mention {shown(value)} is not valid. Give a string as "text", whole numbers '
+                'as "start" and "end", and a list as "same_as".'
+            ) from None
+        if start == end == -1 and words in UNPLACED_SOURCES:  # The papers' database writes -1.
+            start = end = None
+        has_offsets = start is not None and end is not None and min(start, end) >= 0
+        if not has_offsets and (start, end) != (None, None):
+            raise FactError(
+                f'The offsets of the mention {shown(value)} are not valid. Give both "start" and '
+                '"end", counted from 0, or neither.'
+            )
+        if words is None:
+            words = self.text[start:end] if has_offsets else ""
+            if not words:
+                raise FactError(f'The mention {shown(value)} has no "text". Give its words.')
+        return Mention(words, start, end, tuple(self._mention(other, role) for other in others))
+
+    def _check_against_text(self, mentions: Sequence[Mention]) -> None:
+        for mention in mentions:
+            start, end = mention.start, mention.end
+            if not mention.text.strip():
+                raise FactError(
+                    f"A mention is empty. Give its words, or {listing(UNPLACED_SOURCES, 'or')}."
+                )
+            if end is not None and (end > len(self.text) or self.text[start:end] != mention.text):
+                raise FactError(
+                    f"The mention {shown(mention.text)} has the offsets {start}:{end}, where the "
+                    f"text has {shown(self.text[start:end])}. Count characters from 0, with the "
+                    "end exclusive."
+                )
+
+
+def _finer_score(attitude: Attitude) -> float | None:
+    """Return the score of an attitude's raw label, unless its label already implies that score."""
+    score = score_of(attitude)
+    if attitude.label is not None and score == score_of_label(attitude.label):
+        return None
+    return score
+
+
+def _read_confidence(value: object) -> float | None:
+    if value is None:
+        return None
+    confidence = read_number(value, "confidence")
+    if not 0 <= confidence <= 1:
+        raise FactError(f"The confidence {shown(value)} is outside [0, 1]. Give a probability.")
+    return confidence

@@ -28,6 +28,7 @@ from fact_eval.mentions import (
     BEFORE_ALL,
     Span,
     in_sentence_order,
+    names_author,
     occurrences,
     place,
     source_order,
@@ -43,7 +44,6 @@ from fact_eval.records import (
     Mention,
     Record,
     mention_at,
-    names_author,
 )
 
 OPEN, COMMA, CLOSE, SEPARATOR = " (", ",", ")", ";"

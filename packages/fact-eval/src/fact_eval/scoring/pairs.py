@@ -7,20 +7,12 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import count, zip_longest
-from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fact_eval.answers import is_settled
-from fact_eval.inputs import (
-    Opened,
-    Predictions,
-    Source,
-    gold_records,
-    predicted_records,
-    rereadable,
-)
+from fact_eval.answers import Joined, Predictions, with_answers
+from fact_eval.inputs import Source, gold_and_predictions
 from fact_eval.normalize import all_in_place, has_empty_mention, has_wrong_offsets
 from fact_eval.notes import notes_of
 from fact_eval.options import Options
@@ -31,12 +23,8 @@ from fact_eval.scoring.reading import (
     NOTHING_TO_REPORT,
     AnswerReading,
     ReadingCounts,
-    as_requested,
-    needs_parsing,
     placed_attitudes,
     read_answer,
-    settle_strings,
-    within_format,
 )
 
 #: What to do about a prediction that has no gold sentence, for each way of joining.
@@ -63,18 +51,7 @@ def pairs_of(gold: Source, predicted: Source | None, options: Options) -> Iterat
 
     If `predicted` is None, `gold` is a file that holds both.
     """
-    if predicted is not None:
-        if isinstance(gold, str | Path) and str(gold) == "-" and predicted == gold:
-            raise FactError(
-                "Gold and the predictions cannot both be standard input. Name a file for one."
-            )
-        return _read_pairs(gold_records(gold), predicted_records(predicted, options), options)
-    file = rereadable(gold)
-    if not isinstance(file, Opened) or not file.holds_both:
-        name = file.name if isinstance(file, Opened) else "The gold data"
-        raise FactError(f"{name} holds no predictions beside its gold. Give them as a second file.")
-    in_order = predicted_records(file, options)._replace(join="order")
-    return _read_pairs(gold_records(file), in_order, options)
+    return _read_pairs(*gold_and_predictions(gold, predicted, options), options)
 
 
 def first_of(records: Sequence[Record]) -> str:
@@ -90,31 +67,23 @@ def first_of(records: Sequence[Record]) -> str:
 def _read_pairs(
     gold: Iterable[Record], predicted: Predictions, options: Options
 ) -> Iterator[SentencePair]:
-    """Join, parse and normalize. Strings of an unstated format wait until all have been seen."""
-    waiting: list[tuple[int, Record, Record]] = []
     join = options.join or predicted.join
     allow_empty_strays = predicted.keeps_empty or options.gold_heads or join == "order"
-    for number, sentence, record in _joined(gold, predicted.records, join, allow_empty_strays):
+    joined = _on_gold_texts(_joined(gold, predicted.records, join, allow_empty_strays))
+    for number, sentence, record in with_answers(joined, predicted, options):
         if not all_in_place(sentence.attitudes, sentence.text):
             sentence = _placed_gold(sentence)
         if record is None:
             yield SentencePair(number, sentence)
-            continue
-        if record.text != sentence.text:
-            record = _on_gold_text(record, sentence)
-        record = as_requested(record, options)
-        if needs_parsing(record):
-            if record.projection == "chains":  # A string can report no more than gold asks for.
-                record = replace(record, projection=sentence.projection)
-            if not is_settled(record):
-                waiting.append((number, sentence, record))
-                continue
-            record = within_format(record)
-        yield _pair(number, sentence, record, options)
+        else:
+            yield _pair(number, sentence, record, options)
 
-    settled = settle_strings([record for _, _, record in waiting], options)
-    for (number, sentence, _), record in zip(waiting, settled, strict=True):
-        yield _pair(number, sentence, record, options)
+
+def _on_gold_texts(joined: Iterable[Joined]) -> Iterator[Joined]:
+    for number, sentence, record in joined:
+        if record is not None and record.text != sentence.text:
+            record = _on_gold_text(record, sentence)
+        yield number, sentence, record
 
 
 def _placed_gold(sentence: Record) -> Record:

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fact_eval.answers import parse_output, settle
-from fact_eval.formats import Parsed, projection_read
+from fact_eval.answers import needs_parsing, parse_output, with_format_and_projection
+from fact_eval.formats import Parsed
 from fact_eval.inputs import Source, predicted_records
 from fact_eval.mentions import place
 from fact_eval.normalize import (
@@ -24,7 +24,6 @@ from fact_eval.normalize import (
 from fact_eval.notes import notes_of
 from fact_eval.options import Options
 from fact_eval.problems import FactError, shown
-from fact_eval.projections import AUTHOR_PROJECTIONS
 from fact_eval.records import AUTHOR, Attitude, Record
 from fact_eval.scoring.heads import reduced_to_heads
 
@@ -57,18 +56,14 @@ def read_predictions(source: Source, **options: Any) -> list[Record]:
     of `Options`. The records that are returned have no `output` left to parse.
     """
     settings = Options(**options)
-    records = [as_requested(r, settings) for r in predicted_records(source, settings).records]
+    records = list(predicted_records(source, settings).records)
     for record in records:
         if not record.text and (record.attitudes or record.output):
             raise FactError(
                 f'The prediction {shown(record.id)} has no "text". Add its sentence to it.'
             )
-    strings = [record for record in records if needs_parsing(record)]
-    settled = iter(settle_strings(strings, settings))
     read = []
-    for record in records:
-        if needs_parsing(record):
-            record = next(settled)
+    for record in with_format_and_projection(records, settings):
         _, normalized, _ = read_answer(record, settings)
         extra = record.extra
         if normalized.malformed:
@@ -77,36 +72,6 @@ def read_predictions(source: Source, **options: Any) -> list[Record]:
             replace(record, attitudes=normalized.attitudes, output=None, format=None, extra=extra)
         )
     return read
-
-
-def needs_parsing(record: Record) -> bool:
-    """Return whether the generated string, rather than `attitudes`, is the system's answer."""
-    if record.output is None:
-        return False
-    decoding = notes_of(record).decoding
-    if decoding is None:
-        return not record.attitudes
-    return decoding == "free"
-
-
-def as_requested(record: Record, options: Options) -> Record:
-    """Return the record with the projection and the format that the user named, if any."""
-    if options.projection:
-        record = replace(record, projection=options.projection)
-    if options.format and needs_parsing(record):
-        record = replace(record, format=options.format)
-    return record
-
-
-def settle_strings(records: Sequence[Record], options: Options) -> list[Record]:
-    """Return the records with the format and projection in which their strings are written."""
-    settled = settle(records, options.label_map, options.projection)
-    return [within_format(record) for record in settled]
-
-
-def within_format(record: Record) -> Record:
-    """Return the record with a projection that its string's format can hold."""
-    return replace(record, projection=projection_read(record.format, record.projection))
 
 
 def read_answer(
@@ -150,13 +115,9 @@ def placed_attitudes(attitudes: Sequence[Attitude], text: str) -> tuple[Attitude
 
 
 def _parse(record: Record, options: Options, repair: bool) -> Parsed:
-    projection = record.projection
-    if projection in AUTHOR_PROJECTIONS:
-        # A list of the author's pairs may name the author, or stray to other sources.
-        projection = "author-triplets"
     output, format = record.output or "", record.format or ""
     return parse_output(
-        output, record.text, format, projection, repair=repair, aliases=options.label_map
+        output, record.text, format, record.projection, repair=repair, aliases=options.label_map
     )
 
 

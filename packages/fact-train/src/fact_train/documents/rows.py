@@ -20,8 +20,8 @@ from fact_eval import (
     Record,
     at_line,
     keep_as_input,
-    numbered_record,
-    parse_objects,
+    read_json_lines,
+    record_from_dict,
 )
 from fact_train.documents.files import InputFile
 from fact_train.documents.sentences import DOCUMENT_END, DOCUMENT_START
@@ -57,7 +57,7 @@ class RowReader:
 
     def read_json(self, lines: Lines) -> Iterator[Record]:
         """Yield a record for each line of JSON Lines."""
-        return parse_objects(lines, self._file.path, self._json_record)
+        return read_json_lines(lines, self._file.path, self._json_record)
 
     def read_table(self, lines: Lines) -> Iterator[Record]:
         """Yield a record for each row of a table whose first row names the columns."""
@@ -87,7 +87,7 @@ class RowReader:
         names = set(map(_folded, fields))
         if "attitudes" not in names:
             return self._text_record(fields, number)
-        record = numbered_record(fields, number)
+        record = record_from_dict(fields, number)
         return record if "id" in names else replace(record, id=f"{self._id_prefix}{number}")
 
     def _text_record(self, fields: dict[str, Any], number: int) -> Record:
@@ -103,7 +103,7 @@ class RowReader:
                 known[folded] = extra.pop(name)
             elif folded in ("id", "document", "text") or folded in _PREDICTIONS_NAMES:
                 self._set_aside(extra, name, extra.pop(name))
-        record = numbered_record({"id": f"{self._id_prefix}{number}", "text": ""} | known, number)
+        record = record_from_dict({"id": f"{self._id_prefix}{number}", "text": ""} | known, number)
         return replace(record, text=text, extra=extra)
 
     def _text_name(self, names: Sequence[str]) -> str:
