@@ -265,10 +265,7 @@ def _read_gold_record(fields: dict[str, Any], number: int) -> Record:
 
 def _parse_gold_strings(name: str, rows: list[tuple[int, Record]]) -> Iterator[Record]:
     """Yield each row with its string parsed. Gold is never repaired, so any fault is an error."""
-    records = [
-        replace(record, projection=projection_read(record.format, record.projection))
-        for record in with_formats([record for _, record in rows], {}, check=False)
-    ]
+    records = with_formats([record for _, record in rows], {}, check=False)
     records = with_projections(records, {}, check=False)
     for (number, _), record in zip(rows, records, strict=True):
         parsed = parse_output(

@@ -68,7 +68,8 @@ def with_answers(
         else:
             copy_check.add(gold, record)
             yield number, gold, record
-    detected = _detected([record for _, _, record in waiting], options)
+    whole_gold = [gold for _, gold, _ in waiting if gold.projection == "chains"]
+    detected = _detected([record for _, _, record in waiting], options, whole_gold)
     for (number, gold, _), record in zip(waiting, detected, strict=True):
         copy_check.add(gold, record)
         yield number, gold, record
@@ -114,9 +115,8 @@ def _needs_detection(record: Record) -> bool:
     return needs_parsing(record) and (record.format is None or not has_known_projection(record))
 
 
-def _detected(records: Sequence[Record], options: Options) -> list[Record]:
-    formatted = [
-        replace(record, projection=projection_read(record.format, record.projection))
-        for record in with_formats(records, options.label_map)
-    ]
-    return with_projections(formatted, options.label_map)
+def _detected(
+    records: Sequence[Record], options: Options, gold: Sequence[Record] = ()
+) -> list[Record]:
+    formatted = with_formats(records, options.label_map)
+    return with_projections(formatted, options.label_map, gold)

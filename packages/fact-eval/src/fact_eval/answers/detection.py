@@ -13,8 +13,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from fact_eval.answers.parsing import parse_output, says_nothing, unwrapped
-from fact_eval.formats import Parsed
+from fact_eval.formats import Parsed, projection_read
 from fact_eval.problems import FactError, shown
+from fact_eval.projections import narrow
 from fact_eval.records import AUTHOR, Record
 
 #: Of two formats that read the strings equally well, the earlier is the stricter.
@@ -31,6 +32,7 @@ _FORMATS_TO_TRY = (
 #: These formats always give whole chains, so they leave no doubt about the projection.
 _CHAIN_FORMATS = ("chain", "tree")
 _JSON_MARK = re.compile(r"""\{\s*["'}]|\[\s*[\[("'\]]""")
+_LEAD_IN = re.compile(r"[^\t]*\t|\d+[.):]?\s|\w+:\s")
 _LETTERS_AND_DIGITS = re.compile(r"[A-Za-z0-9]+")
 #: How many answers each format is tried on, and how many the best one is then checked on.
 _ANSWERS_TRIED = 40
@@ -112,11 +114,15 @@ def _is_whole(record: Record, format: str, parsed: Parsed) -> bool:
     """Return whether all of a record's output was read."""
     if parsed.malformed:
         return False
-    if parsed.attitudes or format not in ("inline", "inline-polarity"):
-        return True
-    # An inline answer with nothing marked must be the sentence, and not just any prose.
     answer = unwrapped(record.output or "", record.text) or ""
-    return _LETTERS_AND_DIGITS.findall(answer) == _LETTERS_AND_DIGITS.findall(record.text)
+    if format == "chain":
+        # This format would read an id or `Answer:` before the answer as its first target.
+        lead = _LEAD_IN.match(answer)
+        return lead is None or ("\t" not in lead[0] and lead[0].strip() in record.text)
+    if format in ("inline", "inline-polarity") and not parsed.attitudes:
+        # With nothing marked, the answer must be the sentence, and not just any prose.
+        return _LETTERS_AND_DIGITS.findall(answer) == _LETTERS_AND_DIGITS.findall(record.text)
+    return True
 
 
 def _is_empty(record: Record) -> bool:
@@ -142,7 +148,9 @@ def _check_most_parse(sample: Sequence[Record], total: int, aliases: Mapping[str
     record, parsed = faulty[0]
     if len(faulty) == 1 and (parsed.attitudes or total > 1):
         return  # One slip shows nothing about a file.
-    part = f", in which {shown(parsed.malformed[0])} is malformed" if parsed.attitudes else ""
+    part = ""
+    if parsed.attitudes and parsed.malformed:
+        part = f", in which {shown(parsed.malformed[0])} is malformed"
     raise FactError(
         f"Most answers do not parse in any format. For example, sentence {shown(record.id)} has "
         f"the answer {shown(record.output)}{part}. Name the field that holds the answers with "
@@ -152,14 +160,23 @@ def _check_most_parse(sample: Sequence[Record], total: int, aliases: Mapping[str
 
 
 def with_projections(
-    records: Sequence[Record], aliases: Mapping[str, str], check: bool = True
+    records: Sequence[Record],
+    aliases: Mapping[str, str],
+    gold: Sequence[Record] = (),
+    check: bool = True,
 ) -> list[Record]:
     """Return `records`, which have formats, with a known projection each.
 
     With `check`, raise FactError if the choice of the projection would change a figure.
     """
+    records = [
+        replace(record, projection=projection_read(record.format, record.projection))
+        for record in records
+    ]
     unknown = [record for record in records if not has_known_projection(record)]
     projection = _projection_shown(unknown, aliases, check)
+    if gold and all(narrow(each, projection).attitudes == each.attitudes for each in gold):
+        projection = "chains"  # The answers left out nothing that gold has.
     return [
         record
         if has_known_projection(record)
