@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
-from msgspec.structs import replace
 
 from fact_eval.answers import Predictions, parse_output
 from fact_eval.answers.detection import with_formats, with_projections
@@ -22,7 +21,6 @@ from fact_eval.files.authors_csv import HEADER_WITHIN_LINES, CsvHeader, find_hea
 from fact_eval.files.jsonl import read_json_lines, read_record, record_to_json, with_answer_from
 from fact_eval.files.text import Lines, at_line, iter_lines, name_of
 from fact_eval.files.values import UnreadFields, check_whole_characters, fold_keys, read_output
-from fact_eval.formats import projection_read
 from fact_eval.options import Options
 from fact_eval.outputs import STANDARD_STREAM
 from fact_eval.problems import FactError, shown
