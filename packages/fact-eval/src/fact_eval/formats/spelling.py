@@ -34,6 +34,11 @@ LABEL_WORDS = {
     **{word: label for label, (word,) in CHAIN_WORDS.items()},
     "ptrue": "PR+",
     "pfalse": "PR-",
+    # The pages and spreadsheets write these, and people copy them into prompts.
+    "certainly true": "CT+",
+    "probably true": "PR+",
+    "probably false": "PR-",
+    "certainly false": "CT-",
 }
 _POLARITY_SIGNS = {"positive": "+", "negative": "-", "unknown": ""}
 
