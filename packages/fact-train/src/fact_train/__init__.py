@@ -13,6 +13,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from fact_train import experiments
     from fact_train.cli import fit_command, read_seeds
     from fact_train.documents import read_sentences
     from fact_train.generative.config import GenerativeConfig
@@ -74,6 +75,7 @@ __all__ = [
     "batches_by_length",
     "check_job_outputs",
     "dropout",
+    "experiments",
     "family_type",
     "fit",
     "fit_command",
@@ -146,6 +148,8 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "experiments":
+        return import_module(f"{__name__}.experiments")
     for module, names in _MODULES.items():
         if name in names:
             return getattr(import_module(f"{__name__}.{module}"), name)

@@ -66,7 +66,7 @@ def with_options(experiment: Experiment, options: ExperimentOptions) -> Experime
     new_corpora = _corpus_replacements(experiment, options.corpus)
 
     systems = {}
-    changed_names = set()
+    changed_names: set[str] = set()
     for name, written in chosen.items():
         system = _with_corpora(_with_settings(written, changes), new_corpora)
         if _trains_differently(written, system) or changed_names.intersection(system.dependencies):
