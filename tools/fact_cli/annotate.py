@@ -53,7 +53,7 @@ def annotate(
     job = Job(run, inputs, task=task or _task_with_most_sources(run), **settings)
     check_job_outputs(job, [html, sheet, jsonl], overwrite)
     counts = SentenceCounts()
-    write_views(iter_predictions(job, counts), html, sheet, jsonl)
+    write_views(iter_predictions(job, counts), html, sheet, jsonl, overwrite=overwrite)
     click.echo(f"{counts} {PRONOUN_NOTE}", err=True)
     if counts.refused:
         raise click.ClickException(
