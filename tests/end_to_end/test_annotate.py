@@ -53,6 +53,8 @@ def test_no_file_is_replaced_unasked(annotate, tmp_path):
     assert "--overwrite" in annotate("news.txt", "--html", "a.html", status=1).stderr
     assert "an input" in annotate("news.txt", "--csv", "news.txt", "--overwrite", status=1).stderr
     assert (tmp_path / "a.html").read_text() == "mine"
+    annotate("news.txt", "--csv", "a.html", "--overwrite")
+    assert "Okafor" in (tmp_path / "a.html").read_text(encoding="utf-8")
 
 
 def test_a_refused_sentence_is_named(annotate):

@@ -142,6 +142,11 @@ def test_a_rows_text_comes_from_the_named_column(read, name, content, column):
     assert (record.id, record.text, record.extra) == ("a", 'Wu left, "sadly".', {"year": "2020"})
 
 
+def test_a_table_with_a_column_of_outputs_is_no_corpus(read):
+    [record] = read("text,output\nWu left.,mine\n", name="a.csv")
+    assert (record.text, record.extra) == ("Wu left.", {"input_output": "mine"})
+
+
 def test_a_cell_may_hold_a_long_document(read):
     records = read('text\n"' + "Wu left.\n\n" * 15_000 + '"\n', name="a.csv")
     assert (len(records), records[-1].id) == (15_000, "0:15000")

@@ -111,8 +111,8 @@ class _FileReader:
 
     def _read(self) -> Iterable[Record]:
         opened = open_input(self.file.path)
-        is_authors_csv = opened.is_corpus
-        is_corpus = opened.kind in ("jiant", "conll") or is_authors_csv
+        is_table_without_gold = opened.header is not None and not opened.header.has_gold
+        is_corpus = opened.is_corpus and not is_table_without_gold
         if is_corpus and self.kind in ("auto", "records") and not self.options.text_column:
             return gold_records(opened)
 
@@ -121,7 +121,7 @@ class _FileReader:
         filled = (line for _, line in head if line.strip())
         first_line = next((line for line in filled if not line.startswith("#")), "")
         suffix = self.file.suffix
-        is_json = suffix in _JSON_SUFFIXES or bool(opened.is_json or _JSON_START.match(first_line))
+        is_json = suffix in _JSON_SUFFIXES or opened.is_json or bool(_JSON_START.match(first_line))
         if suffix in _TABLE_SUFFIXES or (self.options.text_column and not is_json):
             return self._read_rows(self.rows.read_table(chain(head, rest)))
         if self.kind == "records" or (is_json and self.kind != "documents" and has_attitudes(head)):
