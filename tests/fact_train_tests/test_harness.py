@@ -305,7 +305,7 @@ def test_flags_override_a_toml_file_and_seeds_give_a_mean_and_sd(quick, tmp_path
         ('data = "sample:chain"', "Did you mean 'chains'?"),
         ('data = "sample"\nweight = [1, 2]', "one --weight for each"),
         ('data = "sample"\nmodel = "{model}"\nformat = "inline"', "cannot hold the chains"),
-        ('data = "sample"\nmodel = "{model}"\nmax_tokens = 20', "train split: sentence"),
+        ('data = "sample"\nmodel = "{model}"\nmax_tokens = 20', "train split: The sentence"),
         ('data = "sample"\nmodel = "{model}"\nmax_train = 9\nweight = [0.01]', "no sentence"),
         ('data = "sample"\nmodel = "{encoder}"', "fact-baselines"),
         ("", "nothing to train on"),
