@@ -29,6 +29,7 @@ _SPLIT_OF_WORD = {
 _UNCLEAR_WORDS = {"eval", "evalset", "heldout", "holdout", "devtest", "traindev", "trainval"}
 _SET_ENDING = re.compile(r"[ _-]?(set|data|split)$")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_MAX_FIELD_DEPTH = 8
 _OR_SPLIT_ANEW = "or with --split-by article to make a new split"
 
 
@@ -112,7 +113,7 @@ def _plain_fields(extra: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[
     """Yield the lower-cased, dotted name and the value of each field that is not blank."""
     for key, value in extra.items():
         name = prefix + key.strip().lower()
-        if isinstance(value, dict):
+        if isinstance(value, dict) and name.count(".") < _MAX_FIELD_DEPTH:
             yield from _plain_fields(value, f"{name}.")
         elif value is not None and value != "":
             yield name, str(value)

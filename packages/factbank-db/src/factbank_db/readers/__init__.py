@@ -52,7 +52,7 @@ def files_at(
         return [path]
     files, unreadable = [], []
     for file in _files_below(path, set()):
-        if _is_skipped(file.relative_to(path), options.skip):
+        if _is_skipped(file, path, options.skip):
             notes.append(Note("file that --skip names: not read", str(file)))
         elif holds_no_sentences(file):
             notes.append(Note("file of documentation, or a store: not read", str(file)))
@@ -128,11 +128,13 @@ def _files_below(folder: Path, visited: set[Path]) -> Iterator[Path]:
             yield from _files_below(child, visited)
 
 
-def _is_skipped(relative: Path, patterns: Sequence[str]) -> bool:
-    """Return whether a pattern matches the file's path, its name, or one of its folders."""
-    names = [*relative.parts, relative.as_posix()]
-    names += [folder.as_posix() for folder in relative.parents[:-1]]
-    return any(fnmatch(name, pattern.rstrip("/")) for name in names for pattern in patterns)
+def _is_skipped(file: Path, root: Path, patterns: Sequence[str]) -> bool:
+    """Return whether a pattern matches the name or the path of the file or of one of its folders."""
+    relative = file.relative_to(root)
+    names = list(relative.parts)
+    for path in (relative, *relative.parents[:-1]):
+        names += [str(path), str(root / path)]
+    return any(fnmatch(name, str(Path(pattern))) for name in names for pattern in patterns)
 
 
 def _unreadable_files(files: list[Path], suffixes: Sequence[str]) -> FactError:
