@@ -117,6 +117,7 @@ def test_a_file_that_cannot_be_read_stops_the_import_until_it_is_skipped(run, ot
     printed = run("import", "records", "news", "--skip", Path(other).parts[0])
     assert Path(other).name in printed
     assert "README.md" in printed
+    run("import", "records", "news", "--skip", f"./news/{other}", "--replace")
 
 
 @pytest.mark.parametrize(

@@ -120,7 +120,8 @@ def is_split_as_published(corpus: str, db: str | Path = DEFAULT_DB) -> bool:
     """
     if not is_stored(corpus, db):
         return True  # A folder and a bundled corpus have only the split that their files state.
-    method = next(row["split_method"] for row in list_corpora(db) if row["name"] == corpus)
+    methods: dict[str, str] = {row["name"]: row["split_method"] for row in list_corpora(db)}
+    method = methods[corpus]
     # The experiments expect the 2022 split as `factbank`, and the 2017 split as `factbank-old`.
     if method == _RECIPE_2022.description:
         return corpus != "factbank-old"
@@ -234,7 +235,7 @@ def _with_equal_sentences_together(
     together = _split_groups(entries, _linked_articles(entries, keys), seed, shares)
     sizes_before, sizes = Counter(splits), Counter(together)
     for split, share in shares.items():
-        if 2 * sizes[split] < min(sizes_before[split], share * len(entries)):
+        if 2 * sizes[split] < min(sizes_before[split], float(share) * len(entries)):
             commonest, _ = Counter(filter(None, keys)).most_common(1)[0]
             example = entries[keys.index(commonest)].record.text
             raise FactError(

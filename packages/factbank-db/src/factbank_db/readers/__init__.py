@@ -129,7 +129,7 @@ def _files_below(folder: Path, visited: set[Path]) -> Iterator[Path]:
 
 
 def _is_skipped(file: Path, root: Path, patterns: Sequence[str]) -> bool:
-    """Return whether a pattern matches the name or the path of the file or of one of its folders."""
+    """Return whether a pattern matches the name or path of the file or of one of its folders."""
     relative = file.relative_to(root)
     names = list(relative.parts)
     for path in (relative, *relative.parents[:-1]):
