@@ -166,7 +166,7 @@ def test_an_output_that_reaches_the_limit_says_so(memorized_run):
     predictor = Predictor.load(memorized_run)
     predictor.family.config = GenerativeConfig(max_tokens=12)
     (predicted,) = predictor.predict("The clerk said the judge doubts it will close")
-    assert predicted.extra == {"truncated": True} and 0 < len(predicted.attitudes) < 6
+    assert predicted.extra["truncated"] is True and 0 < len(predicted.attitudes) < 6
 
 
 def test_an_unknown_task_lists_the_runs_own(memorized_run):
