@@ -397,3 +397,10 @@ def test_every_format_carries_the_clauses_of_commitmentbank_and_rp(corpus):
             form = get_format(name)
             written = [Record(r.id, r.text, output=form.write(r), format=name) for r in gold]
             assert score(gold, written)["author"]["f1"] == 1
+
+
+@pytest.mark.parametrize("phrases", [False, True])
+def test_a_copied_quotation_mark_does_not_force_a_number_or_a_phrase(phrases):
+    record = labelled("1", "On May 4 Wu called it “crazy”", "crazy UU")
+    pieces = [' "', "crazy", '"', " unknown"]
+    assert accepted(CHAIN, record, pieces, limits=GrammarLimits(phrases)) == record.attitudes

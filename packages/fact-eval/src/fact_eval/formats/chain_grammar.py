@@ -125,10 +125,19 @@ def _signature(words: str, key: PieceKey) -> object:
 
 
 class _ChainCandidates(Candidates):
-    """A sentence's mentions, as the `chain` format spells them."""
+    """A sentence's mentions, as the `chain` format spells them.
+
+    A model often copies a quotation mark of the sentence. So wherever one is allowed, any single
+    word may follow it. Otherwise the model would be forced on to a number or a longer phrase.
+    """
 
     phrase_opening = (f" {QUOTE}",)
     phrase_closing = (QUOTE,)
+    shortest_phrase = 1
+
+    def __init__(self, text: str, limits: GrammarLimits, key: PieceKey) -> None:
+        super().__init__(text, limits, key)
+        self.opens_phrases |= any(option[-1] == QUOTE for option in self.options)
 
     def spell_word(self, word: str) -> Option:
         return _spell(word)

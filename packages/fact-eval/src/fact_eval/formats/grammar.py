@@ -165,6 +165,8 @@ class Candidates:
 
     phrase_opening: Option = ()
     phrase_closing: Option = ()
+    #: The fewest words that may stand between those two delimiters.
+    shortest_phrase = 2
 
     def __init__(self, text: str, limits: GrammarLimits, key: PieceKey, space: str = "") -> None:
         self.text = text
@@ -184,7 +186,9 @@ class Candidates:
                 self._places.append([])
             self._places[number].append(span)
             self._option_at[span] = number
-        self._options = tuple(options)
+        self.options = tuple(options)
+        #: Whether the grammar offers `phrase_opening`.
+        self.opens_phrases = limits.phrases
 
     def spell_word(self, word: str) -> Option:
         """Return the pieces of a mention of one word."""
@@ -205,7 +209,7 @@ class Candidates:
             number = self._option_at.get(span)
             if number is not None and all(place in taken for place in self._places[number]):
                 closed.add(number)
-        choices = [Choice(self._options, lambda number: then(self._places[number]), closed)]
+        choices = [Choice(self.options, lambda number: then(self._places[number]), closed)]
         if self._has_free_phrase(taken):
             choices.append(write_pieces(self.phrase_opening, partial(self._phrase, taken, then)))
         return choices
@@ -224,7 +228,8 @@ class Candidates:
     def can_end_phrase(self, first: int, last: int, taken: Set[Span]) -> bool:
         """Return whether a free phrase runs from word number `first` to word `last` or later."""
         start = self.words[first][0]
-        for index in range(max(last, first + 1), len(self.words)):
+        stop = len(self.words) if self.limits.phrases else first + 1
+        for index in range(max(last, first + self.shortest_phrase - 1), stop):
             if self._is_free((start, self.words[index][1]), taken):
                 return True
         return False
@@ -242,7 +247,7 @@ class Candidates:
         return span not in taken and self.limits.allows(self.text[span[0] : span[1]])
 
     def _has_free_phrase(self, taken: Set[Span]) -> bool:
-        if not self.limits.phrases:
+        if not self.opens_phrases:
             return False
         return any(self.can_end_phrase(first, first, taken) for first in range(len(self.words)))
 
@@ -255,7 +260,7 @@ class Candidates:
     ) -> GrammarState:
         """Return the state after `length` words of a phrase that starts at any of `firsts`."""
         choices = []
-        if length > 1:
+        if length >= self.shortest_phrase:
             spans = [(self.words[first][0], self.words[first + length - 1][1]) for first in firsts]
             spans = [
                 (start, end) for start, end in spans if self.limits.allows(self.text[start:end])
