@@ -341,3 +341,11 @@ def test_a_refused_sentence_is_counted_and_scored_as_no_output():
     refused = Record("2", WU, extra={"refusal": "The sentence is too long."})
     result = score([wu(), wu(id="2")], [wu(), refused])
     assert (result["counts"]["refused"], result["full"]["recall"]) == (1, 0.5)
+
+
+def test_the_field_that_was_read_is_in_the_signature(tmp_path):
+    row = {"id": "1", "draft": "(Wu, double, false)", "final": "(Wu, double, true)"}
+    answers = saved(tmp_path / "answers.jsonl", [row])
+    for field, f1 in ("draft", 0), ("final", 1):
+        result = score([wu()], answers, field=field)
+        assert result["triplet"]["f1"] == f1 and f"|field:{field}" in result["signature"]

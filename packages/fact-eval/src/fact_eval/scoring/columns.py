@@ -76,7 +76,7 @@ def columns_of(
     attitudes = list(chain.from_iterable(sentences))
     targets = [attitude.target for attitude in attitudes]
     chains, innermost_sources = _chain_columns(attitudes, numbers)
-    labels = np.array([_LABEL_NUMBERS.get(a.label, UNLABELLED) for a in attitudes], dtype=np.int64)
+    labels = _integers([_LABEL_NUMBERS.get(attitude.label, UNLABELLED) for attitude in attitudes])
     scores = _floats([attitude.score for attitude in attitudes])
     has_label = labels != UNLABELLED
     has_score = ~np.isnan(scores)
@@ -84,8 +84,9 @@ def columns_of(
 
     # Most attitudes have one of the five labels and no raw label. The others take more work.
     unusual_rows = np.flatnonzero(~has_label).tolist()
-    if any(map(attrgetter("raw_label"), attitudes)):
-        unusual_rows += [row for row, attitude in enumerate(attitudes) if attitude.raw_label]
+    raw_labels = [attitude.raw_label for attitude in attitudes]
+    if any(raw_labels):
+        unusual_rows += [row for row, raw_label in enumerate(raw_labels) if raw_label]
     for row in unusual_rows:
         attitude = attitudes[row]
         labels[row] = _LABEL_NUMBERS.get(label_of(attitude), UNLABELLED)
@@ -171,6 +172,11 @@ def _chain_columns(
     return whole, innermost
 
 
+def _integers(values: Sequence[int | None]) -> Integers:
+    """Return the values as an array, faster than `np.array` does. Raise TypeError for None."""
+    return np.fromiter(values, np.int64, len(values))
+
+
 def _floats(values: list[float | None]) -> Floats:
     """Return the values with NaN for None. numpy is slow at None, which often fills the list."""
     if not values or (values[0] is None and values.count(None) == len(values)):
@@ -181,7 +187,7 @@ def _floats(values: list[float | None]) -> Floats:
 def _offsets(values: list[int | None]) -> Integers:
     """Return the offsets, with -1 for one that is missing or too large for any sentence."""
     try:
-        return np.array(values, dtype=np.int64)
+        return _integers(values)
     except (TypeError, OverflowError):
         usable = [-1 if value is None or value >= 2**31 else value for value in values]
-        return np.array(usable, dtype=np.int64)
+        return _integers(usable)
