@@ -175,7 +175,9 @@ def with_projections(
     ]
     unknown = [record for record in records if not has_known_projection(record)]
     projection = _projection_shown(unknown, aliases, check)
-    if gold and all(narrow(each, projection).attitudes == each.attitudes for each in gold):
+    if gold and all(
+        len(narrow(each, projection).attitudes) == len(each.attitudes) for each in gold
+    ):
         projection = "chains"  # The answers left out nothing that gold has.
     return [
         record

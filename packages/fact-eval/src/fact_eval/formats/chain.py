@@ -39,7 +39,7 @@ _TOKEN = re.compile(r'"(?:[^"]|"")+"(?!")|[,|]|[^\s,|]+')
 _RANK = re.compile(r"[0-9]{1,9}")
 _OFFSET = re.compile(rf"{AT}([0-9]{{1,9}})")
 #: If these words were read as sources, `not true` would become someone's `true`.
-_LABEL_MODIFIERS = ("not", "possibly", "probably")
+_LABEL_MODIFIERS = ("not", "certainly", "possibly", "probably")
 
 
 @dataclass(frozen=True)
