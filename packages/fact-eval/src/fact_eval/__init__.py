@@ -15,27 +15,11 @@ from fact_eval.figure_names import (
     figure_title,
     read_figure,
 )
-from fact_eval.files.authors_csv import write_csv
-from fact_eval.files.conll import read_conll, write_conll
-from fact_eval.files.jiant import read_jiant, write_jiant
-from fact_eval.files.jsonl import (
-    iter_records,
-    read_json_lines,
-    read_records,
-    record_from_dict,
-    record_to_json,
-    write_record_lines,
-    write_records,
-)
-from fact_eval.files.text import MAX_LINE_CHARACTERS, Lines, at_line, iter_lines, name_of
-from fact_eval.files.values import MAX_ATTITUDES, json_line, read_sentence
 from fact_eval.formats import FORMATS, FormatName, get_format
 from fact_eval.formats.base import Format
 from fact_eval.formats.grammar import Choice, GrammarLimits, GrammarState
-from fact_eval.inputs import OpenedInput, gold_records, open_input, predicted_records
 from fact_eval.labels import (
     LABELS,
-    five_label,
     label_of,
     label_of_score,
     polarity_label,
@@ -43,17 +27,7 @@ from fact_eval.labels import (
     score_of,
     score_of_label,
 )
-from fact_eval.mentions import (
-    WORD,
-    Span,
-    occurrences,
-    place,
-    position,
-    span_of,
-    token_spans,
-    word_spans,
-)
-from fact_eval.normalize import normalize_attitudes
+from fact_eval.mentions import WORD, Span, occurrences, place, position, span_of, word_spans
 from fact_eval.notes import (
     NOTE_NAMES,
     PredictionNotes,
@@ -100,15 +74,25 @@ from fact_eval.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from fact_eval.comparison import Comparison, compare
-    from fact_eval.comparison.table import (
-        comparison_table,
-        mean_and_sd,
-        method_note,
-        p_value_text,
-        paired_rows,
-    )
+    from fact_eval.comparison.table import comparison_table, mean_and_sd, method_note, p_value_text
     from fact_eval.conversion import convert
     from fact_eval.error_analysis import differences, errors
+    from fact_eval.files.authors_csv import write_csv
+    from fact_eval.files.conll import read_conll, write_conll
+    from fact_eval.files.jiant import read_jiant, write_jiant
+    from fact_eval.files.jsonl import (
+        iter_records,
+        read_json_lines,
+        read_records,
+        record_from_dict,
+        record_to_json,
+        write_record_lines,
+        write_records,
+    )
+    from fact_eval.files.text import MAX_LINE_CHARACTERS, Lines, at_line, iter_lines, name_of
+    from fact_eval.files.values import MAX_ATTITUDES, json_line, read_sentence
+    from fact_eval.inputs import gold_records, open_input
+    from fact_eval.normalize import normalize_attitudes
     from fact_eval.scoring import score
     from fact_eval.scoring.reading import read_predictions
     from fact_eval.views import write_views
@@ -135,7 +119,6 @@ __all__ = [  # noqa: RUF022
     "method_note",
     "normalize_attitudes",
     "p_value_text",
-    "paired_rows",
     "read_figure",
     "read_predictions",
     "score",
@@ -153,7 +136,6 @@ __all__ = [  # noqa: RUF022
     "mention_at",
     # Labels and scores
     "LABELS",
-    "five_label",
     "label_of",
     "label_of_score",
     "polarity_label",
@@ -175,7 +157,6 @@ __all__ = [  # noqa: RUF022
     "place",
     "position",
     "span_of",
-    "token_spans",
     "word_spans",
     # What a prediction says of itself
     "NOTE_NAMES",
@@ -188,7 +169,6 @@ __all__ = [  # noqa: RUF022
     "MAX_ATTITUDES",
     "MAX_LINE_CHARACTERS",
     "Lines",
-    "OpenedInput",
     "at_line",
     "gold_records",
     "iter_lines",
@@ -196,7 +176,6 @@ __all__ = [  # noqa: RUF022
     "json_line",
     "name_of",
     "open_input",
-    "predicted_records",
     "read_conll",
     "read_jiant",
     "read_json_lines",
@@ -244,7 +223,7 @@ __all__ = [  # noqa: RUF022
     "unknown_name",
 ]
 
-# These modules load numpy or Jinja2. They are imported on first use, so that `--help` is quick.
+# The scorer, the readers and the views are imported on first use, so that `--help` is quick.
 _MODULE_OF = {
     "Comparison": "comparison",
     "compare": "comparison",
@@ -252,10 +231,32 @@ _MODULE_OF = {
     "mean_and_sd": "comparison.table",
     "method_note": "comparison.table",
     "p_value_text": "comparison.table",
-    "paired_rows": "comparison.table",
     "convert": "conversion",
     "differences": "error_analysis",
     "errors": "error_analysis",
+    "write_csv": "files.authors_csv",
+    "read_conll": "files.conll",
+    "write_conll": "files.conll",
+    "read_jiant": "files.jiant",
+    "write_jiant": "files.jiant",
+    "iter_records": "files.jsonl",
+    "read_json_lines": "files.jsonl",
+    "read_records": "files.jsonl",
+    "record_from_dict": "files.jsonl",
+    "record_to_json": "files.jsonl",
+    "write_record_lines": "files.jsonl",
+    "write_records": "files.jsonl",
+    "Lines": "files.text",
+    "MAX_LINE_CHARACTERS": "files.text",
+    "at_line": "files.text",
+    "iter_lines": "files.text",
+    "name_of": "files.text",
+    "MAX_ATTITUDES": "files.values",
+    "json_line": "files.values",
+    "read_sentence": "files.values",
+    "gold_records": "inputs",
+    "open_input": "inputs",
+    "normalize_attitudes": "normalize",
     "score": "scoring",
     "read_predictions": "scoring.reading",
     "write_views": "views",

@@ -11,9 +11,7 @@ from typing import Any
 import click
 
 from fact_eval.commands import FactGroup
-from fact_eval.files.text import iter_lines
 from fact_eval.formats import FORMATS
-from fact_eval.inputs import Source, rereadable
 from fact_eval.options import CHOICES, FILE_KINDS, MAX_RESAMPLES, RESAMPLES, SEED, TABLE_STYLES
 from fact_eval.outputs import atomic_writer, check_outputs
 from fact_eval.problems import FactError, shown
@@ -26,6 +24,8 @@ _LABEL_MAP_FILES = "fact_eval.label_map_files"
 
 def _read_label_maps(context: click.Context, _: object, values: Sequence[str]) -> dict[str, str]:
     """Return the label words of every `--label-map`: pairs, a JSON object, or a JSON file."""
+    from fact_eval.files.text import iter_lines
+
     label_map: dict[str, str] = {}
     for value in values:
         if value.lstrip().startswith("{"):
@@ -209,10 +209,11 @@ def compare_command(
     files = _named_systems(systems)
     _check_outputs([html], [gold, *(path for paths in files.values() for path in paths)])
     if html:
+        from fact_eval.inputs import rereadable
         from fact_eval.views import comparison_page
 
         # The page reads every file again, and a pipe can be read only once.
-        sentences: Source = rereadable(gold)
+        sentences = rereadable(gold)
         runs = {name: list(map(rereadable, paths)) for name, paths in files.items()}
         comparison = compare(sentences, runs, **options)
         with atomic_writer(html) as stream:
