@@ -97,6 +97,8 @@ def test_real_predictions_score_whatever_their_other_fields():
     fields = {"response": "thanks", "prediction": "sold false"}
     sure = tuple(replace(attitude, confidence=0.9) for attitude in wu().attitudes)
     assert score([wu()], [replace(wu(extra=fields), attitudes=sure)])["full"]["f1"] == 1
+    own = [replace(wu(extra=fields), attitudes=sure)]
+    assert score(own, own)["full"]["f1"] == 1
     partly_right = replace(wu(extra=fields), attitudes=wu().attitudes[:2])
     assert score([wu()], [partly_right])["full"]["recall"] == 0.5
     tagged = [wu(extra={"genre": "news"})]
@@ -120,12 +122,21 @@ def test_field_names_a_csv_column_in_every_command(tmp_path):
     assert "no column 'other'" in run("score", gold, table, "--field", "other").stderr
 
 
+def test_an_answer_in_a_column_without_a_name_is_refused(tmp_path):
+    gold = saved(tmp_path / "gold", "sentence,gold,\nLi left,left true,\n")
+    assert score(gold, gold)["author"]["f1"] == 1
+    with pytest.raises(FactError, match=r"line 2: .*Name every column"):
+        score(gold, saved(tmp_path / "both", "sentence,gold,\nLi left,left true,left false\n"))
+
+
 def test_a_second_conll_column_of_scores(tmp_path):
     gold = saved(tmp_path / "gold", "0\tAna\t_\tN\t1\tsubj\tana\n1\tleft\t3.0\tV\t1\tROOT\tleave\n")
     both = saved(tmp_path / "both", "0\tAna\t_\t_\n1\tleft\t3.0\t-1\n")
     assert score(gold, gold)["mae"] == 0
     with pytest.raises(FactError, match=r"line 2: .*column '4'"):
         score(gold, both)
+    with pytest.raises(FactError, match="column '4'"):
+        score(gold, saved(tmp_path / "words", "0\tAna\t_\n1\tleft\t3.0\tdoubtful\n"))
     assert score(gold, both, field="4")["mae"] == score(both, field="4")["mae"] == 4
 
 

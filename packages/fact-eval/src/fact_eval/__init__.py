@@ -20,6 +20,7 @@ from fact_eval.formats.base import Format
 from fact_eval.formats.grammar import Choice, GrammarLimits, GrammarState
 from fact_eval.labels import (
     LABELS,
+    five_label,
     label_of,
     label_of_score,
     polarity_label,
@@ -27,7 +28,16 @@ from fact_eval.labels import (
     score_of,
     score_of_label,
 )
-from fact_eval.mentions import WORD, Span, occurrences, place, position, span_of, word_spans
+from fact_eval.mentions import (
+    WORD,
+    Span,
+    occurrences,
+    place,
+    position,
+    span_of,
+    token_spans,
+    word_spans,
+)
 from fact_eval.notes import (
     NOTE_NAMES,
     PredictionNotes,
@@ -74,7 +84,13 @@ from fact_eval.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from fact_eval.comparison import Comparison, compare
-    from fact_eval.comparison.table import comparison_table, mean_and_sd, method_note, p_value_text
+    from fact_eval.comparison.table import (
+        comparison_table,
+        mean_and_sd,
+        method_note,
+        p_value_text,
+        paired_rows,
+    )
     from fact_eval.conversion import convert
     from fact_eval.error_analysis import differences, errors
     from fact_eval.files.authors_csv import write_csv
@@ -91,7 +107,7 @@ if TYPE_CHECKING:
     )
     from fact_eval.files.text import MAX_LINE_CHARACTERS, Lines, at_line, iter_lines, name_of
     from fact_eval.files.values import MAX_ATTITUDES, json_line, read_sentence
-    from fact_eval.inputs import gold_records, open_input
+    from fact_eval.inputs import OpenedInput, gold_records, open_input, predicted_records
     from fact_eval.normalize import normalize_attitudes
     from fact_eval.scoring import score
     from fact_eval.scoring.reading import read_predictions
@@ -119,6 +135,7 @@ __all__ = [  # noqa: RUF022
     "method_note",
     "normalize_attitudes",
     "p_value_text",
+    "paired_rows",
     "read_figure",
     "read_predictions",
     "score",
@@ -136,6 +153,7 @@ __all__ = [  # noqa: RUF022
     "mention_at",
     # Labels and scores
     "LABELS",
+    "five_label",
     "label_of",
     "label_of_score",
     "polarity_label",
@@ -157,6 +175,7 @@ __all__ = [  # noqa: RUF022
     "place",
     "position",
     "span_of",
+    "token_spans",
     "word_spans",
     # What a prediction says of itself
     "NOTE_NAMES",
@@ -169,6 +188,7 @@ __all__ = [  # noqa: RUF022
     "MAX_ATTITUDES",
     "MAX_LINE_CHARACTERS",
     "Lines",
+    "OpenedInput",
     "at_line",
     "gold_records",
     "iter_lines",
@@ -176,6 +196,7 @@ __all__ = [  # noqa: RUF022
     "json_line",
     "name_of",
     "open_input",
+    "predicted_records",
     "read_conll",
     "read_jiant",
     "read_json_lines",
@@ -231,6 +252,7 @@ _MODULE_OF = {
     "mean_and_sd": "comparison.table",
     "method_note": "comparison.table",
     "p_value_text": "comparison.table",
+    "paired_rows": "comparison.table",
     "convert": "conversion",
     "differences": "error_analysis",
     "errors": "error_analysis",
@@ -254,8 +276,10 @@ _MODULE_OF = {
     "MAX_ATTITUDES": "files.values",
     "json_line": "files.values",
     "read_sentence": "files.values",
+    "OpenedInput": "inputs",
     "gold_records": "inputs",
     "open_input": "inputs",
+    "predicted_records": "inputs",
     "normalize_attitudes": "normalize",
     "score": "scoring",
     "read_predictions": "scoring.reading",

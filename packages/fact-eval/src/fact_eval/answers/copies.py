@@ -47,8 +47,10 @@ class GoldCopyCheck:
             return
         if len(self._labelled) < _SENTENCES_COMPARED:
             self._labelled.append((gold, prediction))
-        has_other_fields = prediction.extra or (prediction.attitudes and prediction.output)
-        if has_other_fields and len(self._with_other_fields) < _SENTENCES_COMPARED:
+        has_two_answers = prediction.attitudes and prediction.output is not None
+        if (prediction.extra or has_two_answers) and len(
+            self._with_other_fields
+        ) < _SENTENCES_COMPARED:
             self._with_other_fields.append((gold, prediction))
 
     def finish(self) -> None:
@@ -92,24 +94,29 @@ class GoldCopyCheck:
         if _claims(ours) != _claims(theirs):
             return False
         if self._unread or _has_odd_score(gold, prediction):
+            # This toolkit writes neither, so the labels alone decide, if there are labels.
             return any(each.label for each in ours) or _scores(ours) == _scores(theirs)
         # A system that is always right still gives scores or confidences of its own.
         if any(each.score is not None for each in ours) and _scores(ours) != _scores(theirs):
             return False
-        return {each.confidence for each in ours} <= {None, *(each.confidence for each in theirs)}
+        gold_confidences = {each.confidence for each in theirs}
+        return all(each.confidence is None or each.confidence in gold_confidences for each in ours)
 
     def _may_be_answer(self, field: str, value: Any, gold: Record, prediction: Record) -> bool:
         """Return whether a field of a copy of gold could hold an answer other than gold's."""
+        is_golds_too = field in gold.extra and gold.extra[field] == value
+        if field == "output":
+            is_golds_too = gold.output == value
+        if is_golds_too and (gold.format or any(each.confidence for each in gold.attitudes)):
+            return False  # A system's own file is scored against itself.
         attitudes = self._attitudes_in(value, prediction)
         if attitudes:
             ours, theirs = _comparable(replace(prediction, attitudes=attitudes), gold)
             return _claims(ours) != _claims(theirs)
-        if field == "output" and gold.output == value:
-            return False
         if _ANSWER_NAME.search(field):
             return True
         # Beside a string that is right, other fields are usual: the prompt, or the model's name.
-        return not needs_parsing(prediction) and gold.extra.get(field, ...) != value
+        return not needs_parsing(prediction) and not is_golds_too
 
     def _attitudes_in(self, value: Any, prediction: Record) -> tuple[Attitude, ...]:
         """Return the attitudes that a field's value gives to words of the sentence, if any."""

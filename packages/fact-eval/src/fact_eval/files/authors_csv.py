@@ -88,6 +88,9 @@ def parse_predicted_csv(
     """
     column, path = _column_name(field or ""), ""
     if not field:
+        # Spreadsheets add empty columns at the end. A row that fills one is refused.
+        while not header.has_prediction and header.columns[-1] == "":
+            header = header._replace(columns=header.columns[:-1])
         column = _predicted_column(name, header)
     elif column not in header.columns:
         first_step, _, path = field.partition(".")
@@ -111,6 +114,7 @@ def _predicted_column(name: str, header: CsvHeader) -> str:
         raise _missing_column(name, header)
     if not candidates:
         unknown = [column for column in header.columns if column not in _KNOWN_COLUMNS]
+        unknown += [column for column in header.columns[1:] if column == ""]
         candidates = header.among(_GOLD_COLUMNS) + unknown
     if len(candidates) > 1:
         problem = (
@@ -172,7 +176,10 @@ def _rows(
     """Yield the first line number and the cells of each row below the header that is not blank."""
     body = (line + "\n" for _, line in islice(lines, header.line, None))
     reader = csv.reader(body, delimiter=header.delimiter, strict=True, skipinitialspace=True)
-    advice = f'Put a cell that holds {header.delimiter!r} in quotes, and write " as "".'
+    advice = (
+        f"Name every column, put a cell that holds {header.delimiter!r} in quotes, "
+        'and write " as "".'
+    )
     width = len(header.columns)
     line_number = header.line + 1
     try:

@@ -42,7 +42,7 @@ def parse_conll(
 ) -> Iterator[Record]:
     """Yield the records of a CoNLL file's lines, with the scores of `column`.
 
-    Later columns that hold a score or a label for every target are added to `unread`.
+    Later columns that could hold a system's answers are added to `unread`.
     """
     other_columns = _OtherColumns()
     for sentence_number, tokens in enumerate(_sentences(lines, name)):
@@ -59,13 +59,13 @@ def parse_conll(
                     attitudes.append(_attitude(target, written, default_score, predicted))
                 except FactError as error:
                     raise at_line(name, line_number, error) from None
-                if unread is not None:
-                    other_columns.look_at(line_number, cells)
+            if unread is not None:
+                other_columns.look_at(line_number, cells, is_target=written != _NO_TARGET)
             words.append(word)
             start += len(word) + 1
         yield Record(str(sentence_number), " ".join(words), tuple(attitudes), projection="author")
     if unread is not None:
-        unread.update(other_columns.with_scores())
+        unread.update(other_columns.possible_answers())
 
 
 def _sentences(lines: Lines, name: str | Path) -> Iterator[list[_TokenLine]]:
@@ -135,32 +135,44 @@ def _attitude(
 
 
 class _OtherColumns:
-    """Finds the columns after the third that could hold a second set of scores or labels."""
+    """Finds the columns after the third that could hold a system's answers.
+
+    Such a column has only scores or labels on the targets, or has nothing on the other words.
+    """
 
     def __init__(self) -> None:
         self._first_lines: dict[int, int] = {}
-        self._ruled_out: set[int] = set()
+        self._not_scores: set[int] = set()
+        self._on_other_words: set[int] = set()
 
-    def look_at(self, line_number: int, cells: list[str]) -> None:
-        """Take note of the cells of one target."""
-        if len(cells) >= _COLUMN_COUNT and cells[_HEAD_COLUMN - 1].isdigit():
-            self._ruled_out.add(_HEAD_COLUMN)
+    def look_at(self, line_number: int, cells: list[str], is_target: bool) -> None:
+        """Take note of the cells of one token."""
         for column, cell in enumerate(cells[SCORE_COLUMN:], SCORE_COLUMN + 1):
-            if column in self._ruled_out or cell.strip() in ("", _NO_TARGET):
+            if cell in ("", _NO_TARGET):
                 continue
-            try:
-                _attitude(Mention(""), cell.strip(), default_score=0, predicted=True)
+            if not is_target:
+                self._on_other_words.add(column)
+            elif column not in self._not_scores:
                 self._first_lines.setdefault(column, line_number)
-            except FactError:
-                self._ruled_out.add(column)
+                is_head = column == _HEAD_COLUMN and len(cells) >= _COLUMN_COUNT and cell.isdigit()
+                if is_head or not _is_judgement(cell):
+                    self._not_scores.add(column)
 
-    def with_scores(self) -> UnreadFields:
-        """Return the number of each such column, with the first line on which it has a score."""
+    def possible_answers(self) -> UnreadFields:
+        """Return the number of each such column, with the first line on which a target fills it."""
         return {
             str(column): line_number
             for column, line_number in self._first_lines.items()
-            if column not in self._ruled_out
+            if column not in self._not_scores or column not in self._on_other_words
         }
+
+
+def _is_judgement(cell: str) -> bool:
+    try:
+        _attitude(Mention(""), cell.strip(), default_score=0, predicted=True)
+    except FactError:
+        return False
+    return True
 
 
 def write_conll(records: Iterable[Record], stream: TextIO) -> None:

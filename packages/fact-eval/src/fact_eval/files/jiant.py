@@ -76,15 +76,15 @@ class JiantReader:
         The names of the other fields of its targets are added to `unread`.
         """
         record, targets = self._sentence(line, number)
-        if has_prediction(line):
+        fields = fold_keys(line, _LINE_KEYS)
+        target_keys = [name for _, target in targets for name in target]
+        if fields.get(PREDICTION) is not None or PREDICTION in target_keys:
             raise FactError(
                 'This line has a "prediction", but the first sentence has none. '
                 "Give each target one."
             )
-        for _, fields in targets:
-            unread += [name for name in fields if name not in _TARGET_KEYS]
-        for name in fold_keys(line, _LINE_KEYS).keys() & {"output", "attitudes"}:
-            unread.append(name)
+        unread += [name for name in target_keys if name not in _TARGET_KEYS]
+        unread += [name for name in ("output", "attitudes") if name in fields]
         return replace(record, attitudes=_labelled(targets, predicted=True))
 
     def read_predictions(self, line: dict[str, Any], number: int) -> Record:
