@@ -42,9 +42,8 @@ def annotate(
     """Show who believes what in INPUT: a text, a folder of texts, CSV, JSON Lines, or - for stdin.
 
     The view goes to the terminal unless a FILE is named. A FILE of - is standard output.
-    Pronoun sources are not resolved: `she` is shown as written.
     """
-    from fact_eval import PRONOUN_NOTE, write_views
+    from fact_eval import write_views
     from fact_train import Job, SentenceCounts, check_job_outputs, iter_predictions, show_progress
 
     if [html, sheet, jsonl].count("-") > 1:
@@ -54,7 +53,7 @@ def annotate(
     check_job_outputs(job, [html, sheet, jsonl], overwrite)
     counts = SentenceCounts()
     write_views(iter_predictions(job, counts), html, sheet, jsonl, overwrite=overwrite)
-    click.echo(f"{counts} {PRONOUN_NOTE}", err=True)
+    click.echo(str(counts), err=True)
     if counts.refused:
         raise click.ClickException(
             "The sentences named above were refused, and are shown without labels. "

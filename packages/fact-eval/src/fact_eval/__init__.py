@@ -114,7 +114,6 @@ if TYPE_CHECKING:
     from fact_eval.views import write_views
     from fact_eval.views.comparisons import comparison_page
     from fact_eval.views.pages import PageOverview
-    from fact_eval.views.sentences import PRONOUN_NOTE
     from fact_eval.views.terminal import terminal_view
 
 __all__ = [  # noqa: RUF022
@@ -226,7 +225,6 @@ __all__ = [  # noqa: RUF022
     "get_format",
     "task_prefix",
     # Tables and pages
-    "PRONOUN_NOTE",
     "PageOverview",
     "comparison_page",
     "latex_table",
@@ -286,7 +284,6 @@ _MODULE_OF = {
     "write_views": "views",
     "comparison_page": "views.comparisons",
     "PageOverview": "views.pages",
-    "PRONOUN_NOTE": "views.sentences",
     "terminal_view": "views.terminal",
 }
 

@@ -345,8 +345,6 @@ def view_command(
 
     _check_outputs([html, sheet], [records, options["gold"]])
     views.write_views(load(records, **options), html, sheet, overwrite=overwrite)
-    if not (html or sheet):
-        click.echo(views.PRONOUN_NOTE, err=True)
 
 
 @cli.group("behaviour", cls=FactGroup)

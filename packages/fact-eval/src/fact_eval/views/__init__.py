@@ -13,14 +13,12 @@ from fact_eval.files import write_records
 from fact_eval.outputs import atomic_writer
 from fact_eval.records import Record
 from fact_eval.views.pages import Page, PageOverview, annotation_page
-from fact_eval.views.sentences import PRONOUN_NOTE
 from fact_eval.views.terminal import terminal_view, write_annotation_csv
 
 if TYPE_CHECKING:
     from fact_eval.views.comparisons import comparison_page
 
 __all__ = [
-    "PRONOUN_NOTE",
     "Page",
     "PageOverview",
     "annotation_page",

@@ -20,7 +20,6 @@ from fact_eval.notes import notes_of
 from fact_eval.records import Attitude, Record
 from fact_eval.views.sentences import (
     MEANINGS,
-    PRONOUN_NOTE,
     cut_at_targets,
     group_by_source,
     ordered_attitudes,
@@ -81,7 +80,7 @@ def annotation_page(records: Iterable[Record], title: str = "Who believes what")
     """Return a page that shows each sentence with its targets and each source's view of them."""
     cards = [_annotation_card(record) for record in records]
     filters = {"label": LABEL_CHOICES, "source": _SOURCE_CHOICES}
-    return render_page("annotations.html", title, filters, cards, pronoun_note=PRONOUN_NOTE)
+    return render_page("annotations.html", title, filters, cards)
 
 
 def _annotation_card(record: Record) -> Card:

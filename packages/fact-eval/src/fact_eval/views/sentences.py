@@ -14,7 +14,6 @@ MEANINGS = {
     "PR-": "probably false",
     "CT-": "certainly false",
 }
-PRONOUN_NOTE = "Sources are the sentence's own words: pronouns are not resolved."
 
 
 class TextSegment(NamedTuple):
