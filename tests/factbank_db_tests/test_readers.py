@@ -95,6 +95,7 @@ def test_a_folder_keeps_its_ids_and_the_store_adds_the_split():
         write(f"uw/{split}.jsonl", examples.JIANT)
     assert [records[0].id for records in load_corpus("uw").values()] == ["0", "0", "0"]
     assert [record.id for record in stored("jiant", "uw")] == ["dev:0", "test:0", "train:0"]
+    assert [entry.split for entry in read_corpus("jiant", "uw").entries] == ["train", "dev", "test"]
 
 
 def test_a_folder_may_hold_any_format():

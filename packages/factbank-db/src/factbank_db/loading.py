@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fact_eval import FactError, Record, listing, shown
 from factbank_db.catalogue import BUNDLED_CORPORA, how_to_obtain
-from factbank_db.corpus import SPLITS, Corpus, Entry, by_split
+from factbank_db.corpus import Corpus, Entry, by_split
 from factbank_db.projections import project_corpus
 from factbank_db.readers import (
     COMPRESSED_SUFFIXES,
@@ -20,6 +20,7 @@ from factbank_db.readers.records import read_any_file, read_text_corpus
 from factbank_db.stated_splits import (
     FileNames,
     ReadOptions,
+    in_order_of_splits,
     split_called,
     splits_in_name,
     with_stated_splits,
@@ -108,11 +109,9 @@ def _read_folder(files: list[Path]) -> Corpus:
                 "files are read. Move it out of the folder, or use `factbank-db import`, which "
                 "takes --skip and --split-name."
             )
-    entries_of = {file: read_any_file(file) for file in files}
+    entries_of = {file: read_any_file(file) for file in in_order_of_splits(files)}
     entries_of = with_stated_splits(folder, entries_of, ReadOptions(), FileNames.SPLITS)
-    entries = [entry for entries in entries_of.values() for entry in entries]
-    entries.sort(key=lambda entry: SPLITS.index(entry.split or "train"))
-    return Corpus("folder", entries)
+    return Corpus("folder", [entry for entries in entries_of.values() for entry in entries])
 
 
 def _may_hold_sentences(path: Path, split_files: list[Path]) -> bool:

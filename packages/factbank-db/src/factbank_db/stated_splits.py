@@ -75,6 +75,15 @@ def splits_in_name(name: str) -> set[str]:
     return {split for split in map(split_called, _words(name)) if split}
 
 
+def in_order_of_splits(files: Sequence[Path]) -> list[Path]:
+    """Return the files in the order train, dev, test, as far as their names tell."""
+
+    def position(file: Path) -> int:
+        return min(map(SPLITS.index, splits_in_name(file.stem)), default=len(SPLITS))
+
+    return sorted(files, key=position)
+
+
 def _words(name: str) -> list[str]:
     return [word.lower() for word in _WORD.findall(name)]
 

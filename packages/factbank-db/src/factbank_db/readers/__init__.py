@@ -12,7 +12,7 @@ from pathlib import Path
 
 from fact_eval import FactError, listing
 from factbank_db.corpus import Corpus, Entry, Note, with_id_prefix, with_unique_ids
-from factbank_db.stated_splits import FileNames, ReadOptions, with_stated_splits
+from factbank_db.stated_splits import FileNames, ReadOptions, in_order_of_splits, with_stated_splits
 
 JSON_SUFFIXES = (".jsonl", ".json", ".ndjson")
 COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".zip", ".tar", ".tgz")
@@ -35,7 +35,10 @@ def read_files(
 ) -> Corpus:
     """Return the corpus in one file or in all the files below a folder, with its stated split."""
     notes: list[Note] = []
-    files = {file: read_file(file, notes) for file in files_at(path, suffixes, options, notes)}
+    paths = files_at(path, suffixes, options, notes)
+    if file_names is FileNames.SPLITS:
+        paths = in_order_of_splits(paths)
+    files = {file: read_file(file, notes) for file in paths}
     files = with_stated_splits(path, files, options, file_names)
     return Corpus(corpus_format, joined_entries(path, files), notes)
 
