@@ -123,7 +123,7 @@ def test_records_without_attitudes_are_not_read_as_having_no_events(run):
     Path("mine").mkdir()
     write("mine/train.jsonl", '{"id": "1", "text": "Wu left.", "labels": ["CT+"]}\n')
     for command in (("import", "records"), ("stats",)):
-        assert 'line 1: gold has no "attitudes"' in run(*command, "mine", fails=True)
+        assert 'line 1: This gold has no "attitudes"' in run(*command, "mine", fails=True)
 
 
 def test_a_split_field_is_the_corpus_own_split(run):
