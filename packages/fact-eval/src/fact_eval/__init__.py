@@ -76,8 +76,10 @@ from fact_eval.records import (
     Attitude,
     Mention,
     Record,
+    bare_mention,
     chain_of,
     mention_at,
+    phrase_text,
 )
 from fact_eval.tables import latex_table, markdown_table, printable, text_table
 from fact_eval.version import __version__ as __version__
@@ -148,8 +150,10 @@ __all__ = [  # noqa: RUF022
     "Attitude",
     "Mention",
     "Record",
+    "bare_mention",
     "chain_of",
     "mention_at",
+    "phrase_text",
     # Labels and scores
     "LABELS",
     "five_label",

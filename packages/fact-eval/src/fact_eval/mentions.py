@@ -162,7 +162,7 @@ def _place_attitude(attitude: Attitude, previous: Span, taken: set[Span], text: 
     spans = occurrences(target.text, text) if target.start is None else ()
     if spans:
         start, end = spans[0] if len(spans) == 1 else _next_target(spans, previous, taken)
-        target = Mention(target.text, start, end, target.same_as)
+        target = replace(target, start=start, end=end)
     if chain:
         chain = tuple([_place_source(source, target, text) for source in chain])
     return replace(attitude, source=chain, target=target)
@@ -189,4 +189,4 @@ def _place_source(source: Mention, target: Mention, text: str) -> Mention:
     if len(spans) > 1:
         spans = tuple(source_order(spans, target, 1))
     start, end = spans[0]
-    return Mention(source.text, start, end, source.same_as)
+    return replace(source, start=start, end=end)

@@ -26,6 +26,10 @@ class Mention(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
     end: int | None = None
     #: Other mentions of the same person or thing.
     same_as: tuple["Mention", ...] = ()
+    #: For a source, the fullest name that the document gives that person or body.
+    speaker: str | None = None
+    #: The start and end, in the sentence, of a source's noun phrase or of a target's own clause.
+    phrase: tuple[int, int] | None = None
 
 
 class Attitude(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
@@ -65,6 +69,19 @@ class Record(Struct, frozen=True, gc=False):
 def mention_at(text: str, start: int, end: int) -> Mention:
     """Return the mention that covers `text[start:end]`."""
     return Mention(text[start:end], start, end)
+
+
+def bare_mention(mention: Mention) -> Mention:
+    """Return a mention's words and offsets alone, which is all that two systems must agree on."""
+    return Mention(mention.text, mention.start, mention.end)
+
+
+def phrase_text(mention: Mention, text: str) -> str:
+    """Return a mention's phrase in the sentence `text`, or its own words if it has no phrase."""
+    if mention.phrase is None:
+        return mention.text
+    start, end = mention.phrase
+    return text[start:end]
 
 
 def chain_of(attitude: Attitude) -> tuple[Mention, ...]:

@@ -137,6 +137,11 @@ def _record_problems(record: Record) -> Iterator[str]:
                     f"In sentence {record.id}, {shown(mention.text)} is not at {start}-{end}. "
                     "Correct the offsets."
                 )
+            if mention.phrase and mention.phrase[1] > len(record.text):
+                yield (
+                    f"In sentence {record.id}, the phrase of {shown(mention.text)} ends after the "
+                    "sentence. Correct its offsets."
+                )
 
 
 def _store_problems(db: str | Path) -> Iterator[str]:

@@ -10,6 +10,8 @@ from collections.abc import Hashable, Iterable, Sequence
 from statistics import fmean
 from typing import NamedTuple, TypeVar
 
+from msgspec.structs import replace
+
 from fact_baselines.attitudes import (
     SourceChain,
     attitude_with_label,
@@ -28,6 +30,7 @@ from fact_eval import (
     FactError,
     Mention,
     Record,
+    bare_mention,
     coverage_of,
     label_of,
     score_of,
@@ -95,8 +98,26 @@ def combine_ensemble(predictions: SystemPredictions, threshold: float = THRESHOL
     for records in by_sentence(predictions):
         check_comparable(records)
         attitudes = _SentenceVote(records, threshold, average_scores).winning_attitudes()
+        attitudes = _with_speakers_and_phrases(attitudes, records)
         combined.append(combined_record(records[0], attitudes, records))
     return combined
+
+
+def _with_speakers_and_phrases(
+    attitudes: Sequence[Attitude], records: Sequence[Record]
+) -> list[Attitude]:
+    """Give each mention its speaker and phrase from the first system that has the mention."""
+    targets: dict[Mention, Mention] = {}
+    sources: dict[Mention, Mention] = {}
+    for record in records:
+        for attitude in record.attitudes:
+            targets.setdefault(bare_mention(attitude.target), attitude.target)
+            for source in attitude.source:
+                sources.setdefault(bare_mention(source), source)
+    return [
+        replace(each, source=tuple(sources[s] for s in each.source), target=targets[each.target])
+        for each in attitudes
+    ]
 
 
 def _has_graded_score(attitude: Attitude) -> bool:
@@ -179,7 +200,7 @@ class _SentenceVote:
 def _by_target(record: Record) -> dict[Mention, list[Attitude]]:
     grouped: defaultdict[Mention, list[Attitude]] = defaultdict(list)
     for attitude in record.attitudes:
-        grouped[_without_same_as(attitude.target)].append(attitude)
+        grouped[bare_mention(attitude.target)].append(attitude)
     return grouped
 
 
@@ -189,7 +210,7 @@ def _votes_of_one_system(
     """Return one system's vote for each source of one target."""
     by_chain: dict[SourceChain, Attitude] = {}
     for attitude in attitudes:
-        by_chain.setdefault(tuple(map(_without_same_as, attitude.source)), attitude)
+        by_chain.setdefault(tuple(map(bare_mention, attitude.source)), attitude)
 
     names: dict[SourceChain, _SourceName] = {(): _AUTHOR}
     repeats: Counter[str] = Counter()
@@ -253,8 +274,3 @@ def _heaviest(votes: Iterable[tuple[_Choice, float]]) -> tuple[_Choice, float]:
         totals[choice] += weight
     winner = max(totals, key=lambda choice: totals[choice])
     return winner, totals[winner]
-
-
-def _without_same_as(mention: Mention) -> Mention:
-    """Return a mention's text and offsets alone, so that it equals another system's."""
-    return Mention(mention.text, mention.start, mention.end)

@@ -11,7 +11,7 @@ from fact_eval.inputs import Source
 from fact_eval.labels import label_of, polarity_label, polarity_of
 from fact_eval.mentions import in_sentence_order, position
 from fact_eval.options import Options
-from fact_eval.records import Attitude, Record, chain_name
+from fact_eval.records import Attitude, Record, bare_mention, chain_name
 from fact_eval.scoring.columns import mention_key
 from fact_eval.scoring.pairs import SentencePair, pairs_of
 from fact_eval.scoring.tally import SystemTally, tally_pairs
@@ -122,7 +122,7 @@ def _subject(finding: Finding) -> Hashable:
     if finding.gold:
         return finding.gold
     if finding.predicted:
-        return chain_name(finding.predicted), finding.predicted.target
+        return chain_name(finding.predicted), bare_mention(finding.predicted.target)
     return None
 
 

@@ -3,13 +3,14 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 
 from fact_eval.formats.spelling import LabelReader
 from fact_eval.labels import LABELS, five_label, score_of, score_of_label
-from fact_eval.mentions import occurrences, spelled_out
+from fact_eval.mentions import Span, occurrences, spelled_out
 from fact_eval.problems import FactError, listing, shown
 from fact_eval.records import (
     AUTHOR,
@@ -164,6 +165,9 @@ def decode_usual_attitudes(raw: msgspec.Raw, text: str) -> tuple[Attitude, ...] 
                     return None
             elif not 0 <= start < end <= size or text[start:end] != words or words.isspace():
                 return None
+            phrase = mention.phrase
+            if mention.speaker == "" or (phrase and not 0 <= phrase[0] < phrase[1] <= size):
+                return None
     return attitudes
 
 
@@ -275,7 +279,25 @@ class AttitudeReader:
             words = self.text[start:end] if has_offsets else ""
             if not words:
                 raise FactError(f'The mention {shown(value)} has no "text". Give its words.')
-        return Mention(words, start, end, tuple(self._mention(other, role) for other in others))
+        same_as = tuple(self._mention(other, role) for other in others)
+        speaker = fields.get("speaker")
+        if not isinstance(speaker, str | None):
+            raise FactError(f'The field "speaker" is {shown(speaker)}. Give a name as a string.')
+        phrase = self._phrase(fields.get("phrase"))
+        return Mention(words, start, end, same_as, speaker or None, phrase)
+
+    def _phrase(self, value: object) -> Span | None:
+        if value is None:
+            return None
+        with suppress(msgspec.ValidationError):
+            start, end = msgspec.convert(value, Span, strict=False)
+            # A prediction may come without its sentence.
+            if 0 <= start < end and (end <= len(self.text) or not self.text):
+                return start, end
+        raise FactError(
+            f'The field "phrase" is {shown(value)}, which is no stretch of the sentence. '
+            "Give [start, end], counted in characters from 0."
+        )
 
     def _check_against_text(self, mentions: Sequence[Mention]) -> None:
         for mention in mentions:

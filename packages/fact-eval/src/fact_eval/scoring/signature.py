@@ -8,10 +8,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from hashlib import blake2b
 
 import msgspec
+from msgspec.structs import replace
 
 from fact_eval.labels import LABELS, label_of, score_of, score_of_label
 from fact_eval.options import Options
-from fact_eval.records import Attitude, Record
+from fact_eval.records import Attitude, Mention, Record
 from fact_eval.version import __version__
 
 _HASH_RANGE = 2**48
@@ -67,11 +68,19 @@ def gold_hash(records: Iterable[Record], earlier: int = 0) -> int:
                 score = _LABEL_SCORES[label]
             else:
                 label, score = _label_and_score(attitude)
-            encoded.append(_encode((attitude.source, attitude.target, label, score)))
+            content = _encode((attitude.source, attitude.target, label, score))
+            if b"speaker" in content or b"phrase" in content:  # They change no score.
+                source = [_as_scored(mention) for mention in attitude.source]
+                content = _encode((source, _as_scored(attitude.target), label, score))
+            encoded.append(content)
         sentence = _encode((record.text, record.projection, record.exhaustive))
         content = b"".join([sentence, *sorted(encoded)])
         total += int.from_bytes(blake2b(content, digest_size=8).digest())
     return total % _HASH_RANGE
+
+
+def _as_scored(mention: Mention) -> Mention:
+    return replace(mention, speaker=None, phrase=None)
 
 
 def _label_and_score(attitude: Attitude) -> tuple[str | None, float | None]:

@@ -93,8 +93,7 @@ def writing(db: str | Path) -> Iterator[sqlite3.Connection]:
             # The file is left alone until the commit, so that other jobs can go on reading.
             connection.execute("PRAGMA cache_spill = OFF")
             connection.execute("BEGIN IMMEDIATE")
-            if _pragma(connection, "application_id") != APPLICATION_ID:
-                _create_schema(connection)
+            _create_missing_tables(connection)
             yield connection
             connection.execute("COMMIT")
     except BaseException:
@@ -123,11 +122,13 @@ def _pragma(connection: sqlite3.Connection, name: str) -> int:
     return int(value)
 
 
-def _create_schema(connection: sqlite3.Connection) -> None:
+def _create_missing_tables(connection: sqlite3.Connection) -> None:
+    is_new = _pragma(connection, "application_id") != APPLICATION_ID
     # `executescript` would commit, and the schema must be part of the first import's transaction.
     schema = Path(__file__).with_name("schema.sql").read_text("utf-8")
     for statement in schema.split(";\n"):
-        connection.execute(statement)
+        if is_new or "IF NOT EXISTS" in statement:
+            connection.execute(statement)
     connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
     connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 

@@ -9,7 +9,16 @@ from typing import Any
 
 import msgspec
 
-from fact_eval import MAX_CHAIN_DEPTH, PROJECTIONS, Attitude, FactError, Mention, Record, shown
+from fact_eval import (
+    MAX_CHAIN_DEPTH,
+    PROJECTIONS,
+    Attitude,
+    FactError,
+    Mention,
+    Record,
+    Span,
+    shown,
+)
 from factbank_db.corpus import Corpus, Entry, Note, ReleaseFacts
 from factbank_db.projections import with_label_and_score
 from factbank_db.store import DEFAULT_DB, reading, store_exists, writing
@@ -24,6 +33,7 @@ _KEY_COLUMNS = {
     "sentences": "sentence_id",
     "factbank_sentences": "sentence_id",
     "mentions": "mention_id",
+    "mention_details": "mention_id",
     "sources": "source_id",
     "attitudes": "attitude_id",
 }
@@ -189,14 +199,33 @@ def _read_mentions(connection: sqlite3.Connection, corpus_id: int) -> dict[int, 
            WHERE corpus_id = ? ORDER BY mention_id DESC""",
         [corpus_id],
     )
+    details = _read_mention_details(connection, corpus_id)
     mentions = {}
     coreferent_with: defaultdict[int, list[Mention]] = defaultdict(list)
     for key, text, start, end, same_as in rows:
         coreferent = tuple(reversed(coreferent_with.pop(key, ())))
-        mentions[key] = Mention(text, start, end, coreferent)
+        speaker, phrase = details.get(key, (None, None))
+        mentions[key] = Mention(text, start, end, coreferent, speaker, phrase)
         if same_as is not None:
             coreferent_with[same_as].append(mentions[key])
     return mentions
+
+
+def _read_mention_details(
+    connection: sqlite3.Connection, corpus_id: int
+) -> dict[int, tuple[str | None, Span | None]]:
+    """Return the speaker and the phrase of each mention that has either, by the mention's key."""
+    if not connection.execute("PRAGMA table_info(mention_details)").fetchone():
+        return {}  # Only factbank-db 0.1 has written to this store.
+    rows = connection.execute(
+        """SELECT mention_id, speaker, phrase_start, phrase_end
+           FROM mention_details JOIN mentions USING (mention_id) JOIN sentences USING (sentence_id)
+           WHERE corpus_id = ?""",
+        [corpus_id],
+    )
+    return {
+        key: (speaker, None if start is None else (start, end)) for key, speaker, start, end in rows
+    }
 
 
 def _read_chains(
@@ -312,6 +341,9 @@ class _NewRows:
         key = self._add(
             "mentions", self.sentence_id, mention.text, mention.start, mention.end, same_as
         )
+        if mention.speaker or mention.phrase:
+            start, end = mention.phrase or (None, None)
+            self.rows["mention_details"].append((key, mention.speaker, start, end))
         for coreferent in mention.same_as:
             self._add_mention(coreferent, same_as=key)
         return key

@@ -59,6 +59,15 @@ CREATE INDEX mentions_of_sentence ON mentions (sentence_id);
 CREATE INDEX coreferent_mentions ON mentions (same_as_mention_id)
     WHERE same_as_mention_id IS NOT NULL;
 
+-- A store of factbank-db 0.1 lacks this table, and gains it with its next change.
+CREATE TABLE IF NOT EXISTS mention_details (
+    mention_id INTEGER PRIMARY KEY REFERENCES mentions ON DELETE CASCADE,
+    speaker TEXT,
+    phrase_start INTEGER CHECK (phrase_start >= 0),
+    phrase_end INTEGER CHECK (phrase_end > phrase_start),
+    CHECK ((phrase_start IS NULL) = (phrase_end IS NULL))
+);
+
 -- A tree for each sentence, with the author at its root. A parent precedes its children,
 -- so there can be no cycle.
 CREATE TABLE sources (
