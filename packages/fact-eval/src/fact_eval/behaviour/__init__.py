@@ -6,6 +6,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from fact_eval.answers import needs_parsing
 from fact_eval.behaviour.bias import (
     BIAS_LEVELS,
     DIRECTIONS,
@@ -31,7 +32,6 @@ from fact_eval.problems import FactError
 from fact_eval.projections import Coverage, coverage_of
 from fact_eval.records import Record
 from fact_eval.scoring.pairs import SentencePair, first_of, pairs_of
-from fact_eval.scoring.reading import needs_parsing
 from fact_eval.scoring.signature import gold_hash, reading_fields, signature_of
 from fact_eval.tables import figure, printable, text_table
 

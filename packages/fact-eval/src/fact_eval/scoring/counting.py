@@ -95,7 +95,8 @@ class AttitudeCounter:
 
     def _has_source(self, rows: AttitudeColumns) -> Flags:
         """Return which rows have a source. In an opinion, the author is a source like any other."""
-        return np.logical_or(_is_nested(rows), self._is_opinion[rows.sentence])
+        is_opinion: Flags = self._is_opinion[rows.sentence]
+        return _is_nested(rows) | is_opinion
 
     def _by_sentence(self, sentences: Integers, values: Floats | None = None) -> Floats:
         """Return how often each sentence is in `sentences`, or the sum of its `values`."""

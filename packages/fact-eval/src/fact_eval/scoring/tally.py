@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from fact_eval.answers import needs_parsing
 from fact_eval.labels import LABELS
 from fact_eval.notes import notes_of
 from fact_eval.options import Options
@@ -23,7 +24,7 @@ from fact_eval.scoring.columns import (
 )
 from fact_eval.scoring.counting import AttitudeCounter, Confidences, Counts
 from fact_eval.scoring.pairs import SentencePair, first_of
-from fact_eval.scoring.reading import NOTHING_TO_REPORT, AnswerReading, needs_parsing
+from fact_eval.scoring.reading import NOTHING_TO_REPORT, AnswerReading
 from fact_eval.scoring.signature import gold_hash, reading_fields, signature_of
 
 Element = TypeVar("Element")
