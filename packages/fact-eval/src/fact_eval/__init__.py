@@ -111,7 +111,7 @@ if TYPE_CHECKING:
     from fact_eval.files.values import MAX_ATTITUDES, json_line, read_sentence
     from fact_eval.inputs import OpenedInput, gold_records, open_input, predicted_records
     from fact_eval.normalize import normalize_attitudes
-    from fact_eval.scoring import score
+    from fact_eval.scoring import confidence_outcomes, score
     from fact_eval.scoring.reading import read_predictions
     from fact_eval.views import write_views
     from fact_eval.views.comparisons import comparison_page
@@ -127,6 +127,7 @@ __all__ = [  # noqa: RUF022
     "comparable_figures",
     "compare",
     "comparison_table",
+    "confidence_outcomes",
     "convert",
     "differences",
     "errors",
@@ -283,6 +284,7 @@ _MODULE_OF = {
     "open_input": "inputs",
     "predicted_records": "inputs",
     "normalize_attitudes": "normalize",
+    "confidence_outcomes": "scoring",
     "score": "scoring",
     "read_predictions": "scoring.reading",
     "write_views": "views",

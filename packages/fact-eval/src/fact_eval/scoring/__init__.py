@@ -17,7 +17,7 @@ from typing import Any
 from fact_eval.figure_names import EXACT_MATCH_GROUPS, PARTS
 from fact_eval.inputs import Source
 from fact_eval.options import Options
-from fact_eval.scoring.counting import calibration_error
+from fact_eval.scoring.counting import calibration_error, judged_confidences
 from fact_eval.scoring.figures import figures
 from fact_eval.scoring.pairs import pairs_of
 from fact_eval.scoring.reading import ReadingCounts
@@ -45,6 +45,22 @@ def score(gold: Source, predicted: Source | None = None, **options: Any) -> Scor
     """
     settings = Options(**options)
     return result_of(tally_pairs(pairs_of(gold, predicted, settings), settings))
+
+
+def confidence_outcomes(
+    gold: Source, predicted: Source | None = None, **options: Any
+) -> list[tuple[float, bool]]:
+    """Return each predicted attitude's confidence, and whether `score` counts it as right.
+
+    The arguments are those of `score`. The list is empty unless every attitude has a confidence.
+    """
+    settings = Options(**options)
+    tally = tally_pairs(pairs_of(gold, predicted, settings), settings)
+    judged = judged_confidences(tally.confidences, tally.coverage)
+    if judged is None or tally.polarity_only:
+        return []
+    confidences, right = judged
+    return list(zip(confidences.tolist(), right.tolist(), strict=True))
 
 
 def result_of(tally: SystemTally) -> ScoreResult:

@@ -292,22 +292,35 @@ def _credit_most_confident(predicted: AttitudeColumns, sources: Integers, hits: 
     return rearranged
 
 
-def calibration_error(parts: Sequence[Confidences | None], coverage: Coverage) -> float | None:
-    """Return the expected calibration error, or None unless every prediction has a confidence.
+def judged_confidences(
+    parts: Sequence[Confidences | None], coverage: Coverage
+) -> tuple[Floats, Flags] | None:
+    """Return the confidence of each attitude that gold can judge, and whether it is right.
 
-    It is the gap between mean confidence and the share that is right, in bins of equal width,
-    weighted by the bins' sizes.
+    Return None if there is no such attitude, or if some prediction has no confidence.
     """
     complete = [part for part in parts if part is not None]
-    if len(complete) < len(parts) or not coverage.labels:
+    if len(complete) < len(parts):
         return None
     joined = Confidences(*(np.concatenate(column) for column in zip(*complete, strict=True)))
     judged = np.where(joined.is_nested, coverage.sources, coverage.author)
     if not judged.any():
         return None
     right = joined.right_as_chain if coverage.chains else joined.right_as_triplet
-    confidence = joined.confidence[judged]
-    gaps = confidence - right[judged]
+    return joined.confidence[judged], right[judged]
+
+
+def calibration_error(parts: Sequence[Confidences | None], coverage: Coverage) -> float | None:
+    """Return the expected calibration error, or None unless every prediction has a confidence.
+
+    It is the gap between mean confidence and the share that is right, in bins of equal width,
+    weighted by the bins' sizes.
+    """
+    judged = judged_confidences(parts, coverage)
+    if judged is None or not coverage.labels:
+        return None
+    confidence, right = judged
+    gaps = confidence - right
     bins = np.minimum((confidence * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
     total_gap = sum(abs(math.fsum(gaps[bins == number])) for number in range(CALIBRATION_BINS))
     return total_gap / len(gaps)

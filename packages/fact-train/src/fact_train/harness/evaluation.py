@@ -1,17 +1,30 @@
-"""Predict and score the dev and test splits of a run's first task, during training and after it."""
+"""Predict and score the dev and test splits of a run's first task, and calibrate on dev."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import ceil
 from typing import Any
 
 import torch
 
-from fact_eval import FactError, PredictionNotes, Record, coverage_of, score, with_notes
+from fact_eval import (
+    FactError,
+    PredictionNotes,
+    Record,
+    confidence_outcomes,
+    coverage_of,
+    score,
+    with_notes,
+)
+from fact_train.harness.calibration import Calibration, learn_calibration
 from fact_train.harness.config import TrainConfig
 from fact_train.harness.data import TaskData
 from fact_train.harness.family import Family, PredictOptions, accepted
 from fact_train.harness.fingerprints import fingerprint
 from fact_train.harness.run import monitored_figure
+
+# More dev sentences than this would take longer, and hardly change a map of three numbers.
+_CALIBRATION_SENTENCES = 500
 
 
 @dataclass(frozen=True)
@@ -41,10 +54,27 @@ class Evaluator:
 
     def score(self, split: str, predictions: Sequence[Record]) -> dict[str, Any]:
         """Return the result of `fact_eval.score` for the predictions of a whole split."""
-        options: dict[str, Any] = {}
-        if self.config.protocol == "paper":
-            options["normalize"] = "nearest-word"
-        return score(self.data.splits()[split], predictions, **options)
+        return score(self.data.splits()[split], predictions, **self._scoring_options())
+
+    def calibrations(self) -> list[Calibration]:
+        """Return a map of confidence for found targets and one for given targets.
+
+        They are learnt from the dev sentences that the model was not trained on. A map is left
+        out if the model cannot predict in that way, or gives no confidence that dev can judge.
+        """
+        unseen = [gold for gold in self.data.dev if fingerprint(gold.text) not in self.fingerprints]
+        if not any(gold.attitudes for gold in unseen):
+            return []
+        dev = unseen[:: ceil(len(unseen) / _CALIBRATION_SENTENCES)]
+        calibrations = []
+        for gold_heads in (True,) if self._is_on_gold_heads("dev") else (False, True):
+            options = PredictOptions(gold_heads, decoding="grounded")
+            with torch.inference_mode():
+                predictions = accepted(self.family.predict(dev, self.data.task, options))
+            outcomes = confidence_outcomes(dev, predictions, **self._scoring_options())
+            if outcomes:
+                calibrations.append(learn_calibration(outcomes, self.data.task.name, gold_heads))
+        return calibrations
 
     def dev_figure(self, predictions: Sequence[Record]) -> float:
         """Return the monitored figure of the predictions for dev, or 0 if they have none."""
@@ -65,6 +95,9 @@ class Evaluator:
                 "Choose another figure, or leave the option out."
             )
         return figure
+
+    def _scoring_options(self) -> dict[str, Any]:
+        return {"normalize": "nearest-word"} if self.config.protocol == "paper" else {}
 
     def _is_on_gold_heads(self, split: str) -> bool:
         """Return whether the model is given a split's targets.

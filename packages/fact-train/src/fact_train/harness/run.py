@@ -12,6 +12,7 @@ from typing import Annotated, Any
 import msgspec
 
 from fact_eval import AUTHOR_PROJECTIONS, FactError, listing, read_figure, text_table
+from fact_train.harness.calibration import Calibration
 from fact_train.harness.config import TrainConfig, saved_config
 from fact_train.harness.family import Task, config_type
 from fact_train.harness.fingerprints import fingerprint, read_fingerprints
@@ -53,6 +54,7 @@ class _RequiredFields(msgspec.Struct):
     family: str
     config: dict[str, Any]
     tasks: Annotated[list[Task], msgspec.Meta(min_length=1)]
+    calibration: tuple[Calibration, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -110,6 +112,11 @@ class Run:
         if authors and sources:
             return [authors[0], sources[0]]
         return []
+
+    @cached_property
+    def calibrations(self) -> list[Calibration]:
+        """The maps of confidence that were learnt on dev. A run of fact-train 0.2 has none."""
+        return msgspec.convert(self.manifest.get("calibration", []), list[Calibration])
 
     @property
     def model(self) -> Path:

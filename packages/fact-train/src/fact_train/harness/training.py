@@ -18,6 +18,7 @@ import torch
 
 from fact_eval import FactError, reporting_full_disk, write_records
 from fact_train.harness import run
+from fact_train.harness.calibration import Calibration, calibrated
 from fact_train.harness.config import TrainConfig
 from fact_train.harness.data import TaskData, data_hashes, load_data, load_resumed_data
 from fact_train.harness.evaluation import Evaluator
@@ -79,13 +80,16 @@ def train(config: TrainConfig, out: Path, resume: bool, overwrite: bool) -> None
         if not writes:
             return
 
-        # 6. Go back to the best epoch, save its weights, and score it on dev and test.
+        # 6. Go back to the best epoch, save its weights, calibrate it, and score it.
         loop.restore_best()
         if lora_model:
             _merge_lora(lora_model)
         manifest["training"] = _training_report(loop, seconds=time.monotonic() - started)
         _save_model(job.family, workspace.folder / run.MODEL)
-        scores = _predict_and_score(job, workspace.folder)
+        job.family.network.to(job.device, job.dtype).eval()
+        calibrations = _calibrate(job.evaluator)
+        manifest["calibration"] = msgspec.to_builtins(calibrations)
+        scores = _predict_and_score(job, calibrations, workspace.folder)
         _write_json(scores, workspace.folder / run.SCORES)
         write_fingerprints(fingerprints, workspace.folder / run.FINGERPRINTS)
         _write_json(manifest, workspace.folder / run.MANIFEST)
@@ -297,12 +301,22 @@ def _save_model(family: Family, folder: Path) -> None:
                 path.chmod(file_mode)
 
 
-def _predict_and_score(job: TrainingJob, folder: Path) -> dict[str, dict[str, Any]]:
+def _calibrate(evaluator: Evaluator) -> list[Calibration]:
+    try:
+        return evaluator.calibrations()
+    except FactError as error:  # A fault in this last step must not cost the trained model.
+        log.warning("The confidences are not calibrated. %s", error)
+        return []
+
+
+def _predict_and_score(
+    job: TrainingJob, calibrations: Sequence[Calibration], folder: Path
+) -> dict[str, dict[str, Any]]:
     """Write the predictions for dev and test into `folder`, and return their scores."""
-    job.family.network.to(job.device, job.dtype).eval()
+    task = job.evaluator.data.task.name
     scores = {}
     for split in job.evaluator.data.held_out():
-        predictions = job.evaluator.predict(split)
+        predictions = [calibrated(raw, task, calibrations) for raw in job.evaluator.predict(split)]
         write_records(predictions, folder / run.predictions_name(split))
         scores[split] = job.evaluator.score(split, predictions)
     return scores

@@ -20,6 +20,7 @@ from fact_eval import (
     with_notes,
 )
 from fact_train.documents.sentences import count_sentences
+from fact_train.harness.calibration import calibrated
 from fact_train.harness.family import Family, PredictOptions, Refused, Task, family_type
 from fact_train.harness.run import Run
 from fact_train.modeling.device import explaining_memory, pick_device, pick_dtype, tune_cpu_memory
@@ -126,13 +127,16 @@ class Predictor:
     def _ask_model(
         self, records: Sequence[Record], task: Task, options: PredictOptions
     ) -> Iterator[Record | Refused]:
-        """Yield the family's result for each record, without showing it a text over the limit."""
+        """Yield the family's calibrated result for each record. It sees no text over the limit."""
         fitting = [record for record in records if len(record.text) <= MAX_SENTENCE_CHARACTERS]
         with torch.inference_mode(), explaining_memory("Lower --batch-size."):
             results = iter(self.family.predict(fitting, task, options))
         for record in records:
             if len(record.text) <= MAX_SENTENCE_CHARACTERS:
-                yield next(results)
+                result = next(results)
+                if isinstance(result, Record):
+                    result = calibrated(result, task.name, self.run.calibrations)
+                yield result
             else:
                 yield Refused(
                     f"Sentence {record.id} is over the limit of {MAX_SENTENCE_CHARACTERS:,} "
