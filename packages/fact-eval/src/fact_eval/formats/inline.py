@@ -31,6 +31,7 @@ _MARK_ENDS = {
     1: re.compile(rf" ?\|{_FIELD}\]"),
     2: re.compile(rf" ?\|{_FIELD}[|,]{_FIELD}\]"),
 }
+_OPENING = re.compile(re.escape(OPEN))
 _BRACKETED = re.compile(r"\[[^\[\]]*\]?")
 
 
@@ -70,8 +71,7 @@ class InlineFormat(Format):
         # The output has been read up to `read`, and has copied the sentence up to `cursor`.
         read, cursor = 0, len(text) - len(text.lstrip())
         for mark_end in _MARK_ENDS[len(self.spelling["UU"])].finditer(output):
-            with_mark_end = output[read : mark_end.end()]
-            if text.startswith(with_mark_end, cursor) or _openings(with_mark_end, text, cursor):
+            if mark_end[0] in text and _is_copy(output[read : mark_end.end()], text, cursor):
                 continue  # The sentence itself has this bar and bracket.
             stretch = output[read : mark_end.start()]
             target, opening = _read_target(stretch, text, cursor)
@@ -111,12 +111,17 @@ def _copy_and_open(text: str, cursor: int, target: Span) -> Option:
 
 def _openings(stretch: str, text: str, cursor: int) -> list[int]:
     """Return each bracket's index without which `stretch` copies `text` from `cursor` on."""
-    brackets = [match.start() for match in re.finditer(re.escape(OPEN), stretch[:-1])]
+    brackets = [match.start() for match in _OPENING.finditer(stretch[:-1])]
     return [
         index
         for index in reversed(brackets[-_MOST_BRACKETS_IN_TARGET:])
         if text.startswith(stretch[:index] + stretch[index + 1 :], cursor)
     ]
+
+
+def _is_copy(stretch: str, text: str, cursor: int) -> bool:
+    """Return whether `stretch` copies `text` from `cursor` on, with at most one mark opened."""
+    return text.startswith(stretch, cursor) or bool(_openings(stretch, text, cursor))
 
 
 def _read_target(stretch: str, text: str, cursor: int) -> tuple[Mention, int]:
@@ -131,7 +136,7 @@ def _read_target(stretch: str, text: str, cursor: int) -> tuple[Mention, int]:
     openings = _openings(stretch, text, cursor)
     if openings:
         # In `[[a] b | true]` either bracket could open the mark.
-        opening = min(openings, key=unpaired_brackets)
+        opening = openings[0] if len(openings) == 1 else min(openings, key=unpaired_brackets)
         return mention_at(text, cursor + opening, cursor + len(stretch) - 1), opening
     opening = stretch.rfind(OPEN, 0, -1)
     if opening < 0:

@@ -211,7 +211,8 @@ class GenerativeFamily:
         ids = yield from free_search(self.start, self.vocabulary.end, self.config.max_tokens)
         output = self.vocabulary.text(ids)
         parsed = output_format.parse(output, record.text, task.projection, repair=True)
-        attitudes = normalize_attitudes(parsed.attitudes, record.text)
+        rule = "nearest-word" if self.config.protocol == "paper" else "near-miss"
+        attitudes = normalize_attitudes(parsed.attitudes, record.text, rule)
         notes = PredictionNotes(
             decoding="free", truncated=ids[-1] != self.vocabulary.end, malformed=parsed.malformed
         )
