@@ -30,7 +30,6 @@ def annotate(memorized_run, tmp_path, monkeypatch):
 def test_the_terminal_shows_each_sources_view(annotate):
     result = annotate("news.txt")
     assert ["Wu", "rise", "CT+"] in [line.split()[:3] for line in result.stdout.splitlines()]
-    assert "not resolved" in result.stderr
 
 
 def test_records_a_spreadsheet_and_a_page_come_from_one_pass(annotate, tmp_path):

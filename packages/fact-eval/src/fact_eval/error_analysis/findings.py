@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from fact_eval.inputs import Source
 from fact_eval.labels import label_of, polarity_label, polarity_of
 from fact_eval.mentions import in_sentence_order, position
+from fact_eval.notes import notes_of
 from fact_eval.options import Options
 from fact_eval.records import Attitude, Record, bare_mention, chain_name
 from fact_eval.scoring.columns import mention_key
@@ -56,6 +57,8 @@ class Review:
     sentences: list[Record]
     findings: list[list[Finding]]
     tally: SystemTally
+    #: Why the system refused a sentence, by the sentence's place in `sentences`.
+    refusals: dict[int, str]
 
 
 class FindingRow(NamedTuple):
@@ -79,10 +82,16 @@ def reviews(gold: Source, systems: Sequence[Source | None], options: Options) ->
     ]
     tallies = [tally_pairs(pairs, options) for pairs in all_pairs]
     reviewer = _Reviewer(tallies, options.match)
-    return [
-        Review([pair.gold for pair in pairs], [reviewer.findings(pair) for pair in pairs], tally)
-        for pairs, tally in zip(all_pairs, tallies, strict=True)
-    ]
+    reviewed = []
+    for pairs, tally in zip(all_pairs, tallies, strict=True):
+        findings = [reviewer.findings(pair) for pair in pairs]
+        reviewed.append(Review([pair.gold for pair in pairs], findings, tally, _refusals(pairs)))
+    return reviewed
+
+
+def _refusals(pairs: Sequence[SentencePair]) -> dict[int, str]:
+    reasons = [notes_of(pair.predicted).refusal if pair.predicted else None for pair in pairs]
+    return {number: reason for number, reason in enumerate(reasons) if reason}
 
 
 def aligned(systems: Sequence[Review]) -> Iterator[tuple[Record, list[FindingRow]]]:

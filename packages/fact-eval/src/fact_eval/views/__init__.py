@@ -12,7 +12,8 @@ import click
 from fact_eval.files import write_records
 from fact_eval.outputs import atomic_writer
 from fact_eval.records import Record
-from fact_eval.views.pages import Page, PageOverview, annotation_page
+from fact_eval.views.annotations import annotation_page
+from fact_eval.views.pages import Page, PageOverview
 from fact_eval.views.terminal import terminal_view, write_annotation_csv
 
 if TYPE_CHECKING:

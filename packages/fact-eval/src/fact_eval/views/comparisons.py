@@ -4,27 +4,68 @@ This module works out what the page shows, and templates/comparison.html lays it
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any
+from itertools import product
+from typing import Any, NamedTuple
+
+from msgspec import Struct
 
 from fact_eval.comparison import Comparison, Systems, compare, runs_of
 from fact_eval.comparison.table import method_note, paired_rows, system_rows
-from fact_eval.error_analysis import kind_rows, kind_title, summary_of
-from fact_eval.error_analysis.findings import CORRECT, KINDS, FindingRow, aligned, reviews
+from fact_eval.error_analysis import kind_title, summary_of
+from fact_eval.error_analysis.findings import CORRECT, KINDS, Finding, FindingRow, aligned, reviews
 from fact_eval.figure_names import figure_title
 from fact_eval.inputs import Source, gold_records, rereadable
 from fact_eval.options import Options
-from fact_eval.records import Record
-from fact_eval.views.pages import LABEL_CHOICES, Card, Page, PageOverview, card_macros, render_page
-from fact_eval.views.sentences import cut_at_targets
+from fact_eval.views.pages import Page, PageOverview, PageSentence, render_page
+from fact_eval.views.sentences import source_title, speaker_name
+from fact_eval.views.verdict import verdict
 
-_ANY_ERROR = "error"
 _KIND_TITLES = {kind: kind_title(kind) for kind in KINDS}
-_AGREEMENT_CHOICES = {"differ": "systems differ", "agree": "systems agree"}
+_LONGEST_FRAGMENT = 200
 _TICK_STEPS = (0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1)
 _WIDEST_TICK_STEP = 2
-_MOST_STEPS = 5
+_MOST_STEPS = 4
+
+
+class _Answer(Struct, array_like=True, gc=False):
+    """What one system made of an item."""
+
+    #: Whether the system has an attitude here.
+    said: bool = False
+    label: str | None = None
+    #: The kind of error, or None if the system is right.
+    error: str | None = None
+    #: The wrong source, or the start of the text that did not parse.
+    detail: str = ""
+
+
+class _Item(Struct, array_like=True, gc=False):
+    """One source's view of one target, as `readRow` in templates/comparison.js reads it."""
+
+    #: The source, speaker and target are empty in the row of a text that did not parse.
+    source: str
+    speaker: str
+    target: str
+    start: int | None
+    #: Gold's label.
+    label: str | None
+    in_gold: bool
+    differs: bool
+    answers: list[_Answer]
+
+
+class _LinkedCount(NamedTuple):
+    """A count in a table, with the filters that list the items that it counts."""
+
+    text: str
+    filters: dict[str, str]
+
+
+#: A table whose first row is its header.
+_LinkedRows = list[Sequence[str | _LinkedCount]]
 
 
 @dataclass(frozen=True)
@@ -61,47 +102,97 @@ def comparison_page(
     first_runs = [system_runs[0] for system_runs in runs.values()]
     reviewed = reviews(sentences, first_runs, options)
     summaries = dict(zip(names, map(summary_of, reviewed), strict=True))
-    filters = {
-        "label": LABEL_CHOICES,
-        "kind": {_ANY_ERROR: "every error", **_KIND_TITLES},
-        "system": {str(column): name for column, name in enumerate(names)},
-        "agreement": _AGREEMENT_CHOICES,
-    }
+    listed = []
+    all_items: list[_Item] = []
+    for number, (sentence, rows) in enumerate(aligned(reviewed)):
+        refusals = [
+            (f"Not labelled by {name}", review.refusals[number])
+            for name, review in zip(names, reviewed, strict=True)
+            if number in review.refusals
+        ]
+        items = [_item(row) for row in rows]
+        all_items += items
+        listed.append(PageSentence(sentence.id, sentence.document, sentence.text, refusals, items))
     return render_page(
-        "comparison.html",
+        "comparison",
         title,
-        filters,
-        [_card(sentence, rows, names) for sentence, rows in aligned(reviewed)],
+        listed,
+        {"systems": names, "errors": _KIND_TITLES},
         overview=overview,
+        verdict=verdict(comparison),
         system_rows=system_rows(comparison),
         test_rows=paired_rows(comparison) if comparison["tests"] else None,
         method_note=method_note(comparison),
         signature=comparison["signature"],
         plots=list(_interval_plots(comparison)),
-        kind_rows=kind_rows(summaries),
+        kind_rows=_kind_rows(summaries),
+        difference_rows=_difference_rows(names, all_items),
         summaries=summaries,
+        system_choices=[(name, name) for name in names],
+        errors=_KIND_TITLES,
     )
 
 
-def _card(sentence: Record, rows: Sequence[FindingRow], names: Sequence[str]) -> Card:
-    gold = [row.attitude for row in rows if row.attitude and row.in_gold]
-    segments = cut_at_targets(sentence.text, gold)
-    markup = card_macros().comparison_card(sentence, segments, rows, names, _KIND_TITLES)
-    tags = [tag for row in rows for tag in _tags(row)]
-    return Card(markup, f"{sentence.id} {sentence.text}", tags)
+def _item(row: FindingRow) -> _Item:
+    answers = [_answer(finding) for finding in row.findings]
+    attitude = row.attitude
+    if attitude is None:
+        return _Item("", "", "", None, None, False, row.differs, answers)
+    return _Item(
+        source_title(attitude, with_speakers=False),
+        speaker_name(attitude),
+        attitude.target.text,
+        attitude.target.start,
+        attitude.label if row.in_gold else None,
+        row.in_gold,
+        row.differs,
+        answers,
+    )
 
 
-def _tags(row: FindingRow) -> Iterator[tuple[str, ...]]:
-    """Yield the label, kind, system and agreement by which the filters find this row."""
-    agreement = "differ" if row.differs else "agree"
-    for column, finding in enumerate(row.findings):
-        if finding is None:
-            continue
-        attitude = finding.gold or finding.predicted
-        label = attitude.label if attitude and attitude.label else ""
-        yield label, finding.kind, str(column), agreement
-        if finding.kind != CORRECT:
-            yield label, _ANY_ERROR, str(column), agreement
+def _answer(finding: Finding | None) -> _Answer:
+    if finding is None:  # The system said nothing and gold has nothing, which is right.
+        return _Answer()
+    error = None if finding.kind == CORRECT else finding.kind
+    predicted = finding.predicted
+    if predicted is None:
+        return _Answer(False, None, error, finding.fragment[:_LONGEST_FRAGMENT])
+    source = source_title(predicted, with_speakers=False) if error == "wrong_source" else ""
+    return _Answer(True, predicted.label, error, source)
+
+
+def _kind_rows(summaries: Mapping[str, dict[str, Any]]) -> _LinkedRows:
+    """Return a table of how many errors of each kind each system made."""
+    rows: _LinkedRows = [["kind", *summaries]]
+    rows.append([CORRECT, *(f"{summary[CORRECT]:,}" for summary in summaries.values())])
+    for kind, title in _KIND_TITLES.items():
+        counts = [
+            _linked(summary["kinds"][kind], wrong=name, kind=kind)
+            for name, summary in summaries.items()
+        ]
+        rows.append([title, *counts])
+    return rows
+
+
+def _difference_rows(names: Sequence[str], items: Sequence[_Item]) -> _LinkedRows:
+    """Return a table of how many items the system of a row has right and that of a column wrong."""
+    counts: Counter[tuple[str, str]] = Counter()
+    for item in items:
+        if item.differs:
+            wrong = [name for name, answer in zip(names, item.answers, strict=True) if answer.error]
+            counts.update(product(set(names).difference(wrong), wrong))
+    rows: _LinkedRows = [["", *(f"wrong in {name}" for name in names)]]
+    for name in names:
+        cells = [
+            "" if other == name else _linked(counts[name, other], right=name, wrong=other)
+            for other in names
+        ]
+        rows.append([f"right in {name}", *cells])
+    return rows
+
+
+def _linked(count: int, **filters: str) -> str | _LinkedCount:
+    return _LinkedCount(f"{count:,}", filters) if count else "0"
 
 
 def _interval_plots(comparison: Comparison) -> Iterator[IntervalPlot]:

@@ -1,11 +1,7 @@
-"""What every view shows of a sentence: its text cut at the targets, and each source's attitudes."""
+"""What every view shows of a sentence: its attitudes in order, and whose view each one is."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
-from fact_eval.labels import label_of
-from fact_eval.mentions import in_sentence_order, place
-from fact_eval.records import Attitude, Record
+from fact_eval.mentions import in_sentence_order, occurrences, place
+from fact_eval.records import AUTHOR, DUMMY, GEN, Attitude, Mention, Record, chain_of
 
 MEANINGS = {
     "CT+": "certainly true",
@@ -14,15 +10,12 @@ MEANINGS = {
     "PR-": "probably false",
     "CT-": "certainly false",
 }
-
-
-class TextSegment(NamedTuple):
-    """A piece of a sentence, which is either one target or the text between two targets."""
-
-    text: str
-    is_target: bool = False
-    #: The author's label of the target. It is None if only other sources have a view of it.
-    label: str | None = None
+#: What a reader is shown for each source that is not a word of the sentence.
+UNNAMED_SOURCES = {
+    AUTHOR: "Author",
+    GEN: f"people in general ({GEN})",
+    DUMMY: f"unnamed speaker ({DUMMY})",
+}
 
 
 def ordered_attitudes(record: Record) -> list[Attitude]:
@@ -30,33 +23,28 @@ def ordered_attitudes(record: Record) -> list[Attitude]:
     return in_sentence_order(place(record.attitudes, record.text))
 
 
-def cut_at_targets(text: str, attitudes: Sequence[Attitude]) -> list[TextSegment]:
-    """Return `text` in pieces, given its attitudes in sentence order.
-
-    A target is not cut out if it overlaps an earlier one, or if it is not at its offsets.
-    """
-    segments = []
-    end = 0
-    for attitude in attitudes:
-        words, start = attitude.target.text, attitude.target.start
-        if start is None or start < end or not text.startswith(words, start):
-            continue
-        authors_label = None if attitude.source else label_of(attitude)
-        segments.append(TextSegment(text[end:start]))
-        segments.append(TextSegment(words, is_target=True, label=authors_label))
-        end = start + len(words)
-    segments.append(TextSegment(text[end:]))
-    return segments
+def speaker_name(attitude: Attitude) -> str:
+    """Return who holds an attitude: the innermost source's speaker, else its word, or AUTHOR."""
+    chain = chain_of(attitude) if attitude.source else ()
+    if not chain:
+        return AUTHOR
+    return chain[-1].speaker or chain[-1].text
 
 
-def group_by_source(attitudes: Sequence[Attitude]) -> dict[str, list[Attitude]]:
-    """Return each source's title with its attitudes. The author comes first."""
-    groups: dict[str, list[Attitude]] = {}
-    for attitude in sorted(attitudes, key=lambda attitude: bool(attitude.source)):
-        groups.setdefault(source_title(attitude), []).append(attitude)
-    return groups
+def source_title(attitude: Attitude, with_speakers: bool = True) -> str:
+    """Return whose attitude this is, for a reader: `Author`, `Wu` or `Li Wu › Ana Ruiz (she)`."""
+    chain = chain_of(attitude) if attitude.source else ()
+    if not chain:
+        return UNNAMED_SOURCES[AUTHOR]
+    return " › ".join([_mention_title(source, with_speakers) for source in chain])
 
 
-def source_title(attitude: Attitude) -> str:
-    """Return whose attitude this is, for a reader: `Author`, `Wu` or `Wu › she`."""
-    return " › ".join(mention.text for mention in attitude.source) or "Author"
+def _mention_title(source: Mention, with_speaker: bool) -> str:
+    """Return a source's speaker, and beside it the source's word unless the name has that word."""
+    if with_speaker and source.speaker:
+        if occurrences(source.text, source.speaker):
+            return source.speaker
+        return f"{source.speaker} ({source.text})"
+    if source.start is None:
+        return UNNAMED_SOURCES.get(source.text, source.text)
+    return source.text

@@ -9,7 +9,7 @@ from fact_eval.labels import label_of
 from fact_eval.notes import notes_of
 from fact_eval.records import Attitude, Record, chain_name
 from fact_eval.tables import printable, terminal_width, write_sheet
-from fact_eval.views.sentences import MEANINGS, cut_at_targets, group_by_source, ordered_attitudes
+from fact_eval.views.sentences import MEANINGS, ordered_attitudes, source_title
 
 _COLOURS = {"CT+": "green", "PR+": "cyan", "UU": "yellow", "PR-": "magenta", "CT-": "red"}
 # A longer target, such as a whole clause, does not push the other targets' labels to the right.
@@ -25,7 +25,7 @@ def terminal_view(record: Record, color: bool = True) -> str:
     """
     attitudes = ordered_attitudes(record)
     refusal = notes_of(record).refusal
-    lines = [_marked_sentence(record.text, attitudes), *_attitude_lines(attitudes)]
+    lines = [_marked_sentence(record.text, attitudes), *_attitude_lines(record.text, attitudes)]
     if refusal:
         lines.append(click.style(f"  Not labelled: {printable(refusal)}", "red"))
     elif not attitudes:
@@ -35,27 +35,40 @@ def terminal_view(record: Record, color: bool = True) -> str:
 
 
 def _marked_sentence(text: str, attitudes: Sequence[Attitude]) -> str:
+    """Return `text` with each target underlined, in the colour of the author's label if any.
+
+    A target is not marked if it overlaps an earlier one, or if it is not at its offsets.
+    """
     pieces = []
-    for segment in cut_at_targets(text, attitudes):
-        piece = printable(segment.text)
-        if segment.is_target:
-            colour = _COLOURS[segment.label] if segment.label else None
-            piece = click.style(piece, colour, bold=True, underline=True)
-        pieces.append(piece)
-    return "".join(pieces)
+    end = 0
+    for attitude in attitudes:
+        words, start = attitude.target.text, attitude.target.start
+        if start is None or start < end or not text.startswith(words, start):
+            continue
+        label = None if attitude.source else label_of(attitude)
+        colour = _COLOURS[label] if label else None
+        pieces.append(printable(text[end:start]))
+        pieces.append(click.style(printable(words), colour, bold=True, underline=True))
+        end = start + len(words)
+    return "".join([*pieces, printable(text[end:])])
 
 
-def _attitude_lines(attitudes: Sequence[Attitude]) -> Iterator[str]:
-    """Yield a line for each attitude. A source is named only on the first of its lines."""
-    groups = group_by_source(attitudes)
+def _attitude_lines(text: str, attitudes: Sequence[Attitude]) -> Iterator[str]:
+    """Yield a line for each attitude, the author's first. A source is named on its first line."""
+    groups: dict[str, list[Attitude]] = {}
+    for attitude in sorted(attitudes, key=lambda attitude: bool(attitude.source)):
+        groups.setdefault(source_title(attitude), []).append(attitude)
     source_width = max(map(terminal_width, groups), default=0)
     target_width = max((terminal_width(each.target.text) for each in attitudes), default=0)
     target_width = min(target_width, _WIDEST_TARGET_COLUMN)
     for source, group in groups.items():
         for number, attitude in enumerate(group):
-            name = _padded(source if number == 0 else "", source_width)
+            name = click.style(_padded(source if number == 0 else "", source_width), bold=True)
             target = _padded(attitude.target.text, target_width)
-            yield f"  {click.style(name, bold=True)}  {target}  {_judgement(attitude)}".rstrip()
+            yield f"  {name}  {target}  {_judgement(attitude)}".rstrip()
+            phrase = text[slice(*attitude.target.phrase)] if attitude.target.phrase else ""
+            if phrase and phrase != attitude.target.text:
+                yield f"  {' ' * source_width}    “{printable(phrase)}”"
 
 
 def _padded(text: str, width: int) -> str:
