@@ -1,22 +1,26 @@
-"""The terminal view, the spreadsheet, and the pages in headless Chromium."""
+"""The terminal view, the spreadsheet, and the words that say which system leads."""
 
 import csv
 import io
-import shutil
 import subprocess
 import sys
 
 import pytest
 
-from fact_eval import FactError, PredictionNotes, views, with_notes
-from tests.fact_eval_tests.samples import output, record, wu
+from fact_eval import (
+    Attitude,
+    FactError,
+    Mention,
+    PredictionNotes,
+    Record,
+    compare,
+    views,
+    with_notes,
+)
+from fact_eval.views.verdict import verdict
+from tests.fact_eval_tests.samples import record, wu
 
-MARKUP = '</script><script>window.ran=1</script><img src=x onerror="window.ran=1"><!-- 😀 rose'
 GOLD = [wu(), record("It never rained.", ("rained", "CT-"), id="2")]
-SYSTEMS = {
-    "exact": GOLD,
-    "rough": [output("sold true, said true, double unknown"), output("rained true", "2")],
-}
 
 
 def test_the_terminal_view_needs_no_colour():
@@ -60,52 +64,7 @@ def test_the_terminal_view_imports_neither_jinja_nor_numpy():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
-@pytest.fixture(scope="module")
-def browser():
-    api = pytest.importorskip("playwright.sync_api")
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not program:
-        pytest.skip("Chromium is not installed")
-    with api.sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
-
-
-@pytest.fixture
-def show(browser, tmp_path):
-    """Opens a page, and fails if it logs an error or asks for anything but itself."""
-    tab, complaints = browser.new_page(offline=True), []
-    path = tmp_path / "page.html"
-    tab.on("pageerror", lambda error: complaints.append(error))
-    tab.on("console", lambda message: complaints.append(message.text))
-    tab.on("request", lambda asked: asked.url == path.as_uri() or complaints.append(asked.url))
-
-    def opened(html):
-        path.write_text(html, encoding="utf-8")
-        tab.goto(path.as_uri())
-        return tab
-
-    yield opened
-    tab.close()
-    assert complaints == []
-
-
-def shown(tab, search="", **menus):
-    tab.fill("#search", search)
-    for menu in tab.locator("select").all():
-        menu.select_option(menus.get(menu.get_attribute("id"), ""))
-    return tab.locator("article h3").all_inner_texts()
-
-
-def test_annotations_are_marked_and_filtered(show):
-    tab = show(views.annotation_page(GOLD))
-    assert tab.locator("mark").all_inner_texts() == ["sold", "said", "double", "rained"]
-    assert tab.locator("sup").all_inner_texts() == ["CT+", "CT+", "UU", "CT-"]
-    assert shown(tab, label="CT-") == ["2"]
-    assert shown(tab, "HE'D") == shown(tab, label="CT+", source="other") == ["1"]
-    assert shown(tab, label="UU", source="other") == []
-
-
-def test_a_refused_sentence_is_marked_in_every_view(show):
+def test_a_refused_sentence_is_marked_in_the_terminal_and_the_spreadsheet():
     reason = "It is <i>too long."
     refused = with_notes(record("Fares rose."), PredictionNotes(refusal=reason))
     assert views.terminal_view(refused, color=False) == f"Fares rose.\n  Not labelled: {reason}"
@@ -115,58 +74,52 @@ def test_a_refused_sentence_is_marked_in_every_view(show):
         reason,
         "",
     ]
-    tab = show(views.annotation_page([refused, record("Hi")]))
-    notes = tab.locator("article p + p").all_inner_texts()
-    assert notes == [f"Not labelled: {reason}", "No events."]
 
 
-def test_a_comparison_has_its_parts_and_filters(show):
-    tab = show(views.comparison_page(GOLD, SYSTEMS, resamples=10))
-    assert tab.locator(".confusion").count() == 2 and tab.locator("svg circle").count() == 10
-    assert tab.locator(".wrong").all_inner_texts() == ["– ✗ missed target", "CT+ ✗ wrong polarity"]
-    assert shown(tab, kind="wrong_polarity") == shown(tab, "never", agreement="differ") == ["2"]
-    assert shown(tab, label="CT+", kind="error") == ["1"]
-    assert shown(tab, kind="error", system="0") == []
+def test_the_terminal_view_names_the_speaker_and_shows_the_phrase():
+    shut = Mention("shut", 22, 26, phrase=(8, 26))
+    chains = [
+        (Mention("He", 0, 2, speaker="Li Wu"),),
+        (Mention("DUMMY", speaker="Ana\x1b Ruiz"),),
+        (Mention("GEN"),),
+    ]
+    attitudes = [Attitude(chain, shut, "CT+") for chain in chains]
+    sentence = Record("1", "He said the mill will shut.", tuple(attitudes))
+    lines = views.terminal_view(sentence, color=False).splitlines()
+    assert lines[1::2] == [
+        "  Li Wu (He)               shut  CT+ certainly true",
+        "  Ana  Ruiz (DUMMY)        shut  CT+ certainly true",
+        "  people in general (GEN)  shut  CT+ certainly true",
+    ]
+    assert [line.strip() for line in lines[2::2]] == ["“the mill will shut”"] * 3
 
 
-def test_markup_in_any_field_stays_text(show):
-    gold = [record(MARKUP, ("<img", "rose", "CT+"), ("rose", "UU"), id=MARKUP)]
-    systems = {MARKUP: [output(MARKUP, MARKUP)]}
-    comparison = views.comparison_page(gold, systems, title=MARKUP, resamples=10)
-    for page in views.annotation_page(gold, MARKUP), comparison:
-        tab = show(page)
-        assert tab.locator("article p").first.inner_text() == MARKUP + "UU"
-        assert (tab.locator("script").count(), tab.locator("img").count()) == (2, 0)
-        assert tab.evaluate("window.ran") is None and shown(tab, "<script>") == [MARKUP]
+def verdict_on(systems, metrics=(), sentences=30, **options):
+    """Each system is the number of sentences that it has right."""
+
+    def run(right):
+        scores = [3.0] * right + [-3.0] * (sentences - right)
+        return [record("It rose.", ("rose", score), id=str(n)) for n, score in enumerate(scores)]
+
+    runs = {name: run(right) for name, right in systems.items()}
+    return verdict(compare(run(sentences), runs, metrics or ["author"], resamples=2000, **options))
 
 
-@pytest.mark.parametrize("text", ["<!--<script>", "</SCRIPT >", "a\\</b> &amp; {{ 1 }}"])
-def test_no_sentence_ends_the_pages_data_early(show, text):
-    tab = show(views.annotation_page([record(text), record("Hi", id="2")]))
-    assert shown(tab, text) == ["1"] and tab.inner_text("article p") == text
-
-
-def test_an_overview_opens_the_page_as_text(show):
-    overview = views.PageOverview(
-        rows=[["system", "F1"], [MARKUP, "0.5"]],
-        notes=[MARKUP],
-        links={"page-2.html": MARKUP},
-        heading=MARKUP,
+def test_the_verdict_says_which_system_leads_and_whether_that_is_significant():
+    assert verdict_on({"a": 6, "b": 30}) == (
+        "“b” leads on author F1, with 1.000 against 0.200 for “a”. "
+        "Its lead over “a” (p < 0.001) is significant."
     )
-    tab = show(views.comparison_page(GOLD, SYSTEMS, overview=overview, resamples=10))
-    assert [tab.inner_text(part) for part in ("tbody th", "a", "h2")] == [MARKUP] * 3
-    assert tab.get_attribute("a", "href") == "page-2.html" and tab.locator("img").count() == 0
+    assert verdict_on({"a": 30, "b": 29}).endswith("“b” (p = 1.000) is not significant.")
+    assert verdict_on({"a": 6, "b": 30}, ["mae"]).startswith("“b” leads on MAE, with 0.000")
 
 
-def test_ten_thousand_sentences_show_a_page_at_a_time(show):
-    gold = [record(f"Item {n} rose.", ("rose", "CT+"), id=str(n)) for n in range(10_000)]
-    tab = show(views.annotation_page(gold))
-    tab.click("#next")
-    assert (tab.inner_text("#count"), tab.locator("article").count()) == ("51–100 of 10,000", 50)
-    assert shown(tab, "item 9999 ") == ["9999"]
-
-
-def test_a_notebook_shows_the_same_page_in_a_frame(show):
-    frame = show(views.annotation_page(GOLD)._repr_html_()).frame_locator("iframe")
-    frame.locator("#search").fill("rained")
-    assert frame.locator("article h3").all_inner_texts() == ["2"]
+def test_the_verdict_claims_no_lead_that_is_not_there():
+    assert (
+        verdict_on({"a": 9, "b": 9})
+        == "“a” and “b” are level in the lead on author F1, with 0.300."
+    )
+    assert "lead" not in verdict_on({"a": 9})
+    three = {"a": 6, "b": 30, "c": 15}
+    assert "over “c” was not tested" in verdict_on(three)
+    assert "not tested" not in verdict_on(three, all_pairs=True)

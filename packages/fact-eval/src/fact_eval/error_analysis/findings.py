@@ -1,10 +1,10 @@
 """Set each gold attitude beside what a system made of it, and name the kind of error."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from fact_eval.inputs import Source
@@ -41,7 +41,7 @@ _ROUNDS = (
 )
 
 
-class Finding(NamedTuple):
+class Finding(Struct, frozen=True, gc=False):
     """A gold attitude, a predicted one, the two together, or a fragment that did not parse."""
 
     kind: str
@@ -61,7 +61,7 @@ class Review:
     refusals: dict[int, str]
 
 
-class FindingRow(NamedTuple):
+class FindingRow(Struct, frozen=True, gc=False):
     """One source's view of one target, with each system's finding on it, if it has one."""
 
     #: This is None in the row of a fragment that did not parse.
@@ -82,10 +82,12 @@ def reviews(gold: Source, systems: Sequence[Source | None], options: Options) ->
     ]
     tallies = [tally_pairs(pairs, options) for pairs in all_pairs]
     reviewer = _Reviewer(tallies, options.match)
+    sentences = [pair.gold for pair in all_pairs[0]]
+    judged_gold = [reviewer.judged(sentence.attitudes) for sentence in sentences]
     reviewed = []
     for pairs, tally in zip(all_pairs, tallies, strict=True):
-        findings = [reviewer.findings(pair) for pair in pairs]
-        reviewed.append(Review([pair.gold for pair in pairs], findings, tally, _refusals(pairs)))
+        findings = list(map(reviewer.findings, judged_gold, pairs))
+        reviewed.append(Review(sentences, findings, tally, _refusals(pairs)))
     return reviewed
 
 
@@ -102,15 +104,16 @@ def aligned(systems: Sequence[Review]) -> Iterator[tuple[Record, list[FindingRow
     for number, sentence in enumerate(systems[0].sentences):
         rows: dict[Hashable, FindingRow] = {}
         for column, review in enumerate(systems):
-            repeats: Counter[Hashable] = Counter()
+            repeats: dict[Hashable, int] = {}
             for finding in review.findings[number]:
                 subject = _subject(finding)
-                repeats[subject] += 1
-                key = subject, repeats[subject]
-                if key not in rows:
+                repeats[subject] = repeat = repeats.get(subject, 0) + 1
+                row = rows.get((subject, repeat))
+                if row is None:
                     attitude = finding.gold or finding.predicted
-                    rows[key] = FindingRow(attitude, bool(finding.gold), [None] * len(systems))
-                rows[key].findings[column] = finding
+                    row = FindingRow(attitude, bool(finding.gold), [None] * len(systems))
+                    rows[subject, repeat] = row
+                row.findings[column] = finding
         yield sentence, sorted(rows.values(), key=_row_order)
 
 
@@ -155,10 +158,9 @@ class _Reviewer:
         self._has_opinions = any("opinion" in tally.gold_projections for tally in tallies)
         self._mention_key = mention_key(match)
 
-    def findings(self, pair: SentencePair) -> list[Finding]:
+    def findings(self, gold: list[Attitude], pair: SentencePair) -> list[Finding]:
         """Pair the attitudes that agree in everything, then those that agree in less and less."""
-        gold = self._judged(pair.gold.attitudes)
-        predicted = self._judged(pair.normalized.attitudes)
+        predicted = self.judged(pair.normalized.attitudes)
         findings: list[Finding] = []
         for shared in _ROUNDS:
             if gold and predicted:
@@ -189,16 +191,15 @@ class _Reviewer:
         return findings, gold_left, predicted_left
 
     def _pairing_key(self, attitude: Attitude, shared: Sequence[str]) -> Hashable:
-        key = [self._mention_key(attitude.target)]
-        if "chain" in shared:
-            key.append(tuple(map(self._mention_key, attitude.source)))
-        if "label" in shared:
-            key.append(attitude.label)
-        if "place" in shared:
-            key.append(attitude.target.start)
-        return tuple(key)
+        target, chain = attitude.target, attitude.source
+        return (
+            self._mention_key(target),
+            tuple(map(self._mention_key, chain)) if chain and "chain" in shared else None,
+            attitude.label if "label" in shared else None,
+            target.start if "place" in shared else None,
+        )
 
-    def _judged(self, attitudes: Sequence[Attitude]) -> list[Attitude]:
+    def judged(self, attitudes: Sequence[Attitude]) -> list[Attitude]:
         """Return the judged attitudes in sentence order, each cut down to its judged parts."""
         judged = []
         for attitude in in_sentence_order(attitudes):

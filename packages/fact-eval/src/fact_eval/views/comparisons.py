@@ -176,11 +176,12 @@ def _kind_rows(summaries: Mapping[str, dict[str, Any]]) -> _LinkedRows:
 
 def _difference_rows(names: Sequence[str], items: Sequence[_Item]) -> _LinkedRows:
     """Return a table of how many items the system of a row has right and that of a column wrong."""
-    counts: Counter[tuple[str, str]] = Counter()
+    pairs: list[tuple[str, str]] = []
     for item in items:
         if item.differs:
             wrong = [name for name, answer in zip(names, item.answers, strict=True) if answer.error]
-            counts.update(product(set(names).difference(wrong), wrong))
+            pairs += product(set(names).difference(wrong), wrong)
+    counts = Counter(pairs)
     rows: _LinkedRows = [["", *(f"wrong in {name}" for name in names)]]
     for name in names:
         cells = [

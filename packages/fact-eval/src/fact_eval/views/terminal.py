@@ -7,7 +7,7 @@ import click
 
 from fact_eval.labels import label_of
 from fact_eval.notes import notes_of
-from fact_eval.records import Attitude, Record, chain_name
+from fact_eval.records import Attitude, Record, chain_name, phrase_text
 from fact_eval.tables import printable, terminal_width, write_sheet
 from fact_eval.views.sentences import MEANINGS, ordered_attitudes, source_title
 
@@ -54,7 +54,10 @@ def _marked_sentence(text: str, attitudes: Sequence[Attitude]) -> str:
 
 
 def _attitude_lines(text: str, attitudes: Sequence[Attitude]) -> Iterator[str]:
-    """Yield a line for each attitude, the author's first. A source is named on its first line."""
+    """Yield a line for each attitude, the author's first, and under it a line with its phrase.
+
+    A source is named only on the first of its lines.
+    """
     groups: dict[str, list[Attitude]] = {}
     for attitude in sorted(attitudes, key=lambda attitude: bool(attitude.source)):
         groups.setdefault(source_title(attitude), []).append(attitude)
@@ -66,8 +69,8 @@ def _attitude_lines(text: str, attitudes: Sequence[Attitude]) -> Iterator[str]:
             name = click.style(_padded(source if number == 0 else "", source_width), bold=True)
             target = _padded(attitude.target.text, target_width)
             yield f"  {name}  {target}  {_judgement(attitude)}".rstrip()
-            phrase = text[slice(*attitude.target.phrase)] if attitude.target.phrase else ""
-            if phrase and phrase != attitude.target.text:
+            phrase = phrase_text(attitude.target, text)
+            if phrase != attitude.target.text:
                 yield f"  {' ' * source_width}    “{printable(phrase)}”"
 
 

@@ -6,6 +6,8 @@ from fact_eval.figure_names import figure_title
 from fact_eval.problems import listing
 from fact_eval.tables import figure
 
+_UNTESTED = "was not tested, because each system is tested only against the baseline"
+
 
 def verdict(comparison: Comparison) -> str:
     """Return a few sentences on the system that is best on the tested figure."""
@@ -46,7 +48,7 @@ def _significance(comparison: Comparison, leader: str, others: list[str]) -> lis
     for name in others:
         p_value = p_values.get(frozenset([leader, name]))
         if p_value is None:
-            names_by_outcome.setdefault("was not tested", []).append(f"“{name}”")
+            names_by_outcome.setdefault(_UNTESTED, []).append(f"“{name}”")
             continue
         outcome = "is significant" if p_value < level else "is not significant"
         p_text = f"p = {p_value_text(p_value)}".replace("= <", "< ")

@@ -60,7 +60,7 @@ function claim(text, row) {
 function numbers({ score, confidence }) {
   const cells = [];
   if (score !== null) {
-    const signed = score.toLocaleString("en", { minimumFractionDigits: 1, signDisplay: "exceptZero" });
+    const signed = `${score < 0 ? "−" : "+"}${Math.abs(score).toFixed(1)}`;
     cells.push(element("span", { title: "The score, from −3 to +3" }, signed), " ");
   }
   if (confidence !== null) {

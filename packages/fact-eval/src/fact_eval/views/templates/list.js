@@ -198,6 +198,7 @@ form.addEventListener("input", ({ target }) => {
   goTo(new URLSearchParams(chosen), target.name === "search");
   if (byId("list").getBoundingClientRect().top < 0) scrollToResults();
 });
+form.addEventListener("change", () => (isTyping = false));
 form.addEventListener("submit", (event) => event.preventDefault());
 document.addEventListener("click", (event) => {
   const link = event.target.closest("a[href^='#']");
