@@ -4,6 +4,13 @@ from fact_eval.problems import FactError, listing, shown
 from fact_eval.records import Attitude
 
 LABELS = ("CT+", "PR+", "UU", "PR-", "CT-")
+MEANINGS = {
+    "CT+": "certainly true",
+    "PR+": "probably true",
+    "UU": "unknown",
+    "PR-": "probably false",
+    "CT-": "certainly false",
+}
 #: The 2022 paper's sixth class, for a word that is not a target.
 NOT_A_HEAD = "O"
 

@@ -5,6 +5,7 @@ escape sequence, markup or a formula.
 """
 
 import csv
+import io
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -85,10 +86,19 @@ def latex_table(rows: Rows, left: int = 1) -> str:
 
 
 def write_sheet(rows: Iterable[Sequence[object]], stream: TextIO) -> None:
-    """Write the rows as CSV, with an apostrophe before any text that would start a formula."""
-    writer = csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    """Write the rows as CSV, with an apostrophe before any text that would start a formula.
+
+    A file that is not all ASCII starts with a byte-order mark, without which Excel misreads UTF-8.
+    """
+    sheet = io.StringIO()
+    writer = csv.writer(sheet, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
     for row in rows:
         writer.writerow([_sheet_text(cell) if isinstance(cell, str) else cell for cell in row])
+    content = sheet.getvalue()
+    is_file = isinstance(stream, io.TextIOWrapper) and stream.seekable()
+    if is_file and stream.encoding == "utf-8" and stream.tell() == 0 and not content.isascii():
+        stream.write("\ufeff")
+    stream.write(content)
 
 
 def _printable_cells(rows: Rows) -> list[list[str]]:
@@ -102,6 +112,7 @@ def _markdown_text(cell: str) -> str:
 
 
 def _sheet_text(cell: str) -> str:
+    cell = cell.replace("\0", " ")  # A spreadsheet drops this character, and shows what follows.
     if cell.lstrip().startswith(FORMULA_STARTS) or cell.startswith(("\t", "\r")):
         return "'" + cell
     return cell

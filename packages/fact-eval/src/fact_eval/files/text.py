@@ -18,7 +18,10 @@ MAX_LINE_CHARACTERS = 1_000_000
 Lines = Iterable[tuple[int, str]]
 
 _GZIP_HEADER = b"\x1f\x8b"
-_NOT_TEXT = "This is not UTF-8 text. Save the file as UTF-8 text, or unpack it if it is compressed."
+_NOT_TEXT = (
+    "This is not UTF-8 text. It may be Windows-1252, UTF-16, a workbook or an archive. Unpack it, "
+    'or save it as UTF-8, which Excel calls "CSV UTF-8".'
+)
 
 
 def name_of(path: str | Path) -> str:

@@ -16,8 +16,9 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from fact_eval.labels import MEANINGS
 from fact_eval.records import AUTHOR
-from fact_eval.views.sentences import MEANINGS, UNNAMED_SOURCES
+from fact_eval.views.sentences import UNNAMED_SOURCES
 
 if TYPE_CHECKING:
     from jinja2 import Environment

@@ -3,13 +3,6 @@
 from fact_eval.mentions import in_sentence_order, occurrences, place
 from fact_eval.records import AUTHOR, DUMMY, GEN, Attitude, Mention, Record, chain_of
 
-MEANINGS = {
-    "CT+": "certainly true",
-    "PR+": "probably true",
-    "UU": "unknown",
-    "PR-": "probably false",
-    "CT-": "certainly false",
-}
 #: What a reader is shown for each source that is not a word of the sentence.
 UNNAMED_SOURCES = {
     AUTHOR: "Author",

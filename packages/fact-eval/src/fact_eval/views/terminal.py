@@ -5,11 +5,11 @@ from typing import TextIO
 
 import click
 
-from fact_eval.labels import label_of
+from fact_eval.labels import MEANINGS, label_of
 from fact_eval.notes import notes_of
 from fact_eval.records import Attitude, Record, chain_name, phrase_text
 from fact_eval.tables import printable, terminal_width, write_sheet
-from fact_eval.views.sentences import MEANINGS, ordered_attitudes, source_title
+from fact_eval.views.sentences import ordered_attitudes, source_title
 
 _COLOURS = {"CT+": "green", "PR+": "cyan", "UU": "yellow", "PR-": "magenta", "CT-": "red"}
 # A longer target, such as a whole clause, does not push the other targets' labels to the right.
