@@ -1,6 +1,7 @@
 """Installs outside the checkout, from wheels and from a git URL. Each then runs its main job."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -37,9 +38,11 @@ def run(tmp_path):
     """Runs a program of a new, empty environment."""
     venv.create(tmp_path / "env", with_pip=True)
 
-    def run(program, *arguments, status=0):
+    def run(program, *arguments, status=0, **variables):
         command = [tmp_path / "env" / "bin" / program, *map(str, arguments)]
-        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        done = subprocess.run(
+            command, cwd=tmp_path, env=os.environ | variables, capture_output=True, text=True
+        )
         assert done.returncode == status, done.stderr
         return done.stderr if status else done.stdout
 
@@ -61,7 +64,7 @@ def test_the_evaluator_alone_scores_and_brings_nothing_heavy(requirements, run, 
 
 
 def test_everything_trains_predicts_and_scores(
-    requirements, run, tiny_t5_model, tiny_encoder, toy_corpus
+    requirements, run, tiny_t5_model, tiny_encoder, toy_corpus, tmp_path
 ):
     run("pip", "install", "--constraint", ROOT / "constraints.txt", *requirements.values())
     assert json.loads(run("fact", "db", "stats", "sample", "--json"))
@@ -74,3 +77,16 @@ def test_everything_trains_predicts_and_scores(
         run("fact", group, "predict", group, gold, "--out", f"{group}.jsonl")
         scored = json.loads(run("fact", "eval", "score", gold, f"{group}.jsonl", "--json"))
         assert scored["full"] == trained["test"]["full"]
+
+    # The bundled model needs no download. The home folder, where caches lie, is new and empty.
+    (tmp_path / "home").mkdir()
+    caches = dict.fromkeys(
+        ("HOME", "XDG_CACHE_HOME", "HF_HOME", "HF_HUB_CACHE"), f"{tmp_path}/home"
+    )
+    (tmp_path / "article.txt").write_text("Wu said that prices fell. The mill may shut.\n")
+    shown = run("fact", "annotate", "article.txt", HF_HUB_OFFLINE="1", **caches)
+    assert "Wu said that prices fell." in shown
+    assert "CT+" in shown
+
+    run("pip", "uninstall", "--yes", "fact-baselines")
+    assert "comes with fact-baselines" in run("fact", "annotate", "article.txt", status=1)

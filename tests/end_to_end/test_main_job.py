@@ -39,6 +39,7 @@ def test_the_demo_trains_once_and_then_reuses_its_run(memorized_run, tmp_path):
     assert "Reusing" in second.stderr and "epoch" not in second.stderr
     assert first.stdout == second.stdout
     assert all(text in first.stdout for text in ("full_f1", *SENTENCES))
+    assert first.stdout.index("`en`") < first.stdout.index("full_f1")
 
     manifest = json.loads((tmp_path / "demo" / "run.json").read_text())
     manifest["data_hashes"]["demo:chains"]["test"] = "that of an earlier bundled corpus"

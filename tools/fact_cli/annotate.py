@@ -1,5 +1,6 @@
 """`fact annotate` shows who believes what in a text, for a person to read."""
 
+import os
 from functools import cached_property
 from typing import Any
 
@@ -23,15 +24,13 @@ class _CommandWithPredictSettings(click.Command):
 
 
 @click.command(cls=_CommandWithPredictSettings)
-@click.argument("run")
-@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+@click.argument("arguments", metavar="[RUN] INPUT...", nargs=-1, required=True)
 @click.option("--html", metavar="FILE", help="Write a page that needs no network.")
 @click.option("--csv", "sheet", metavar="FILE", help="Write a spreadsheet.")
 @click.option("--records", "jsonl", metavar="FILE", help="Write records, as JSON Lines.")
 @click.option("--overwrite", is_flag=True, help="Replace existing output files.")
 def annotate(
-    run: str,
-    inputs: tuple[str, ...],
+    arguments: tuple[str, ...],
     html: str | None,
     sheet: str | None,
     jsonl: str | None,
@@ -41,6 +40,7 @@ def annotate(
 ) -> None:
     """Show who believes what in INPUT: a text, a folder of texts, CSV, JSON Lines, or - for stdin.
 
+    RUN is a run folder or hf://USER/REPO. Without it, the bundled model `en` is used.
     The view goes to the terminal unless a FILE is named. A FILE of - is standard output.
     """
     from fact_eval import write_views
@@ -49,6 +49,7 @@ def annotate(
     if [html, sheet, jsonl].count("-") > 1:
         raise click.UsageError("Only one FILE can be standard output. Name files for the others.")
     show_progress()
+    run, inputs = _run_and_inputs(arguments)
     job = Job(run, inputs, task=task or _task_with_most_sources(run), **settings)
     check_job_outputs(job, [html, sheet, jsonl], overwrite)
     counts = SentenceCounts()
@@ -59,6 +60,24 @@ def annotate(
             "The sentences named above were refused, and are shown without labels. "
             "Split them, and run the command again."
         )
+
+
+def _run_and_inputs(arguments: tuple[str, ...]) -> tuple[str, list[str]]:
+    """Return the run and the inputs. The first argument is an input unless it names a run."""
+    from fact_eval import FactError
+    from fact_train import DEFAULT_RUN, names_run
+
+    first, *others = arguments
+    if names_run(first):
+        if not others:
+            raise click.UsageError(f"{first} names a run. Give an INPUT after it, or - for stdin.")
+        return first, others
+    if others and first != "-" and not os.path.exists(first):
+        raise FactError(
+            f"{first}: There is no run and no input with this name. Check its spelling. "
+            f"A run is a folder that `fit` wrote, `{DEFAULT_RUN}` or hf://USER/REPO."
+        )
+    return DEFAULT_RUN, list(arguments)
 
 
 def _task_with_most_sources(run: str) -> str | None:

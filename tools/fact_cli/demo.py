@@ -29,21 +29,36 @@ CORPUS = "demo"
 @click.option("--max-train", type=click.IntRange(1), help="Train on only this many sentences.")
 @click.option("--overwrite", is_flag=True, help="Train again, and replace the run in OUT.")
 def demo(out: Path, model: str, max_train: int | None, overwrite: bool) -> None:
-    """Train a small model on the bundled corpus, score it, and show who believes what."""
-    from fact_eval import terminal_view
-    from fact_train import Predictor, Run, is_finished, summary_table
+    """Show the bundled model's answers, then train a small model and show its answers too."""
+    from fact_eval import FactError
+    from fact_train import DEFAULT_RUN, Run, is_finished, summary_table
 
-    if is_finished(out) and not overwrite:
+    reuses_run = is_finished(out) and not overwrite
+    if reuses_run:
         _check_reusable(out, model, max_train)
+    try:
+        _show_answers(DEFAULT_RUN, f"Who believes what, according to the model `{DEFAULT_RUN}`:")
+        click.echo("\nTry your own: echo 'Wu said prices fell.' | fact annotate -\n", err=True)
+    except FactError as error:  # The rest of the demo does not need fact-baselines.
+        click.echo(f"{error}\n", err=True)
+    if reuses_run:
         click.echo(f"Reusing {out}. Add --overwrite to train again.", err=True)
     else:
         _train(out, model, max_train, overwrite)
     click.echo("\nScores on the bundled corpus, which is model-written and model-labelled:")
     click.echo(summary_table([Run.open(out)]))
-    click.echo("\nWho believes what in three new sentences:")
-    for record in Predictor.load(out).predict(SENTENCES):
-        click.echo(f"\n{terminal_view(record)}")
+    _show_answers(out, "\nWho believes what, according to the new model:")
     click.echo(f"\nTry your own: echo 'Wu said prices fell.' | fact annotate {out} -", err=True)
+
+
+def _show_answers(run: str | Path, heading: str) -> None:
+    from fact_eval import terminal_view
+    from fact_train import Predictor
+
+    records = Predictor.load(run).predict(SENTENCES)
+    click.echo(heading)
+    for record in records:
+        click.echo(f"\n{terminal_view(record)}")
 
 
 def _train(out: Path, model: str, max_train: int | None, overwrite: bool) -> None:

@@ -6,7 +6,7 @@ import click
 
 from fact_baselines import SpanConfig, combine, majority_baseline
 from fact_eval import FactError, FactGroup, check_outputs, gold_records, write_records
-from fact_train import fit_command, predict_command, split_data_name
+from fact_train import fit_command, predict_command, share_command, split_data_name
 from factbank_db import load_corpus
 
 _split_option = click.option(
@@ -29,6 +29,7 @@ def cli() -> None:
 
 cli.add_command(fit_command(SpanConfig))
 cli.add_command(predict_command)
+cli.add_command(share_command)
 
 
 @cli.command("combine")
@@ -48,7 +49,7 @@ def combine_command(
     gold_heads: bool,
     out: str,
 ) -> None:
-    """Combine SYSTEMS, each a run folder or a file of predictions, of any model family.
+    """Combine SYSTEMS, each a run or a file of predictions, of any model family.
 
     \b
     polarity POLARITY OTHER   one system's sign, and the other's strength

@@ -6,6 +6,7 @@ packages that add a model family or a command. The folders are:
 - `harness`, which trains a model of any family, and `modeling`, the tensor code that they share.
 - `generative`, the family of T5 models.
 - `documents`, which reads users' files as sentences, and `prediction`, which labels them.
+- `sharing`, which writes a run as a folder that is fit to publish.
 - `experiments`, which trains and compares many systems from one TOML file.
 """
 
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
     from fact_train.harness.fit import fit, fit_seeds
     from fact_train.harness.graph import GraphedStep
     from fact_train.harness.logs import show_progress
-    from fact_train.harness.run import Run, is_finished, summary_table
+    from fact_train.harness.run import DEFAULT_RUN, Run, is_finished, names_run, summary_table
     from fact_train.harness.step import Batch, TrainingStep
     from fact_train.modeling.device import pick_device, pick_dtype, tune_cpu_memory
     from fact_train.modeling.int8 import quantize_rows
@@ -54,8 +55,11 @@ if TYPE_CHECKING:
     from fact_train.prediction.output import check_job_outputs
     from fact_train.prediction.predictor import Predictor
     from fact_train.prediction.settings import job_options, read_share
+    from fact_train.sharing.command import share_command
+    from fact_train.sharing.folder import share_run
 
 __all__ = [
+    "DEFAULT_RUN",
     "Batch",
     "GenerativeConfig",
     "GraphedStep",
@@ -89,6 +93,7 @@ __all__ = [
     "load_weights",
     "mask_bias",
     "model_text",
+    "names_run",
     "pack",
     "pick_device",
     "pick_dtype",
@@ -102,6 +107,8 @@ __all__ = [
     "round_up",
     "same_segment",
     "setting",
+    "share_command",
+    "share_run",
     "show_progress",
     "split_data_name",
     "summary_table",
@@ -136,7 +143,9 @@ _MODULES = {
         "plain_quotes",
         "plain_tokenizer",
     ),
-    "harness.run": ("Run", "is_finished", "summary_table"),
+    "harness.run": ("DEFAULT_RUN", "Run", "is_finished", "names_run", "summary_table"),
+    "sharing.folder": ("share_run",),
+    "sharing.command": ("share_command",),
     "harness.step": ("Batch", "TrainingStep"),
     "prediction": ("Job", "SentenceCounts", "iter_predictions"),
     "prediction.settings": ("job_options", "read_share"),

@@ -17,6 +17,7 @@ from fact_train.generative.config import GenerativeConfig
 from fact_train.harness.config import TrainConfig, make_config, read_toml
 from fact_train.harness.logs import show_progress
 from fact_train.prediction.command import predict_command
+from fact_train.sharing.command import share_command
 
 
 def fit_command(config_type: type[TrainConfig]) -> click.Command:
@@ -121,3 +122,4 @@ def cli() -> None:
 
 cli.add_command(fit_command(GenerativeConfig))
 cli.add_command(predict_command)
+cli.add_command(share_command)

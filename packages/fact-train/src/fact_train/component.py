@@ -21,6 +21,7 @@ from fact_train.documents.sentences import (
     split_document,
 )
 from fact_train.harness.family import Refused
+from fact_train.harness.run import DEFAULT_RUN
 from fact_train.prediction.settings import PredictionSettings
 from factbank_db import spans_from_starts
 
@@ -46,7 +47,10 @@ class SpanAttitude:
 
 @Language.factory(
     "factuality",
-    default_config={name: getattr(PredictionSettings(), name) for name in _CONFIG_NAMES},
+    default_config={
+        "run": DEFAULT_RUN,
+        **{name: getattr(PredictionSettings(), name) for name in _CONFIG_NAMES},
+    },
     assigns=["doc._.attitudes", "doc._.fact_records"],
 )
 def make_factuality(

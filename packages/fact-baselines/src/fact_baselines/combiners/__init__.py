@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from fact_eval import FactError, Record
-from fact_train import Run, load_plugin
+from fact_train import Run, load_plugin, names_run
 
 
 def combine(
@@ -36,7 +36,7 @@ def combine(
     runs = {}
     predictions = {}
     for number, system in enumerate(systems):
-        if Path(system).is_dir():
+        if names_run(system) or Path(system).is_dir():
             runs[number] = Run.open(system)
         else:
             predictions[number] = read_predictions(system)
@@ -52,8 +52,8 @@ def combine(
 def _saved_predictions(run: Run, split: str) -> Path:
     if not run.predictions(split).is_file():
         raise FactError(
-            f"{run.path}: This run has no predictions for a {split} split. Choose another "
-            "--split, or give sentences with --input."
+            f"{run.published_name or run.path}: This run has no predictions for a {split} split. "
+            "Choose another --split, or give sentences with --input."
         )
     return run.predictions(split)
 

@@ -169,9 +169,13 @@ def _scores(attitudes: Iterable[Attitude]) -> Counter[float | None]:
 
 
 def _has_odd_score(gold: Record, prediction: Record) -> bool:
-    """Return whether a predicted score contradicts its own label, and is not one of gold's."""
+    """Return whether a predicted score contradicts its own label, and is not one of gold's.
+
+    A model that gives a confidence may do that, as its score is the mean over all five labels.
+    """
     return any(
         each.label is not None
+        and each.confidence is None
         and each.score is not None
         and label_of_score(each.score) != label_of(each)
         and each.score not in _scores(gold.attitudes)

@@ -210,7 +210,8 @@ class RunCache:
         if parent:
             config = replace(config, init=str(parent.folder))
         elif config.init:
-            config = replace(config, init=str(Run.open(config.init).path.resolve()))
+            start = Run.open(config.init)
+            config = replace(config, init=start.published_name or str(start.path.resolve()))
         return config, datasets
 
     def _first_weights(self, config: TrainConfig, parent: PlannedRun | None) -> str:

@@ -87,7 +87,8 @@ class GenerativeFamily:
         cls, config: GenerativeConfig, tasks: Sequence[Task], train: Sequence[Sequence[Record]]
     ) -> Self:
         weights = Run.open(config.init).model if config.init else config.model
-        family = cls(weights, config, tasks, make_prompts(config, tasks, train))
+        options = {"use_safetensors": True} if config.init else {}  # A run is never unpickled.
+        family = cls(weights, config, tasks, make_prompts(config, tasks, train), **options)
         if config.rates == "relative":
             set_relative_rates(family.network)
         return family

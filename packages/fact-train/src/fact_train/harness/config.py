@@ -50,7 +50,7 @@ class TrainConfig:
     )
     model: str = setting("", "A pretrained model's name on the Hugging Face hub, or its folder.")
     db: str = setting("facts.db", "The store that holds the corpora named in --data.")
-    init: str | None = setting(None, "Start from this finished run, in place of --model.")
+    init: str | None = setting(None, "Start from this run, such as `en`, in place of --model.")
     weight: tuple[Positive, ...] = setting(
         (), "How many passes an epoch makes over a corpus. Give one for each --data, or none for 1."
     )

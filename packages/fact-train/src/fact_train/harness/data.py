@@ -17,7 +17,7 @@ import msgspec
 from fact_eval import PROJECTIONS, FactError, Record, record_to_json, unknown_name
 from fact_train.harness.config import TrainConfig, check_weights, differences, saved_config
 from fact_train.harness.family import Task
-from fact_train.harness.run import Run, is_finished, parent_folder
+from fact_train.harness.run import Run, names_run, parent_name
 from factbank_db import leak_key, load_corpus
 
 log = logging.getLogger(__name__)
@@ -211,9 +211,9 @@ def _check_same_settings(config: TrainConfig, manifest: Mapping[str, Any], folde
 
 
 def _check_same_parent(config: TrainConfig, manifest: Mapping[str, Any], folder: Path) -> None:
-    parent = parent_folder(config)
+    parent = parent_name(config)
     saved_hash = manifest.get("parent_hash")
-    if parent is None or saved_hash is None or not is_finished(parent):
+    if parent is None or saved_hash is None or not names_run(parent):
         return  # A finished run no longer needs its parent, which may have been deleted.
     if Run.open(parent).manifest_hash != saved_hash:
         raise FactError(

@@ -1,10 +1,14 @@
-"""A finished run: the files in its folder, how they are read, and a summary of its scores."""
+"""A finished run: how it is found, the files in its folder, and a summary of its scores.
+
+A run is named by its folder, by `hf://USER/REPO`, or by the name of a bundled model such as `en`.
+"""
 
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.metadata import entry_points
 from pathlib import Path
 from statistics import mean, stdev
 from typing import Annotated, Any
@@ -16,6 +20,7 @@ from fact_train.harness.calibration import Calibration
 from fact_train.harness.config import TrainConfig, saved_config
 from fact_train.harness.family import Task, config_type
 from fact_train.harness.fingerprints import fingerprint, read_fingerprints
+from fact_train.harness.hub import download_run, is_on_hub
 
 #: The version of the folder's layout. It rises when older code could no longer read a run.
 FORMAT = 1
@@ -28,6 +33,18 @@ FINGERPRINTS = "trained-on.json"
 LOG = "train.log"
 METRICS = "logs"
 UNFINISHED = "unfinished"
+CARD = "README.md"
+#: The files that a shared run has. None of them holds code, a pickle or a corpus's text.
+USABLE_FILES = (
+    MANIFEST,
+    SCORES,
+    FINGERPRINTS,
+    CARD,
+    *(f"{MODEL}/*.{suffix}" for suffix in ("json", "safetensors", "txt", "model")),
+)
+
+#: The run that is used where none is named. fact-baselines bundles it.
+DEFAULT_RUN = "en"
 
 _SUMMARY_FIGURES = (
     "full_f1",
@@ -47,6 +64,14 @@ def predictions_name(split: str) -> str:
     return f"{split}.predictions.jsonl"
 
 
+class ParentRun(msgspec.Struct, frozen=True):
+    """What a run remembers of a run that its weights come from."""
+
+    #: The parent's `published_name`, if it has one.
+    name: str | None = None
+    tasks: tuple[str, ...] = ()
+
+
 class _RequiredFields(msgspec.Struct):
     """The fields of run.json without which a run cannot be used."""
 
@@ -55,6 +80,7 @@ class _RequiredFields(msgspec.Struct):
     config: dict[str, Any]
     tasks: Annotated[list[Task], msgspec.Meta(min_length=1)]
     calibration: tuple[Calibration, ...] = ()
+    parents: tuple[ParentRun, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -64,14 +90,19 @@ class Run:
     path: Path
     #: The contents of run.json.
     manifest: dict[str, Any]
+    #: The name that finds the run on any machine, such as `en`. A run in a folder has none.
+    published_name: str | None = None
 
     @classmethod
     def open(cls, path: str | Path) -> "Run":
-        """Return the run in the folder `path`, or raise FactError if it holds no finished run."""
-        path = Path(path)
+        """Return the finished run that a folder, `en` or `hf://USER/REPO` names.
+
+        Raise FactError if there is none.
+        """
+        path, published_name = _find(path)
         if not is_finished(path):
             raise FactError(f"{path}: {_why_no_run(path)}")
-        manifest = _read_json(path / MANIFEST)
+        manifest = read_json(path / MANIFEST)
         if manifest.get("format", FORMAT) != FORMAT:
             raise FactError(
                 f"{path}: This run has format {manifest['format']}, but this fact-train reads "
@@ -84,7 +115,7 @@ class Run:
                 f"{path / MANIFEST}: This is not the manifest of a run ({error}). "
                 "Copy the run again."
             ) from error
-        return cls(path, manifest)
+        return cls(path, manifest, published_name)
 
     @property
     def family(self) -> str:
@@ -113,6 +144,22 @@ class Run:
             return [authors[0], sources[0]]
         return []
 
+    @property
+    def parents(self) -> list[ParentRun]:
+        """The runs that the weights come from, with the nearest first."""
+        parents = msgspec.convert(self.manifest.get("parents", []), list[ParentRun])
+        if not parents and self.manifest["config"].get("init"):  # fact-train 0.2 listed none.
+            return [ParentRun()]
+        return parents
+
+    @property
+    def pretrained_model(self) -> str:
+        """The name or the folder of the pretrained model that the weights come from."""
+        # After --init, fact-train 0.2 saved the unused default of --model. So name the folder.
+        if self.config.init and "trained_on" not in self.manifest:
+            return str(self.model)
+        return self.config.model
+
     @cached_property
     def calibrations(self) -> list[Calibration]:
         """The maps of confidence that were learnt on dev. A run of fact-train 0.2 has none."""
@@ -129,7 +176,7 @@ class Run:
     @property
     def scores(self) -> dict[str, dict[str, Any]]:
         """The result of `fact_eval.score` for `dev` and for `test`, where the corpus has them."""
-        return _read_json(self.path / SCORES)
+        return read_json(self.path / SCORES)
 
     def predictions(self, split: str) -> Path:
         """Return the file of the best epoch's predictions for `dev` or `test`."""
@@ -162,10 +209,52 @@ def is_finished(path: str | Path) -> bool:
     return (Path(path) / MANIFEST).is_file()
 
 
-def parent_folder(config: TrainConfig) -> Path | None:
+def names_run(name: str | Path) -> bool:
+    """Return whether `name` is meant as a run, even if it is unfinished or cannot be fetched."""
+    return is_on_hub(_spelling(name)) or _is_bundled(name) or _was_trained_into(Path(name))
+
+
+def _spelling(name: str | Path) -> str:
+    return name if isinstance(name, str) else name.as_posix()
+
+
+def _is_bundled(name: str | Path) -> bool:
+    return _spelling(name) in (DEFAULT_RUN, *entry_points(group="fact.models").names)
+
+
+def _was_trained_into(folder: Path) -> bool:
+    return is_finished(folder) or (folder / UNFINISHED).is_dir() or bool(_seed_runs(folder))
+
+
+def _seed_runs(folder: Path) -> list[str]:
+    return sorted(manifest.parent.name for manifest in folder.glob(f"seed-*/{MANIFEST}"))
+
+
+def _find(name: str | Path) -> tuple[Path, str | None]:
+    """Return the folder that `name` stands for, and the run's published name if it has one."""
+    spelling = _spelling(name)
+    if is_on_hub(spelling):
+        return download_run(spelling, MANIFEST, [*USABLE_FILES, predictions_name("*")])
+    if is_finished(name) or not _is_bundled(name):
+        return Path(name), None
+    if _was_trained_into(Path(name)):
+        raise FactError(
+            f"{name}: This folder hides the bundled model of that name, but it is not one finished "
+            "run. Finish it, name a seed's run inside it, or train into a folder of another name."
+        )
+    bundled = entry_points(group="fact.models")
+    if spelling not in bundled.names:
+        raise FactError(
+            f"The model {name} comes with fact-baselines, which is not installed. In a clone, run "
+            "`pip install . ./packages/*`, or name a run of your own."
+        )
+    return Path(bundled[spelling].load()), spelling
+
+
+def parent_name(config: TrainConfig) -> str | Path | None:
     """Return the run that `config` starts from, with `--init RUN` or with `--model RUN/model`."""
     if config.init:
-        return Path(config.init)
+        return config.init
     model = Path(config.model).resolve()
     if model.name == MODEL and is_finished(model.parent):
         return model.parent
@@ -175,13 +264,17 @@ def parent_folder(config: TrainConfig) -> Path | None:
 def _why_no_run(path: Path) -> str:
     if (path / UNFINISHED).is_dir():
         return "This run has not finished. Continue it with `fit --resume`."
-    seeds = sorted(manifest.parent.name for manifest in path.glob(f"seed-*/{MANIFEST}"))
+    seeds = _seed_runs(path)
     if seeds:
         return f"This folder holds one run for each seed. Name {listing(seeds, 'or')} in it."
-    return f"This is not a run folder, as it has no {MANIFEST}. Give a folder that `fit` wrote."
+    return (
+        f"This is not a run folder, as it has no {MANIFEST}. Give a folder that `fit` wrote, "
+        f"`{DEFAULT_RUN}` or hf://USER/REPO."
+    )
 
 
-def _read_json(path: Path) -> dict[str, Any]:
+def read_json(path: Path) -> dict[str, Any]:
+    """Return the object in one of a run's JSON files, or raise FactError if it is damaged."""
     try:
         content = json.loads(path.read_bytes())
     except ValueError as error:
@@ -189,6 +282,11 @@ def _read_json(path: Path) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise FactError(f"{path}: The file is damaged (not a JSON object). Copy the run again.")
     return content
+
+
+def write_json(content: dict[str, Any], path: Path) -> None:
+    """Write one of a run's JSON files."""
+    path.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
 
 
 def monitored_figure(result: Mapping[str, Any], monitor: str) -> float | None:
@@ -231,21 +329,31 @@ def _with_mean_and_sd(values: Sequence[float]) -> dict[str, Any]:
 
 def summary_table(runs: Sequence[Run]) -> str:
     """Return the figures of `summarize` as a table, with one column for each split."""
+    return "\n".join([text_table(summary_rows(runs)), *trained_on_warnings(runs)])
+
+
+def summary_rows(runs: Sequence[Run]) -> list[list[str]]:
+    """Return a header with the splits, and a row for each figure that the runs have."""
     summary = summarize(runs)
     rows = [["", *summary]]
     for name in _SUMMARY_FIGURES:
         figures = [of_split.get(name) for of_split in summary.values()]
         if any(figures):
             rows.append([name, *map(_cell, figures)])
-    lines = [text_table(rows)]
-    for split, of_split in summary.items():
+    return rows
+
+
+def trained_on_warnings(runs: Sequence[Run]) -> list[str]:
+    """Return a sentence for each split that has sentences which the model was trained on."""
+    warnings = []
+    for split, of_split in summarize(runs).items():
         if "trained_on" in of_split:
             count = max(of_split["trained_on"]["values"])
-            lines.append(
+            warnings.append(
                 f"The model trained on {count:,} of the {split} sentences, so its {split} figures "
                 "may be too good."
             )
-    return "\n".join(lines)
+    return warnings
 
 
 def _cell(figure: Mapping[str, Any] | None) -> str:

@@ -1,6 +1,5 @@
 """One training, from the data to the finished run. `train` shows its steps in order."""
 
-import json
 import logging
 import platform
 import stat
@@ -27,7 +26,7 @@ from fact_train.harness.fingerprints import fingerprint, fingerprints_of, write_
 from fact_train.harness.graph import why_no_cuda_graph
 from fact_train.harness.logs import logging_to
 from fact_train.harness.loop import Loop, TrainingJob, is_first_process, run_epochs
-from fact_train.harness.run import Run, parent_folder
+from fact_train.harness.run import ParentRun, Run, parent_name
 from fact_train.harness.schedule import stages
 from fact_train.harness.workspace import Workspace
 from fact_train.modeling.device import explaining_memory, pick_device, pick_dtype, tune_cpu_memory
@@ -90,9 +89,9 @@ def train(config: TrainConfig, out: Path, resume: bool, overwrite: bool) -> None
         calibrations = _calibrate(job.evaluator)
         manifest["calibration"] = msgspec.to_builtins(calibrations)
         scores = _predict_and_score(job, calibrations, workspace.folder)
-        _write_json(scores, workspace.folder / run.SCORES)
+        run.write_json(scores, workspace.folder / run.SCORES)
         write_fingerprints(fingerprints, workspace.folder / run.FINGERPRINTS)
-        _write_json(manifest, workspace.folder / run.MANIFEST)
+        run.write_json(manifest, workspace.folder / run.MANIFEST)
         log.info("kept epoch %d", loop.progress.best_epoch)
 
 
@@ -112,21 +111,21 @@ def _writing_run(
 
 def _open_parent(config: TrainConfig) -> Run | None:
     """Return the run whose weights this training starts from, if it starts from a run."""
-    folder = parent_folder(config)
-    if folder is None:
+    name = parent_name(config)
+    if name is None:
         return None
-    parent = Run.open(folder)
+    parent = Run.open(name)
     if config.init and parent.family != config.family:
         raise FactError(
             f"--init {config.init}: This is a {parent.family} run. Give a {config.family} run."
         )
-    log.info("starting from the weights of the run %s", folder)
+    log.info("starting from the weights of the run %s", name)
     if not parent.remembers_training:
         log.warning(
             "%s does not record all the sentences that it trained on, because fact-train 0.2 "
             "trained it or a parent of it. Check yourself that it has not seen this dev or test "
             "split, or train it again.",
-            folder,
+            name,
         )
     return parent
 
@@ -144,7 +143,7 @@ def _manifest(
 ) -> dict[str, Any]:
     """Return the contents of run.json, apart from what is known only after the training."""
     if parent and config.init:
-        config = replace(config, model=_original_model(parent))
+        config = replace(config, model=parent.pretrained_model)
     return {
         "format": run.FORMAT,
         "family": config.family,
@@ -153,6 +152,7 @@ def _manifest(
         "sentences": {task_data.task.name: _sentence_counts(task_data) for task_data in data},
         "data_hashes": data_hashes(data),
         "parent_hash": parent.manifest_hash if parent else None,
+        "parents": msgspec.to_builtins(_parents(parent)),
         "trained_on": {
             "sentences": len(fingerprints),
             **_count_trained_on(data[0], fingerprints),
@@ -162,12 +162,12 @@ def _manifest(
     }
 
 
-def _original_model(parent: Run) -> str:
-    """Return the pretrained model that the weights of `parent` came from."""
-    # After --init, fact-train 0.2 saved the unused default of --model. So name the folder instead.
-    if parent.config.init and "trained_on" not in parent.manifest:
-        return str(parent.model)
-    return parent.config.model
+def _parents(parent: Run | None) -> list[ParentRun]:
+    """Return what the new run remembers of `parent`, and of the runs before it."""
+    if parent is None:
+        return []
+    tasks = tuple(task.name for task in parent.tasks)
+    return [ParentRun(parent.published_name, tasks), *parent.parents]
 
 
 def _sentence_counts(data: TaskData) -> dict[str, int]:
@@ -320,7 +320,3 @@ def _predict_and_score(
         write_records(predictions, folder / run.predictions_name(split))
         scores[split] = job.evaluator.score(split, predictions)
     return scores
-
-
-def _write_json(content: dict[str, Any], path: Path) -> None:
-    path.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")

@@ -49,7 +49,8 @@ def load_pretrained(loader: Callable[..., Loaded], name: str | Path, **options: 
     """
     try:
         with quiet_transformers():
-            return loader(str(name), **options)
+            # Left unset, transformers would offer to run the code that a model names.
+            return loader(str(name), trust_remote_code=False, **options)
     except Exception as error:  # The tokenizers library raises plain `Exception`.
         cause = str(error).strip().partition("\n")[0]
         if os.path.isdir(name):

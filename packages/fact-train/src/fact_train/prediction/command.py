@@ -34,6 +34,8 @@ def predict_command(
 ) -> None:
     """Write a record with predicted attitudes for each sentence of INPUT, in order.
 
+    RUN is a run folder, `en` for the bundled model, or hf://USER/REPO.
+
     INPUT is a document, a folder of documents, a text with one sentence a line, a CSV file or JSON
     Lines with a `text` in each row, a file of records, jiant or CoNLL, or - for standard input.
     A file may be compressed as .gz.

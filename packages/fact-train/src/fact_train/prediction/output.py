@@ -29,7 +29,7 @@ from fact_eval import (
     reporting_full_disk,
 )
 from fact_train.documents.files import find_inputs
-from fact_train.harness.run import MANIFEST, MODEL, SCORES
+from fact_train.harness.run import MANIFEST, SCORES, Run
 from fact_train.prediction.job import CheckedInput, SentenceCounts, check_input, label_sentences
 from fact_train.prediction.settings import Job
 from fact_train.publishing import claim_folder, discard, publish
@@ -74,7 +74,8 @@ def check_job_outputs(job: Job, outputs: Iterable[str | Path | None], overwrite:
     """Raise FactError if an output would replace an input, or any file without `overwrite`."""
     files = [path for path in outputs if path is not None and not is_stream(path)]
     inputs = [file.path for file in find_inputs(job.inputs)]
-    check_outputs(files, [*inputs, Path(job.run, MANIFEST), Path(job.run, MODEL)])
+    run = Run.open(job.run)
+    check_outputs(files, [*inputs, run.path / MANIFEST, run.model])
     for path in files:
         if os.path.exists(path) and not overwrite:
             raise FactError(f"{path}: This file exists. Choose another name, or add --overwrite.")
@@ -189,7 +190,8 @@ _SETTINGS_FREE_TO_CHANGE = ("run", "inputs", "batch_size", "device")
 def _deciding_settings(job: Job) -> dict[str, Any]:
     """Return all that decides a job's output, as JSON values."""
     settings = {k: v for k, v in asdict(job).items() if k not in _SETTINGS_FREE_TO_CHANGE}
-    run_files = [Path(job.run, MANIFEST), Path(job.run, SCORES)]
+    run = Run.open(job.run)
+    run_files = [run.path / MANIFEST, run.path / SCORES]
     input_files = [Path(file.path) for file in find_inputs(job.inputs) if not file.is_pipe]
     settings["run"] = _checksum(path for path in run_files if path.exists())
     settings["input"] = _checksum(input_files)

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,7 @@ from fact_eval import (
 from fact_train.documents.sentences import count_sentences
 from fact_train.harness.calibration import calibrated
 from fact_train.harness.family import Family, PredictOptions, Refused, Task, family_type
-from fact_train.harness.run import Run
+from fact_train.harness.run import Run, is_finished
 from fact_train.modeling.device import explaining_memory, pick_device, pick_dtype, tune_cpu_memory
 from fact_train.modeling.int8 import quantize_layers
 from fact_train.prediction.attribution import ShownSentence, with_attitudes
@@ -39,6 +39,7 @@ class Predictor:
     """Says who presents which event as how factual. Make one with `Predictor.load`.
 
     A pickle of it holds the run's path and the settings, so the run must be there to unpickle it.
+    On another machine, a bundled run or one from the hub is found again by its name.
     """
 
     run: Run
@@ -48,7 +49,7 @@ class Predictor:
 
     @classmethod
     def load(cls, run: str | Path, *, device: str = "auto", precision: str = "auto") -> "Predictor":
-        """Load a run folder. `precision` is auto, bf16, fp32, or int8 on the CPU."""
+        """Load a run folder, `en` or `hf://USER/REPO`. `precision` is auto, bf16, fp32 or int8."""
         PredictionSettings(device=device, precision=precision)  # This checks both.
         opened = Run.open(run)
         place = pick_device("cpu" if precision == "int8" else device)
@@ -164,13 +165,17 @@ class Predictor:
         # A user may have changed a number of the family, such as a span model's `threshold`.
         attributes = vars(self.family).items()
         numbers = {name: value for name, value in attributes if isinstance(value, int | float)}
-        return _unpickle, (self.run.path.resolve(), self.device, self.precision, numbers)
+        path, name = self.run.path.resolve(), self.run.published_name
+        return _unpickle, (path, self.device, self.precision, numbers, name)
 
 
-def _unpickle(run: Path, device: str, precision: str, numbers: dict[str, float]) -> Predictor:
+def _unpickle(
+    path: Path, device: str, precision: str, numbers: dict[str, float], name: str | None = None
+) -> Predictor:
+    run = name if name and not is_finished(path) else path
     predictor = Predictor.load(run, device=device, precision=precision)
     vars(predictor.family).update(numbers)
-    return predictor
+    return replace(predictor, run=replace(predictor.run, published_name=name))
 
 
 def _as_records(sentences: Iterable[str | Record] | str) -> list[Record]:
