@@ -91,7 +91,6 @@ if TYPE_CHECKING:
         mean_and_sd,
         method_note,
         p_value_text,
-        paired_rows,
     )
     from fact_eval.conversion import convert
     from fact_eval.error_analysis import differences, errors
@@ -109,7 +108,7 @@ if TYPE_CHECKING:
     )
     from fact_eval.files.text import MAX_LINE_CHARACTERS, Lines, at_line, iter_lines, name_of
     from fact_eval.files.values import MAX_ATTITUDES, json_line, read_sentence
-    from fact_eval.inputs import OpenedInput, gold_records, open_input, predicted_records
+    from fact_eval.inputs import gold_records, open_input, predicted_records
     from fact_eval.normalize import normalize_attitudes
     from fact_eval.scoring import confidence_outcomes, score
     from fact_eval.scoring.reading import read_predictions
@@ -137,7 +136,6 @@ __all__ = [  # noqa: RUF022
     "method_note",
     "normalize_attitudes",
     "p_value_text",
-    "paired_rows",
     "read_figure",
     "read_predictions",
     "score",
@@ -192,7 +190,6 @@ __all__ = [  # noqa: RUF022
     "MAX_ATTITUDES",
     "MAX_LINE_CHARACTERS",
     "Lines",
-    "OpenedInput",
     "at_line",
     "gold_records",
     "iter_lines",
@@ -255,7 +252,6 @@ _MODULE_OF = {
     "mean_and_sd": "comparison.table",
     "method_note": "comparison.table",
     "p_value_text": "comparison.table",
-    "paired_rows": "comparison.table",
     "convert": "conversion",
     "differences": "error_analysis",
     "errors": "error_analysis",
@@ -279,7 +275,6 @@ _MODULE_OF = {
     "MAX_ATTITUDES": "files.values",
     "json_line": "files.values",
     "read_sentence": "files.values",
-    "OpenedInput": "inputs",
     "gold_records": "inputs",
     "open_input": "inputs",
     "predicted_records": "inputs",

@@ -5,6 +5,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -59,6 +60,7 @@ def check_projection(name: str) -> None:
         raise unknown_name("projection", name, PROJECTIONS)
 
 
+@cache
 def coverage_of(*projections: str) -> Coverage:
     """Return what every one of the given projections reports."""
     for name in projections:
