@@ -45,8 +45,8 @@ NEWS = [
 NEWS[1:3] = [spoken(sentence, "Michael Wu") for sentence in NEWS[1:3]]
 #: Three pages of sentences, in two documents. Every second sentence is CT-.
 LONG = [
-    record(f"Item {n} rose.", ("rose", ["CT+", "CT-"][n % 2]), id=f"s{n}", document="ab"[n // 70])
-    for n in range(140)
+    record(f"Item {n} rose.", ("rose", ["CT+", "CT-"][n % 2]), id=f"s{n}", document="ab"[n // 35])
+    for n in range(70)
 ]
 
 
@@ -147,7 +147,7 @@ def test_a_reader_goes_to_an_article_and_sees_where_it_starts_and_ends(show):
 
 def test_an_article_does_not_seem_to_end_where_a_page_does(show):
     tab = show(views.annotation_page(LONG), "#page=2")
-    assert texts(tab, ".document h3") == ["a 70 sentences, continued", "b 70 sentences"]
+    assert texts(tab, ".document h3") == ["a 35 sentences, continued", "b 35 sentences"]
     assert texts(tab, ".document footer") == ["End of a", "b continues"]
 
 
@@ -156,8 +156,9 @@ def test_one_speakers_views_are_listed_by_name(show):
     assert "Michael Wu: 3 views" in texts(tab, "[name=speaker] option")
     assert choose(tab, speaker="Michael Wu") == ["mill:1", "mill:2", "mill:3"]
     assert texts(tab, ".views th") == ["Michael Wu", "Michael Wu (He)", "Michael Wu (DUMMY)"]
-    assert texts(tab, ".claim") == ["double", "the mill will shut", "flood"]
-    assert texts(tab, ".claim strong")[1] == "shut" and texts(tab, ".numbers")[1] == "+1.8 87%"
+    assert texts(tab, ".claim") == ["", "the mill will shut", ""]
+    assert texts(tab, ".event") == ["double", "shut", "flood"]
+    assert texts(tab, ".claim u") == ["shut"] and texts(tab, ".numbers")[1] == "+1.8 87%"
     assert choose(tab, speaker="NOT AUTHOR") == ["mill:1", "mill:2", "mill:3", "rain:1"]
     tab.click(".views a:text-is('Ana')")
     assert ids(tab) == ["rain:1"] and tab.input_value("[name=speaker]") == "Ana"
@@ -189,7 +190,7 @@ def test_back_and_reload_keep_the_controls_and_the_list_together(show):
     tab.check("[value='CT-']")
     tab.click("#next")
     tab.reload()
-    assert seen() == ("rose", True, "2", "s101")
+    assert seen() == ("rose", True, "2", "s51")
     for earlier in ("rose", True, "1", "s1"), ("rose", False, "1", "s0"), ("", False, "1", "s0"):
         tab.go_back()
         assert seen() == earlier
@@ -200,7 +201,7 @@ def test_back_and_reload_keep_the_controls_and_the_list_together(show):
 
 
 def test_a_link_leads_to_its_sentence_even_if_the_id_repeats(show):
-    page = views.annotation_page([*LONG[:90], record("Again.", id="s3"), *LONG[90:]])
+    page = views.annotation_page([*LONG[:40], record("Again.", id="s3"), *LONG[40:]])
     tab = show(page)
     search(tab, "again")
     tab = show(page, tab.get_attribute("article h4 a", "href"))
@@ -211,7 +212,7 @@ def test_a_link_leads_to_its_sentence_even_if_the_id_repeats(show):
 def test_an_address_that_names_what_the_page_lacks_says_so(show):
     tab = show(views.annotation_page(NEWS), "#speaker=Nobody&page=99")
     assert tab.input_value("[name=speaker]") == "Nobody" and ids(tab) == []
-    assert ids(show(views.annotation_page(LONG), "#page=99"))[0] == "s100"
+    assert ids(show(views.annotation_page(LONG), "#page=99"))[0] == "s50"
 
 
 def test_search_covers_the_text_whatever_its_apostrophes_and_spacing(show):
@@ -239,7 +240,7 @@ def test_nothing_hides_the_first_sentence_after_next(show):
     tab.locator("article").last.scroll_into_view_if_needed()
     assert is_in_sight(tab.locator("#next"))
     tab.click("#next")
-    assert ids(tab)[0] == "s50" and is_in_sight(tab.locator("article").first)
+    assert ids(tab)[0] == "s25" and is_in_sight(tab.locator("article").first)
 
 
 def test_the_page_explains_its_terms(show):
@@ -265,9 +266,9 @@ def test_a_refused_sentence_is_marked_on_both_pages(show):
 def test_ten_thousand_sentences_show_a_page_at_a_time(show):
     gold = [record(f"Item {n} rose.", ("rose", "CT+"), id=str(n)) for n in range(10_000)]
     tab = show(views.annotation_page(gold))
-    tab.fill("#page", "200")
+    tab.fill("#page", "400")
     tab.press("#page", "Enter")
-    assert ids(tab) == [str(n) for n in range(9_950, 10_000)] and tab.is_disabled("#next")
+    assert ids(tab) == [str(n) for n in range(9_975, 10_000)] and tab.is_disabled("#next")
     assert search(tab, "item 9999 ") == ["9999"]
 
 
@@ -367,11 +368,11 @@ def test_markup_in_any_field_stays_text(show):
     for page in views.annotation_page(gold, MARKUP), comparison:
         tab = show(page)
         assert tab.inner_text(".sentence") == MARKUP and texts(tab, ".target") == ["rose"]
-        assert page is not comparison or "window.ran" in "".join(texts(tab, ".wrong"))
         assert choose(tab, document=MARKUP, speaker=MARKUP) == search(tab, "<script>") == [MARKUP]
         tab.reload()
         assert ids(tab) == [MARKUP] and tab.evaluate("window.ran") is None
         assert (tab.locator("script").count(), tab.locator("img").count()) == (2, 0)
+    assert "window.ran" in "".join(texts(show(comparison), ".wrong"))
 
 
 def test_no_sentence_ends_the_pages_data_early(show):

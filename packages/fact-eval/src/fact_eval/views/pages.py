@@ -23,7 +23,8 @@ from fact_eval.views.sentences import UNNAMED_SOURCES
 if TYPE_CHECKING:
     from jinja2 import Environment
 
-SENTENCES_AT_ONCE = 50
+#: Drawing the cards is nearly all of the time that a filter takes, so a page has few.
+SENTENCES_AT_ONCE = 25
 _TEMPLATES = Path(__file__).with_name("templates")
 
 

@@ -28,32 +28,33 @@ function rowsTable(sentence, rows, marked, filters) {
     if (filters.document) wanted.document = filters.document;
     const link = listLink(wanted, source);
     link.title = "List this speaker's views";
-    lines[0].prepend(element("th", { rowSpan: lines.length, scope: "rowgroup" }, link));
-    table.append(element("tbody", {}, ...lines));
+    const heading = element("tr", {}, element("th", { scope: "rowgroup" }, link));
+    table.append(element("tbody", {}, heading, ...lines));
   }
   return table;
 }
 
+/** Return a view's line. Its label follows the target, since it does not judge the phrase. */
 function viewLine(sentence, row, isMarked) {
   const meaning = element("span", { className: "meaning" }, data.meanings[row.label] ?? "");
   return element(
     "tr",
     { className: isMarked ? "match" : "" },
+    element("td", { className: "event" }, row.target),
     element("td", { className: "label" }, badge(row.label), " ", meaning),
     element("td", { className: "claim", dir: "auto" }, ...claim(sentence.text, row)),
     element("td", { className: "numbers" }, ...numbers(row)),
   );
 }
 
-/** Return the target in bold, inside its phrase if it has one. */
+/** Return the target's phrase with the target underlined, or nothing if the phrase adds nothing. */
 function claim(text, row) {
-  const target = element("strong", {}, row.target);
-  if (!row.phrase) return [target];
-  const [start, end] = row.phrase;
+  const [start, end] = row.phrase ?? [0, 0];
+  const phrase = characters(text, start, end);
+  if (!phrase || phrase === row.target) return [];
   const targetEnd = row.start + [...row.target].length;
-  if (row.start === null || row.start < start || targetEnd > end) {
-    return [target, `: ${characters(text, start, end)}`];
-  }
+  if (row.start === null || row.start < start || targetEnd > end) return [phrase];
+  const target = element("u", {}, row.target);
   return [characters(text, start, row.start), target, characters(text, targetEnd, end)];
 }
 
