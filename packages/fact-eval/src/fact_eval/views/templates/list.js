@@ -174,7 +174,7 @@ function showAddress() {
   show();
 }
 
-/** Bring `target` to the top of this window. Unlike `scrollIntoView`, it leaves a notebook still. */
+/** Bring `target` to the top. Unlike `scrollIntoView`, this does not scroll a notebook. */
 function scrollToTopOf(target, margin = 0) {
   scrollBy(0, target.getBoundingClientRect().top - margin);
 }
