@@ -1,7 +1,7 @@
 """A few labelled sentences that a tiny model can learn by heart in seconds."""
 
-import logging
 import signal
+from contextlib import contextmanager
 
 import pytest
 
@@ -67,16 +67,35 @@ def by_heart(model, *data, **settings):
     )
 
 
-def interrupt_in_epoch(epoch, sent=signal.SIGINT):
-    """Press Ctrl-C, or send SIGTERM, as an epoch ends, before its state is saved."""
+@contextmanager
+def interrupt_in_epoch(epoch, sent=signal.SIGINT, after_updates=0):
+    """Press Ctrl-C, or send another signal, in an epoch of the block's training. It must stop."""
+    from fact_train.harness.loop import Loop
 
-    class Interrupter(logging.Handler):
-        def emit(self, record):
-            if record.getMessage().startswith(f"epoch {epoch}:"):
-                logging.getLogger("fact_train").removeHandler(self)
-                if sent == signal.SIGINT:  # a background job ignores the signal itself
-                    raise KeyboardInterrupt
-                signal.raise_signal(sent)
+    before_update = Loop.on_train_batch_start
 
-    logging.getLogger("fact_train").addHandler(Interrupter())
-    return pytest.raises(KeyboardInterrupt if sent == signal.SIGINT else SystemExit)
+    def interrupt(loop, *arguments):
+        progress = loop.progress
+        if (len(progress.history) + 1, progress.updates_in_epoch) == (epoch, after_updates):
+            signal.raise_signal(sent)
+        before_update(loop, *arguments)
+
+    expected = KeyboardInterrupt if sent == signal.SIGINT else SystemExit
+    with heeding(sent), pytest.MonkeyPatch.context() as patch, pytest.raises(expected) as stop:
+        patch.setattr(Loop, "on_train_batch_start", interrupt)
+        yield stop
+
+
+def save_before_every_update(monkeypatch):
+    monkeypatch.setattr("fact_train.harness.loop._SECONDS_BETWEEN_SAVES", 0)
+    monkeypatch.setattr("fact_train.harness.loop._SHARE_OF_TIME_FOR_SAVING", float("inf"))
+
+
+@contextmanager
+def heeding(sent):
+    """Heed a signal even if the tests run in the background, where some signals are ignored."""
+    handler = signal.signal(sent, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(sent, handler)

@@ -156,7 +156,7 @@ def test_with_no_name_the_shipped_experiments_are_listed():
 @pytest.mark.parametrize("name", [name for name in SHIPPED if name[:4].isdecimal()])
 def test_no_default_of_the_toolkit_reaches_a_papers_system(name):
     # The file's `keep_overlap` is about scoring. In training, the protocol decides the overlap.
-    unset = {"init", "max_train", "seed", "keep_overlap"}
+    unset = {"init", "max_train", "seed", "keep_overlap", "logger"}
     machine = {"db", "device", "precision", "devices", "nodes", "checkpointing", "cuda_graph"}
     for system in SHIPPED[name].systems.values():
         if system.family:

@@ -23,6 +23,7 @@ from fact_train.experiments import (
 )
 from fact_train.experiments.search import search_progress
 from factbank_db import SplitRule, import_corpus, load_corpus, resplit
+from tests.toy import save_before_every_update
 
 REGRESSION = """
 seeds = [1]
@@ -83,10 +84,12 @@ def test_the_table_has_the_mean_and_sd_of_the_runs_own_scores_and_a_paired_test(
     assert sorted(path.name for path in Path("runs/experiments").iterdir()) == ["mine", "mine-dev"]
 
 
-def test_after_an_interruption_no_finished_run_or_epoch_is_repeated(options, caplog):
+def test_after_an_interruption_no_finished_run_or_epoch_is_repeated(options, caplog, monkeypatch):
+    save_before_every_update(monkeypatch)
+
     class Interrupt(logging.Handler):
         def emit(self, record):
-            if manifests() and list(Path("runs/trained").glob("*/unfinished/resume.pt")):
+            if manifests() and record.getMessage().startswith("epoch 2"):
                 raise KeyboardInterrupt
 
     file, chosen = written(f"{REGRESSION}[systems.one]"), options(["epochs=3"], seeds=[1, 2])
@@ -102,7 +105,7 @@ def test_after_an_interruption_no_finished_run_or_epoch_is_repeated(options, cap
     assert [training.state for training in plan.runs] == ["finished", "begun"]
     assert not run_experiment(file, chosen).incomplete
     assert before.items() < manifests().items()
-    assert "resuming after epoch" in caplog.text.lower()
+    assert "resuming after epoch 1" in caplog.text.lower()
     assert "--resume" not in caplog.text
 
 

@@ -19,13 +19,19 @@ from fact_train.cli import cli
 from fact_train.generative.family import GenerativeFamily
 from fact_train.harness.data import load_data
 from fact_train.harness.family import Task
-from fact_train.harness.loop import is_first_process
 from fact_train.harness.schedule import Stage, epoch_order, learning_rate, updates
 from fact_train.harness.workspace import Workspace
 from fact_train.modeling.device import cast_for_inference, pick_device
 from tests.support import ROOT
 from tests.tiny import tiny_t5
-from tests.toy import TOY, by_heart, interrupt_in_epoch, labelled, write_corpus
+from tests.toy import (
+    TOY,
+    by_heart,
+    interrupt_in_epoch,
+    labelled,
+    save_before_every_update,
+    write_corpus,
+)
 
 
 @pytest.fixture
@@ -104,10 +110,11 @@ def test_a_killed_run_exits_with_a_failure_and_can_be_resumed(quick, tmp_path):
 
 
 def test_ctrl_c_still_works_after_it_has_stopped_a_run(quick, tmp_path):
-    handler = signal.getsignal(signal.SIGINT)
     with interrupt_in_epoch(1):
-        fit(quick, tmp_path)
-    assert signal.getsignal(signal.SIGINT) is handler
+        try:
+            fit(quick, tmp_path)
+        finally:
+            assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
 @pytest.mark.parametrize(
@@ -187,7 +194,8 @@ def test_two_runs_cannot_share_a_folder(quick, tmp_path):
         fit(quick, tmp_path)
 
 
-def test_a_full_disk_keeps_the_last_epoch(quick, tmp_path):
+def test_a_full_disk_keeps_the_last_epoch(quick, tmp_path, monkeypatch):
+    save_before_every_update(monkeypatch)
     config = replace(quick, epochs=3)
     with interrupt_in_epoch(2):
         fit(config, tmp_path)
@@ -273,12 +281,6 @@ def test_more_devices_than_gpus_are_refused(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     with pytest.raises(FactError, match="torch sees 1"):
         pick_device("auto", 2)
-
-
-def test_only_the_first_node_writes(monkeypatch):
-    assert is_first_process()
-    monkeypatch.setenv("NODE_RANK", "1")
-    assert not is_first_process()
 
 
 def test_flags_override_a_toml_file_and_seeds_give_a_mean_and_sd(quick, tmp_path):

@@ -55,7 +55,7 @@ from fact_train import (
 )
 
 # A GPU needs large batches to be busy. A CPU is quickest while a batch fits in its cache.
-_TOKENS_IN_A_BATCH = {"cpu": 2048, "cuda": 32_768}
+_TOKENS_IN_A_BATCH = {"cpu": 2048, "mps": 8192, "cuda": 32_768}
 # `pair` is not listed, because the figure that suits it depends on the projection.
 _MONITORED_FIGURES = {
     "regression": "pearson-mae",
@@ -109,7 +109,7 @@ class SpanFamily:
             storage.load_heads(family.network, parent, require_all=False)
             family.punctuation = storage.load_punctuation(parent)
         family.punctuation = family.punctuation.extended_by(chain.from_iterable(train))
-        encoder.prepare_training(config.checkpointing, config.cuda_graph)
+        encoder.prepare_training(config.checkpointing, bool(config.cuda_graph))
         family.network.set_learning_rates()
         return family
 
@@ -121,6 +121,11 @@ class SpanFamily:
         storage.load_heads(family.network, folder, require_all=True)
         family.punctuation = storage.load_punctuation(folder)
         return family
+
+    @property
+    def fits_cuda_graph(self) -> bool:
+        """Whether a CUDA graph can hold the training step."""
+        return self.network.encoder.is_packed
 
     def save(self, folder: Path) -> None:
         """Write all that `load` needs into `folder`."""

@@ -32,7 +32,7 @@ def fit_command(config_type: type[TrainConfig]) -> click.Command:
         help="A TOML file of settings, named as the flags are. Flags override it.",
     )
     @click.option("--seeds", callback=read_seeds, help="Train OUT/seed-N for each, as in 7,21,42.")
-    @click.option("--resume", is_flag=True, help="Continue from the last finished epoch.")
+    @click.option("--resume", is_flag=True, help="Continue a run that was stopped.")
     @click.option("--overwrite", is_flag=True, help="Replace the run in OUT.")
     @click.option("--json", "as_json", is_flag=True, help="Print the scores as JSON.")
     def command(
@@ -95,7 +95,7 @@ def _setting_flags(config_type: type[TrainConfig]) -> list[click.Parameter]:
 def _flag(field: dataclasses.Field[Any], hint: Any) -> click.Option:
     name = field.name.replace("_", "-")
     return click.Option(
-        [f"--{name}/--no-{name}" if hint is bool else f"--{name}"],
+        [f"--{name}/--no-{name}" if _click_type(hint) is bool else f"--{name}"],
         type=_click_type(hint),
         multiple=get_origin(hint) is tuple,
         default=field.default,

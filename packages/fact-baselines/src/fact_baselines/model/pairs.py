@@ -89,7 +89,8 @@ class WordsBetween(nn.Module):
         """Return each detector's total over all words up to each word [words, detectors]."""
         detected: Tensor = self.detect(words).relu()
         # In double precision, the sentences before a sentence cannot change its counts.
-        return detected.double().cumsum(0)
+        # Apple's GPU has only single precision.
+        return detected.to(torch.float32 if detected.is_mps else torch.float64).cumsum(0)
 
     def forward(
         self, running_counts: Tensor, one: Tensor, other: Tensor, dtype: torch.dtype

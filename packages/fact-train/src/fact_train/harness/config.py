@@ -23,9 +23,10 @@ Share = Annotated[float, Meta(ge=0, lt=1)]
 Monitor = Literal[
     "auto", "full", "triplet", "author", "nested", "macro-f1", "polarity", "pearson-mae"
 ]
+LoggerName = Literal["csv", "tensorboard", "wandb", "mlflow", "comet", "litlogger"]
 
-# These settings say where and how fast a training runs. They may change when it is resumed.
-_MACHINE_SETTINGS = ("db", "device", "checkpointing", "cuda_graph")
+# These settings do not shape the trained model. They may change when a training is resumed.
+_MACHINE_SETTINGS = ("db", "device", "checkpointing", "cuda_graph", "logger")
 
 
 def setting(default: Any, description: str, *, unstated: Any = None) -> Any:
@@ -81,8 +82,12 @@ class TrainConfig:
     )
     devices: Count = setting(1, "The number of processes on each node, under DDP.")
     nodes: Count = setting(1, "The number of nodes, under DDP.")
-    cuda_graph: bool = setting(
-        False, "Capture the step in a CUDA graph (one GPU, full fine-tuning). Untested on a GPU."
+    cuda_graph: bool | None = setting(
+        None, "Capture the step in a CUDA graph (one GPU, full fine-tuning). Untested on a GPU."
+    )
+    logger: tuple[LoggerName, ...] = setting(
+        (),
+        "Also send the loss and the dev figures to this logger of Lightning. Repeat it for more.",
     )
 
     @property
@@ -104,8 +109,9 @@ def make_config(
     """
     names = [field.name for field in dataclasses.fields(config_type)]
     values = {key.replace("-", "_").lower(): value for key, value in settings.items()}
-    if isinstance(values.get("data"), str):
-        values["data"] = [values["data"]]
+    for key in ("data", "logger"):
+        if isinstance(values.get(key), str):
+            values[key] = [values[key]]
     for key in values:
         if key not in names:
             raise FactError(f"{origin}: {unknown_name('setting', key, names)}")

@@ -105,7 +105,10 @@ class Family(Protocol):
         """Return the examples as tensors. With `fixed_shapes`, use only a few different shapes."""
 
     def loss(self, batch: dict[str, Tensor]) -> Tensor:
-        """Return the mean loss. Read no value back from the GPU, or a CUDA graph cannot hold it."""
+        """Return the mean loss. Read no value back from the GPU, or a CUDA graph cannot hold it.
+
+        A family that must do so sets its attribute `fits_cuda_graph` to False.
+        """
 
     def predict(
         self, records: Sequence[Record], task: Task, options: PredictOptions

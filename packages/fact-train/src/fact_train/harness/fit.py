@@ -3,8 +3,6 @@
 This module loads without torch. The training itself is in `training.py`.
 """
 
-import json
-import subprocess
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,6 +13,7 @@ import msgspec
 from fact_eval import FactError
 from fact_train.harness.config import TrainConfig, make_config
 from fact_train.harness.data import load_resumed_data
+from fact_train.harness.launch import local_share, train_in_workers
 from fact_train.harness.run import Run, is_finished
 from fact_train.harness.workspace import Workspace
 
@@ -24,7 +23,7 @@ def fit(
 ) -> Run:
     """Train a model into the folder `out`, score its best epoch on dev and test, and return it.
 
-    With `resume`, an unfinished run goes on from its last epoch, and a finished run is returned
+    With `resume`, an unfinished run goes on from its saved state, and a finished run is returned
     as it is. Either must have the same settings and the same data. With `overwrite`, a run in
     `out` is replaced once the new one is complete.
     """
@@ -35,7 +34,10 @@ def fit(
         load_resumed_data(config, finished.manifest, out)  # This raises if anything has changed.
         return finished
     if config.distributed:
-        _train_in_subprocess(config, out, resume, overwrite)
+        share = local_share(config)
+        train_in_workers(config, share, out, resume, overwrite)
+        if not share.has_first_process:
+            sys.exit(0)  # The command was started several times, and only one reports the result.
     else:
         from fact_train.harness.training import train
 
@@ -52,26 +54,15 @@ def fit_seeds(
     overwrite: bool = False,
 ) -> list[Run]:
     """Train one run for each seed, into `out/seed-N`, and return the runs."""
+    if len(set(seeds)) > 1 and config.distributed:
+        local_processes = len(local_share(config).local_ranks)
+        if local_processes < config.devices * config.nodes:
+            raise FactError(
+                "A job that starts this command several times can train only one seed. "
+                "Give each seed a command of its own."
+            )
     runs = []
     for seed in dict.fromkeys(seeds):
         folder = Path(out, f"seed-{seed}")
         runs.append(fit(replace(config, seed=seed), folder, resume=resume, overwrite=overwrite))
     return runs
-
-
-def _train_in_subprocess(config: TrainConfig, out: Path, resume: bool, overwrite: bool) -> None:
-    """Train under DDP.
-
-    Lightning starts the other processes by repeating the command line. The user's own command
-    may do much more than this one training, so `worker.py` is started in its place.
-    """
-    job = [config.family, msgspec.to_builtins(config), str(out), resume, overwrite]
-    status = subprocess.call([sys.executable, "-m", "fact_train.harness.worker", json.dumps(job)])
-    if status:
-        raise FactError(
-            f"{out}: The distributed training stopped with exit status {status}. "
-            "Read the messages above for the cause."
-        )
-    if not is_finished(out):
-        # A cluster started this command once for each rank. Only rank 0 reports the result.
-        sys.exit(0)

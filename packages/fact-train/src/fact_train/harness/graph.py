@@ -1,5 +1,6 @@
 """Replay the training step from a CUDA graph, which saves launching its kernels one by one."""
 
+import logging
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
@@ -7,10 +8,27 @@ import torch
 from torch import Tensor
 
 from fact_train.harness.config import TrainConfig
+from fact_train.harness.family import Family
 from fact_train.harness.step import Batch, TrainingStep
 
+log = logging.getLogger(__name__)
 
-def why_no_cuda_graph(config: TrainConfig, device: torch.device) -> str | None:
+#: Whether a run uses a graph wherever one applies, without `--cuda-graph` or `--no-cuda-graph`.
+#: Set this to True once `pytest -m gpu` has passed on a GPU.
+CUDA_GRAPH_BY_DEFAULT = False
+
+
+def uses_cuda_graph(config: TrainConfig, device: torch.device, family: Family) -> bool:
+    """Return whether a CUDA graph is wanted and possible. Warn if it was asked for in vain."""
+    obstacle = _obstacle(config, device, family)
+    if config.cuda_graph is None:
+        return CUDA_GRAPH_BY_DEFAULT and obstacle is None
+    if config.cuda_graph and obstacle:
+        log.warning("--cuda-graph cannot be used %s, so this run takes ordinary steps.", obstacle)
+    return config.cuda_graph and obstacle is None
+
+
+def _obstacle(config: TrainConfig, device: torch.device, family: Family) -> str | None:
     """Return what keeps this training from using a CUDA graph, or None if it can use one."""
     if config.distributed:
         return "with several devices"
@@ -18,6 +36,8 @@ def why_no_cuda_graph(config: TrainConfig, device: torch.device) -> str | None:
         return "with --lora-rank"
     if config.checkpointing:
         return "with --checkpointing"
+    if not getattr(family, "fits_cuda_graph", True):
+        return "with this model"
     if device.type != "cuda":
         return "on the CPU"
     return None

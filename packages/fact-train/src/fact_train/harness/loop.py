@@ -6,12 +6,12 @@ are written here.
 
 import logging
 import math
-import signal
+import os
+import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, nullcontext
 from dataclasses import asdict, dataclass, field
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +19,6 @@ import numpy as np
 import pytorch_lightning as pl
 import torch
 from lightning_fabric.plugins.environments.lightning import LightningEnvironment
-from pytorch_lightning.loggers import CSVLogger, Logger, TensorBoardLogger
-from pytorch_lightning.utilities import rank_zero_only
-from pytorch_lightning.utilities.exceptions import SIGTERMException
 from torch import Tensor, distributed
 from torch.utils.data import DataLoader
 from tqdm import tqdm
@@ -31,14 +28,19 @@ from fact_train.harness.config import TrainConfig
 from fact_train.harness.evaluation import Evaluator
 from fact_train.harness.family import Family
 from fact_train.harness.graph import GraphedStep
+from fact_train.harness.metrics import MetricsLog
 from fact_train.harness.schedule import Stage, epoch_order, learning_rate, updates
+from fact_train.harness.signals import StopSignals, stop_for
 from fact_train.harness.step import Batch, TrainingStep
-from fact_train.modeling.device import cast_for_inference
+from fact_train.modeling.device import cast_for_inference, random_state, set_random_state
 
 log = logging.getLogger(__name__)
 
 # Reading the loss makes the CPU wait for the GPU, so it is read only once in this many updates.
 _UPDATES_BETWEEN_REPORTS = 10
+# The state is saved this often, unless that would take more than the given share of the time.
+_SECONDS_BETWEEN_SAVES = 300.0
+_SHARE_OF_TIME_FOR_SAVING = 0.04
 
 
 @dataclass(frozen=True)
@@ -56,10 +58,13 @@ class TrainingJob:
 
 @dataclass
 class TrainingProgress:
-    """How far a run has come. It is saved after each epoch, with the weights and the optimizer."""
+    """How far a run has come. It is saved for `--resume`, with the weights and the optimizer."""
 
     stage: int = 0
     epoch_in_stage: int = 0
+    #: The number of updates in all finished epochs, and in the epoch that has begun.
+    earlier_updates: int = 0
+    updates_in_epoch: int = 0
     epochs_without_gain: int = 0
     best_epoch: int = 0
     best_figure: float = -math.inf
@@ -70,29 +75,37 @@ class TrainingProgress:
 class Loop(pl.LightningModule):
     """Trains a job's network, and keeps the weights of its best epoch.
 
-    After each epoch it passes its state to `save_state`. Given such a `state`, it goes on from
-    there exactly as an unbroken run would.
+    Every few minutes, and before it stops for a signal, it passes its state to `save_state`.
+    Given such a `state`, it goes on from there exactly as an unbroken run would.
     """
 
     def __init__(
         self,
         job: TrainingJob,
+        signals: StopSignals,
         save_state: Callable[[dict[str, Any]], None],
         state: dict[str, Any] | None,
     ) -> None:
         super().__init__()
         self.automatic_optimization = False
         self.job = job
+        self.signals = signals
+        self.metrics = MetricsLog()
         self.save_state = save_state
+        self.next_save = time.monotonic() + _SECONDS_BETWEEN_SAVES
         self.network = job.family.network.train()
         self.progress = TrainingProgress()
         self.best_weights: dict[str, Tensor] = {}
         self.saved_optimizer: dict[str, Any] | None = None
+        #: Each process's losses and random state, if the saved state is from inside an epoch.
+        self.saved_processes: list[dict[str, Any]] = []
         self.losses: list[Tensor] = []
+        self.reported_losses = 0
         if state:
             self.progress = TrainingProgress(**state["progress"])
             self.best_weights = state["best_weights"]
             self.saved_optimizer = state["optimizer"]
+            self.saved_processes = state.get("processes", [])
             # The state holds only the weights that are trained, so it is not `strict`.
             self.network.load_state_dict(state["weights"], strict=False)
 
@@ -104,6 +117,12 @@ class Loop(pl.LightningModule):
     def restore_best(self) -> None:
         """Go back to the weights of the best epoch so far."""
         self.network.load_state_dict(self.best_weights, strict=False)
+
+    def save_if_finished(self) -> None:
+        """Save the best weights if the epochs are over, so that `--resume` repeats none of them."""
+        if self.finished:
+            self._write_state(self.best_weights, None, [])
+            log.warning("The epochs are over, and their result is saved for resuming.")
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         """Create the training step, now that Lightning has moved the network to its device."""
@@ -119,15 +138,18 @@ class Loop(pl.LightningModule):
         return optimizer
 
     def train_dataloader(self) -> DataLoader[Any]:
-        """Return this process's updates for the next epoch."""
+        """Return this process's remaining updates of the next epoch."""
+        # Lightning has just set a handler for SIGTERM, which makes several processes hang.
+        self.signals.install_handlers()
         config = self.job.config
         stage = self.job.stages[self.progress.stage]
         order = epoch_order(stage, config.seed, len(self.progress.history))
         own_updates: Any = updates(order, config, self.global_rank, self.trainer.world_size)
-        self.updates_in_epoch = len(own_updates)
+        self.epoch_length = len(own_updates)
+        remaining = own_updates[self.progress.updates_in_epoch :]
         # Without a generator of its own, the loader would draw from the one that decides dropout.
         return DataLoader(
-            own_updates, batch_size=None, collate_fn=self._collate, generator=torch.Generator()
+            remaining, batch_size=None, collate_fn=self._collate, generator=torch.Generator()
         )
 
     def _collate(self, update: Sequence[Sequence[Any]]) -> list[Batch]:
@@ -139,25 +161,77 @@ class Loop(pl.LightningModule):
         seeds = np.random.SeedSequence([self.job.config.seed, finished_epochs, self.global_rank])
         torch.manual_seed(int(seeds.generate_state(1)[0]))
         self.losses = []
+        if self.progress.updates_in_epoch:  # The run was stopped inside this epoch.
+            saved = self.saved_processes[self.global_rank]
+            set_random_state(saved["random"], self.device)
+            self.losses = list(saved["losses"].to(self.device))
+        self.reported_losses = len(self.losses)
         self.bar = tqdm(
-            total=self.updates_in_epoch,
+            total=self.epoch_length,
+            initial=self.progress.updates_in_epoch,
             desc=f"epoch {finished_epochs + 1}",
             leave=False,
             disable=None if self.trainer.is_global_zero else True,  # None: only in a terminal.
         )
 
+    def on_train_batch_start(self, batches: list[Batch], index: int) -> None:
+        """Save the state if it is time to, or if a signal has come. Stop after a signal."""
+        stop_signal = max(self.signals.received, default=0)
+        is_due = time.monotonic() >= self.next_save and self.trainer.is_global_zero
+        if self.trainer.world_size > 1:  # All processes must act before the same update.
+            wishes = torch.tensor([stop_signal, int(is_due)], device=self.device)
+            distributed.all_reduce(wishes, distributed.ReduceOp.MAX)
+            stop_signal, is_due = wishes.tolist()
+        if stop_signal or is_due:
+            self._save()
+        if stop_signal:
+            self.bar.close()
+            if self.trainer.is_global_zero:
+                log.warning("The training was stopped, and its state is saved for resuming.")
+            stop_for(stop_signal)
+
+    def _save(self) -> None:
+        started = time.monotonic()
+        self._report_losses()  # This raises before a loss that is not finite can spoil the state.
+        losses = torch.stack(self.losses).cpu() if self.losses else torch.empty(0)
+        processes = self._from_all({"losses": losses, "random": random_state(self.device)})
+        if self.trainer.is_global_zero:
+            self._write_state(self._trained_weights(), self.step.optimizer.state_dict(), processes)
+        self.trainer.strategy.barrier()  # No process may end while the first one is writing.
+        seconds = time.monotonic() - started
+        pause = max(_SECONDS_BETWEEN_SAVES, seconds / _SHARE_OF_TIME_FOR_SAVING)
+        self.next_save = time.monotonic() + pause
+        log.info("saved the state in %.1f s", seconds)
+
+    def _write_state(
+        self,
+        weights: dict[str, Tensor],
+        optimizer: dict[str, Any] | None,
+        processes: list[dict[str, Any]],
+    ) -> None:
+        self.save_state(
+            {
+                "progress": asdict(self.progress),
+                "weights": weights,
+                "best_weights": self.best_weights,
+                "optimizer": optimizer,
+                "processes": processes,
+            }
+        )
+
     def training_step(self, batches: list[Batch], index: int) -> None:
         """Make one update."""
-        done = self.progress.epoch_in_stage * self.updates_in_epoch + index
-        total = self.job.stages[self.progress.stage].epochs * self.updates_in_epoch
+        progress = self.progress
+        done = progress.epoch_in_stage * self.epoch_length + progress.updates_in_epoch
+        total = self.job.stages[progress.stage].epochs * self.epoch_length
         self.step.set_rate(learning_rate(self.job.config, done, total))
         if self.graphed_step:
             self.losses.append(self.graphed_step(batches))
         else:
             self.losses.append(self.step(batches, self._backward))
-        if len(self.losses) % _UPDATES_BETWEEN_REPORTS == 0:
-            recent_loss = self._mean_loss(self.losses[-_UPDATES_BETWEEN_REPORTS:])
-            self.bar.set_postfix(loss=recent_loss, refresh=False)
+        progress.updates_in_epoch += 1
+        if progress.updates_in_epoch % _UPDATES_BETWEEN_REPORTS == 0:
+            self._report_losses()
         self.bar.update()
 
     def _backward(self, loss: Tensor, is_last: bool) -> None:
@@ -169,70 +243,68 @@ class Loop(pl.LightningModule):
         with without_exchange():
             self.manual_backward(loss)
 
-    def _mean_loss(self, losses: list[Tensor]) -> float:
-        """Return the mean over all processes, and raise FactError if it is not finite."""
-        mean = float(self.trainer.strategy.reduce(torch.stack(losses).mean()))
-        if not math.isfinite(mean):
-            raise FactError(
-                f"The loss is {mean} in epoch {len(self.progress.history) + 1}. "
-                "Try a lower --learning-rate, or --precision fp32."
-            )
-        return mean
+    def _report_losses(self) -> None:
+        """Log each new loss as a mean over all processes. Raise FactError if one is not finite."""
+        new_losses = self.losses[self.reported_losses :]
+        if not new_losses:
+            return
+        values = self.trainer.strategy.reduce(torch.stack(new_losses)).tolist()
+        first_step = self.progress.earlier_updates + self.reported_losses + 1
+        self.reported_losses = len(self.losses)
+        for step, loss in enumerate(values, first_step):
+            if not math.isfinite(loss):
+                raise FactError(
+                    f"The loss is {loss} in epoch {len(self.progress.history) + 1}. "
+                    "Try a lower --learning-rate, or --precision fp32."
+                )
+            self.metrics.add({"step_loss": loss}, step)
+        self.bar.set_postfix(loss=sum(values) / len(values), refresh=False)
 
     def on_train_epoch_end(self) -> None:
-        """Validate, keep the weights if they are the best, and save the state for `--resume`."""
+        """Validate, and keep the weights if they are the best."""
+        self._report_losses()
         self.bar.close()
         self._record_epoch()
-        weights = self._copy_weights()
-        self._keep_if_best(weights)
+        self._keep_if_best()
         if self._stage_is_over():
             self._begin_next_stage()
-            weights = self.best_weights
-        if self.trainer.is_global_zero:
-            self.save_state(
-                {
-                    "progress": asdict(self.progress),
-                    "weights": weights,
-                    "best_weights": self.best_weights,
-                    "optimizer": self.step.optimizer.state_dict(),
-                }
-            )
         self.trainer.should_stop = self.finished
 
     def _record_epoch(self) -> None:
         """Add the epoch's loss and dev figure to the history and to the logs."""
         evaluator = self.job.evaluator
         epoch = len(self.progress.history) + 1
-        figures = {"loss": self._mean_loss(self.losses)}
+        figures = {"loss": float(self.trainer.strategy.reduce(torch.stack(self.losses).mean()))}
         if evaluator.data.dev:
             figures[f"dev_{evaluator.monitor}"] = evaluator.dev_figure(self._predict_dev())
         self.progress.history.append({"epoch": epoch, **figures})
         self.progress.epoch_in_stage += 1
+        self.progress.earlier_updates += self.progress.updates_in_epoch
+        self.progress.updates_in_epoch = 0
         shown = ", ".join(f"{name} {value:.4f}" for name, value in figures.items())
         log.info("epoch %d: %s", epoch, shown)
-        for logger in self.loggers:
-            logger.log_metrics(figures, step=epoch)
-            logger.save()
+        self.metrics.add({"epoch": epoch, **figures}, self.progress.earlier_updates)
+        self.metrics.flush()
 
     def _predict_dev(self) -> list[Record]:
         """Predict this process's share of dev, and return the predictions of all processes."""
         processes = self.trainer.world_size
         with cast_for_inference(self.network, self.job.dtype):
             own_share = self.job.evaluator.predict("dev", self.global_rank, processes)
-        if processes == 1:
-            return own_share
-        shares: list[list[Record]] = [[] for _ in range(processes)]
-        distributed.all_gather_object(shares, own_share)
-        return [record for share in shares for record in share]
+        return [record for share in self._from_all(own_share) for record in share]
 
-    def _copy_weights(self) -> dict[str, Tensor]:
-        return {
-            name: parameter.detach().to("cpu", copy=True)
-            for name, parameter in self.network.named_parameters()
-            if parameter.requires_grad
-        }
+    def _from_all(self, own: Any) -> list[Any]:
+        """Return the value of `own` in each process, in the order of their ranks."""
+        values = [own] * self.trainer.world_size
+        if len(values) > 1:
+            distributed.all_gather_object(values, own)
+        return values
 
-    def _keep_if_best(self, weights: dict[str, Tensor]) -> None:
+    def _trained_weights(self) -> dict[str, Tensor]:
+        parameters = self.network.named_parameters()
+        return {name: weight.detach() for name, weight in parameters if weight.requires_grad}
+
+    def _keep_if_best(self) -> None:
         progress = self.progress
         latest = progress.history[-1]
         # Without a dev split, each epoch counts as better than the one before.
@@ -244,7 +316,10 @@ class Loop(pl.LightningModule):
         if figure >= progress.best_figure:  # A tie goes to the later epoch, which trained longer.
             progress.best_figure = figure
             progress.best_epoch = len(progress.history)
-            self.best_weights = weights
+            # A copy on the GPU is quick, but --checkpointing says that its memory is short.
+            place = "cpu" if self.job.config.checkpointing else self.device
+            for name, weight in self._trained_weights().items():
+                self.best_weights[name] = weight.to(place, copy=True)
 
     def _stage_is_over(self) -> bool:
         stage = self.job.stages[self.progress.stage]
@@ -262,17 +337,14 @@ class Loop(pl.LightningModule):
             self.graphed_step = GraphedStep(self.step)
 
 
-def run_epochs(loop: Loop, metrics_folder: Path) -> None:
-    """Run the loop's remaining epochs, and write each epoch's figures into `metrics_folder`."""
+def run_epochs(loop: Loop, metrics_folder: Path, run_name: str) -> None:
+    """Run the loop's remaining epochs. The local loggers write into `metrics_folder`."""
     if loop.finished:
         return
     config = loop.job.config
-    loggers: list[Logger] = [CSVLogger(metrics_folder, name="csv")]
-    if find_spec("tensorboard"):
-        loggers.append(TensorBoardLogger(metrics_folder, name="tensorboard"))
     for name in ("pytorch_lightning", "lightning_fabric"):
         logging.getLogger(name).setLevel(logging.ERROR)
-    with warnings.catch_warnings(), _stopping_on_signals():
+    with warnings.catch_warnings(), ExitStack() as loggers:
         # Lightning's advice on data workers and logging intervals does not apply to this loop.
         warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
         trainer = pl.Trainer(
@@ -281,37 +353,29 @@ def run_epochs(loop: Loop, metrics_folder: Path) -> None:
             num_nodes=config.nodes,
             # A batch may leave the output layers of some corpora unused.
             strategy="ddp_find_unused_parameters_true" if config.distributed else "auto",
-            # A single process must not be treated as a cluster job, even inside one of Slurm's.
-            plugins=None if config.distributed else [LightningEnvironment()],
+            # `launch.py` has dealt with the cluster, so Lightning must not look for one.
+            plugins=[LightningEnvironment()],
+            # Under Slurm, Lightning would load any `hpc_ckpt_1.ckpt` that it finds in this folder.
+            default_root_dir=metrics_folder,
             max_epochs=-1,
             reload_dataloaders_every_n_epochs=1,
             use_distributed_sampler=False,
-            logger=loggers,
+            logger=False,
             enable_checkpointing=False,
             enable_model_summary=False,
             enable_progress_bar=False,
         )
-        trainer.fit(loop)
+        if is_first_process(config):
+            loggers.enter_context(loop.metrics.opened(config, metrics_folder, run_name))
+        try:
+            with loop.signals.deferred():
+                trainer.fit(loop)
+        except SystemExit as stop:
+            if stop.code == 1:  # This is what Lightning makes of Ctrl-C.
+                raise KeyboardInterrupt from None
+            raise
 
 
-def is_first_process() -> bool:
+def is_first_process(config: TrainConfig) -> bool:
     """Return whether this is the process of rank 0, which alone writes the run."""
-    # Until DDP has started, the first process of every node believes that it has rank 0.
-    return getattr(rank_zero_only, "rank", 0) == 0 and LightningEnvironment().node_rank() == 0
-
-
-@contextmanager
-def _stopping_on_signals() -> Iterator[None]:
-    """Make Ctrl-C and SIGTERM end the training as they end any other Python program.
-
-    Lightning exits with status 0 after SIGTERM. After one Ctrl-C, it ignores all later ones.
-    """
-    ctrl_c_handler = signal.getsignal(signal.SIGINT)
-    try:
-        yield
-    except SystemExit as stop:
-        signal.signal(signal.SIGINT, ctrl_c_handler)
-        log.warning("The training was stopped. It can be resumed from its last finished epoch.")
-        if isinstance(stop, SIGTERMException):
-            raise SystemExit(128 + signal.SIGTERM) from None
-        raise KeyboardInterrupt from None
+    return not config.distributed or os.environ["RANK"] == "0"

@@ -6,7 +6,7 @@ import stat
 import time
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, replace
 from importlib.metadata import distributions, version
 from pathlib import Path
@@ -23,11 +23,12 @@ from fact_train.harness.data import TaskData, data_hashes, load_data, load_resum
 from fact_train.harness.evaluation import Evaluator
 from fact_train.harness.family import Family, Refused, family_type
 from fact_train.harness.fingerprints import fingerprint, fingerprints_of, write_fingerprints
-from fact_train.harness.graph import why_no_cuda_graph
+from fact_train.harness.graph import uses_cuda_graph
 from fact_train.harness.logs import logging_to
 from fact_train.harness.loop import Loop, TrainingJob, is_first_process, run_epochs
 from fact_train.harness.run import ParentRun, Run, parent_name
 from fact_train.harness.schedule import stages
+from fact_train.harness.signals import StopSignals
 from fact_train.harness.workspace import Workspace
 from fact_train.modeling.device import explaining_memory, pick_device, pick_dtype, tune_cpu_memory
 from fact_train.modeling.pretrained import quiet_transformers
@@ -50,16 +51,21 @@ def train(config: TrainConfig, out: Path, resume: bool, overwrite: bool) -> None
     """Train a run into `out`. Under DDP every process calls this, and only the first one writes."""
     started = time.monotonic()
     workspace = Workspace(out)
-    writes = not config.distributed or is_first_process()
+    writes = is_first_process(config)
+    signals = StopSignals()
 
     # 1. Lock the run's folder. What is written there moves into place at the end of the block.
-    with _writing_run(workspace, writes, resume, overwrite), explaining_memory(_LESS_MEMORY):
+    with (
+        signals.caught(),
+        _writing_run(workspace, writes, resume, overwrite) as on_failure,
+        explaining_memory(_LESS_MEMORY),
+    ):
         # 2. Load the data. A resumed run must have the settings and the data that it began with.
         state = None
         if resume and workspace.resumable:
             state = workspace.load_state()
             data = load_resumed_data(config, state["manifest"], out)
-            log.info("resuming after epoch %d", len(state["progress"]["history"]))
+            _log_resuming(state["progress"])
         else:
             data = load_data(config)
 
@@ -72,10 +78,14 @@ def train(config: TrainConfig, out: Path, resume: bool, overwrite: bool) -> None
         job = _prepare_job(config, data, fingerprints)
         lora_model = _add_lora(job.family, config.lora_rank) if config.lora_rank else None
 
-        # 5. Run the epochs. Each one is validated on dev, and saves the state for --resume.
-        loop = Loop(job, lambda now: workspace.save_state(now | {"manifest": manifest}), state)
+        # 5. Run the epochs, and validate each one on dev. The state is saved for --resume.
+        loop = Loop(
+            job, signals, lambda now: workspace.save_state(now | {"manifest": manifest}), state
+        )
         del state  # The loop has taken what it needs, and the rest is as large as the model.
-        run_epochs(loop, workspace.folder / run.METRICS)
+        if writes:
+            on_failure.callback(loop.save_if_finished)
+        run_epochs(loop, workspace.folder / run.METRICS, run_name=out.as_posix())
         if not writes:
             return
 
@@ -98,15 +108,29 @@ def train(config: TrainConfig, out: Path, resume: bool, overwrite: bool) -> None
 @contextmanager
 def _writing_run(
     workspace: Workspace, writes: bool, resume: bool, overwrite: bool
-) -> Iterator[None]:
-    """Claim the workspace, log into it, and publish it if the block succeeds."""
+) -> Iterator[ExitStack]:
+    """Claim the workspace, log into it, and publish it if the block succeeds.
+
+    The callbacks of the stack that it yields are called if the run does not get published.
+    """
     if not writes:
-        yield
+        yield ExitStack()
         return
-    with reporting_full_disk(workspace.out, "resume the run"), workspace.claimed(resume, overwrite):
+    with (
+        reporting_full_disk(workspace.out, "resume the run"),
+        workspace.claimed(resume, overwrite),
+        ExitStack() as on_failure,
+    ):
         with logging_to(workspace.folder / run.LOG):
-            yield
+            yield on_failure
         workspace.publish()  # The log is closed by now, so Windows can move it.
+        on_failure.pop_all()
+
+
+def _log_resuming(progress: dict[str, Any]) -> None:
+    updates = progress.get("updates_in_epoch")
+    further = f" and {updates} updates of the next" if updates else ""
+    log.info("resuming after epoch %d%s", len(progress["history"]), further)
 
 
 def _open_parent(config: TrainConfig) -> Run | None:
@@ -203,15 +227,15 @@ def _versions(config: TrainConfig) -> dict[str, str]:
 def _prepare_job(
     config: TrainConfig, data: Sequence[TaskData], fingerprints: frozenset[bytes]
 ) -> TrainingJob:
-    device = pick_device(config.device, config.devices)
+    device = pick_device(config.device, config.devices, training=True)
     dtype = pick_dtype(config.precision, device)
-    uses_cuda_graph = _uses_cuda_graph(config, device)
     tune_cpu_memory()
 
     torch.manual_seed(config.seed)
     tasks = [task_data.task for task_data in data]
     train_records = [task_data.train for task_data in data]
     family = family_type(config.family).build(config, tasks, train_records)
+    is_graphed = uses_cuda_graph(config, device, family)
     examples = [_encode(family, task_data) for task_data in data]
 
     evaluator = Evaluator(family, config, data[0], fingerprints)
@@ -221,17 +245,7 @@ def _prepare_job(
     else:
         log.warning("%s has no dev split, so the last epoch is kept.", tasks[0].name)
     planned = stages(config, examples)
-    return TrainingJob(family, config, planned, evaluator, device, dtype, uses_cuda_graph)
-
-
-def _uses_cuda_graph(config: TrainConfig, device: torch.device) -> bool:
-    """Return whether a CUDA graph is both wanted and possible. Warn if it is only wanted."""
-    if not config.cuda_graph:
-        return False
-    obstacle = why_no_cuda_graph(config, device)
-    if obstacle:
-        log.warning("--cuda-graph cannot be used %s, so this run takes ordinary steps.", obstacle)
-    return obstacle is None
+    return TrainingJob(family, config, planned, evaluator, device, dtype, is_graphed)
 
 
 def _encode(family: Family, data: TaskData) -> list[Any]:

@@ -1,4 +1,4 @@
-"""The program that DDP starts once for each device: `python -m fact_train.harness.worker JOB`."""
+"""The program that `launch.py` starts once for each device of a distributed training."""
 
 import json
 from pathlib import Path
@@ -18,10 +18,10 @@ from fact_train.harness.training import train
 def main(job: str) -> None:
     """Train the run that `fit` described as JSON in JOB."""
     family, settings, out, resume, overwrite = json.loads(job)
-    if is_first_process():
-        show_progress()
     with reporting_faults():
         config = make_config(config_type(family), settings)
+        if is_first_process(config):
+            show_progress()
         train(config, Path(out), resume, overwrite)
 
 

@@ -16,7 +16,7 @@ from fact_eval import FactError
 from fact_train.harness import run
 from fact_train.publishing import claim_folder, discard, publish
 
-#: The file with the weights and the optimizer after the last finished epoch.
+#: The file with the weights and the optimizer, from which a run is resumed.
 STATE = "resume.pt"
 _PARTIAL_STATE = f"{STATE}.partial"
 # Everything in a finished run apart from its manifest.
@@ -45,8 +45,13 @@ class Workspace:
 
     @property
     def resumable(self) -> bool:
-        """Whether an unfinished run has saved the state of an epoch here."""
+        """Whether an unfinished run has saved its state here."""
         return (self.folder / STATE).is_file()
+
+    @property
+    def is_saving(self) -> bool:
+        """Whether a process is writing the state."""
+        return (self.folder / _PARTIAL_STATE).exists()
 
     @contextmanager
     def claimed(self, resume: bool, overwrite: bool) -> Iterator[None]:
@@ -56,6 +61,7 @@ class Workspace:
             self._check_no_run_is_lost(resume, overwrite)
             if not (resume and self.resumable):
                 self._clear()
+            discard(self.folder / _PARTIAL_STATE)  # A process was killed while it saved.
             try:
                 yield
             finally:
@@ -73,7 +79,7 @@ class Workspace:
         self._clear()
 
     def save_state(self, state: dict[str, Any]) -> None:
-        """Replace the saved state in one step, so that a kill leaves that of the epoch before."""
+        """Replace the saved state in one step, so that a kill leaves the one before."""
         import torch
 
         partial = self.folder / _PARTIAL_STATE

@@ -3,4 +3,4 @@
 from typing import Literal
 
 #: The values of `--device`. They are here so that the settings can name them without torch.
-Device = Literal["auto", "cpu", "cuda"]
+Device = Literal["auto", "cpu", "cuda", "mps"]

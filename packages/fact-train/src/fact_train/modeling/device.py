@@ -1,37 +1,84 @@
 """Choose the device and the precision in which a model runs, and manage its memory."""
 
 import ctypes
+import logging
 import os
 import platform
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import get_args
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from fact_eval import FactError, unknown_name
 from fact_train.modeling import Device
+
+log = logging.getLogger(__name__)
 
 # The numbers of two settings of glibc's `mallopt`.
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_MAX = -4
 
+# A forked process lacks its parent's threads, and torch would wait for them for ever. spaCy's
+# `n_process` and the `num_proc` of datasets both fork.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
 
-def pick_device(wanted: str, count: int = 1) -> torch.device:
-    """Return the device for `auto`, `cpu` or `cuda`. On GPUs, `count` of them must be present."""
+
+def pick_device(wanted: str, count: int = 1, *, training: bool = False) -> torch.device:
+    """Return the device for a value of `--device`. On GPUs, `count` of them must be present."""
     if wanted not in get_args(Device):
         raise unknown_name("device", wanted, get_args(Device))
-    if wanted == "cuda" and not torch.cuda.is_available():
+    if wanted in ("auto", "cuda") and torch.cuda.is_available():
+        return _pick_cuda(count, may_use_cpu=wanted == "auto")
+    if wanted == "cuda":
         raise FactError("torch sees no CUDA device. Use --device cpu, or install a CUDA build.")
-    if wanted == "cpu" or not torch.cuda.is_available():
-        return torch.device("cpu")
+    # The training step clips through an argument of fused AdamW that is unchecked on MPS.
+    if wanted == "mps" and training:
+        raise FactError("Apple's GPU is used only for prediction. Train with --device cpu.")
+    if wanted in ("auto", "mps") and not training and torch.backends.mps.is_available():
+        return torch.device("mps")
+    if wanted == "mps":
+        raise FactError("torch sees no Apple GPU. Use --device cpu.")
+    return torch.device("cpu")
+
+
+def _pick_cuda(count: int, may_use_cpu: bool) -> torch.device:
     gpus = torch.cuda.device_count()
     if count > gpus:
         raise FactError(
             f"--devices {count} needs that many GPUs, but torch sees {gpus}. Give a lower number."
         )
+    problem = _missing_kernels()
+    if problem and not may_use_cpu:
+        raise FactError(problem)
+    if problem:
+        log.warning("%s Until then, the CPU is used.", problem)
+        return torch.device("cpu")
     return torch.device("cuda")
+
+
+def _missing_kernels() -> str | None:
+    """Return a message if this build of torch has no code that the GPU can run."""
+    # NVIDIA's names are such as `sm_75`, `sm_90a` and `compute_120`. AMD's do not match.
+    builds = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
+    if not builds:
+        return None
+    capability = torch.cuda.get_device_capability()
+    for kind, major, minor in builds:
+        # Compiled code runs within one major version. `compute` code runs on later ones too.
+        is_new_enough = capability >= (int(major), int(minor))
+        if is_new_enough and (kind == "compute" or capability[0] == int(major)):
+            return None
+    cuda = "cu126" if capability < (7, 5) else "cu130"
+    release = torch.__version__.partition("+")[0]
+    return (
+        f"This build of torch has no kernels for the {torch.cuda.get_device_name()}. Install one "
+        f"that has: `pip install --force-reinstall torch=={release} --index-url "
+        f"https://download.pytorch.org/whl/{cuda}`."
+    )
 
 
 def pick_dtype(precision: str, device: torch.device) -> torch.dtype:
@@ -47,7 +94,22 @@ def pick_dtype(precision: str, device: torch.device) -> torch.dtype:
 def _has_native_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return bool(torch.cpu._is_avx512_bf16_supported())
+    return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
+
+
+def random_state(device: torch.device) -> dict[str, Tensor]:
+    """Return the state of each random generator that training on `device` draws from."""
+    state = {"cpu": torch.get_rng_state()}
+    if device.type == "cuda":
+        state["cuda"] = torch.cuda.get_rng_state(device)
+    return state
+
+
+def set_random_state(state: dict[str, Tensor], device: torch.device) -> None:
+    """Restore what `random_state` returned, as far as it applies to `device`."""
+    torch.set_rng_state(state["cpu"])
+    if device.type == "cuda" and "cuda" in state:
+        torch.cuda.set_rng_state(state["cuda"], device)
 
 
 def tune_cpu_memory() -> None:

@@ -13,6 +13,7 @@ from typing import Any, Literal, get_args
 import click
 
 from fact_eval import FactError, unknown_name
+from fact_train.modeling import Device
 
 InputKind = Literal["auto", "records", "sentences", "documents"]
 Decoding = Literal["grounded", "free"]
@@ -20,7 +21,7 @@ Decoding = Literal["grounded", "free"]
 _CHOICES = {
     "kind": get_args(InputKind),
     "decoding": get_args(Decoding),
-    "device": ("auto", "cpu", "cuda"),
+    "device": get_args(Device),
     "precision": ("auto", "bf16", "fp32", "int8"),
 }
 
@@ -75,7 +76,7 @@ class PredictionSettings:
                 "--gold-heads needs grounded decoding, which holds the model to the given "
                 "targets. Leave out `--decoding free`."
             )
-        if self.precision == "int8" and self.device == "cuda":
+        if self.precision == "int8" and self.device in ("cuda", "mps"):
             raise FactError("int8 runs only on the CPU. Leave out --device, or use bf16.")
 
 

@@ -1,0 +1,156 @@
+"""Start and watch this machine's processes of a training on several devices (DDP).
+
+Each process runs `worker.py`, and learns its rank from the variables that `torchrun` would set.
+The user's command may be started once, once on each node, or once for each device.
+"""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from fact_eval import FactError
+from fact_train.harness.config import TrainConfig
+from fact_train.harness.signals import StopSignals
+from fact_train.harness.workspace import Workspace
+
+# After one process has failed, the others get this long to end, and the time to finish a save.
+_SECONDS_TO_END = 10
+
+
+@dataclass(frozen=True)
+class LocalShare:
+    """The processes that one start of the user's command is responsible for."""
+
+    node: int
+    #: The number of each process among those of its node.
+    local_ranks: range
+
+    @property
+    def has_first_process(self) -> bool:
+        """Whether the process of rank 0, which writes the run, is among them."""
+        return self.node == 0 and 0 in self.local_ranks
+
+
+def local_share(config: TrainConfig) -> LocalShare:
+    """Return the processes to start here, or raise FactError if the job does not fit `config`."""
+    processes = config.devices * config.nodes
+    wanted = f"--devices {config.devices} and --nodes {config.nodes}"
+    node = os.environ.get("NODE_RANK", os.environ.get("GROUP_RANK"))
+    if "LOCAL_RANK" in os.environ:
+        started = int(os.environ.get("WORLD_SIZE", processes))
+        on_node = int(os.environ.get("LOCAL_WORLD_SIZE", config.devices))
+        if (started, on_node) != (processes, config.devices):
+            raise FactError(
+                f"torchrun started {started} processes with {on_node} on each node, which does "
+                f"not fit {wanted}. Give the same numbers to both."
+            )
+        local_rank = int(os.environ["LOCAL_RANK"])
+        return LocalShare(int(node or 0), range(local_rank, local_rank + 1))
+    if _slurm_tasks() > 1:
+        return _slurm_share(config, wanted)
+    if config.nodes > 1 and (node is None or "MASTER_ADDR" not in os.environ):
+        raise FactError(
+            f"--nodes {config.nodes} needs this command to run on each node. Start it with srun "
+            "and one task on each node, or set NODE_RANK, MASTER_ADDR and MASTER_PORT on each."
+        )
+    return LocalShare(int(node or 0) if config.nodes > 1 else 0, range(config.devices))
+
+
+def _slurm_tasks() -> int:
+    """Return how many copies of this command Slurm has started."""
+    # A batch script and an interactive shell see the job's number of tasks, but run only once.
+    is_script = os.environ.get("ENVIRONMENT") == "BATCH" and "SLURM_STEP_ID" not in os.environ
+    is_shell = os.environ.get("SLURM_JOB_NAME") in ("bash", "interactive")
+    if is_script or is_shell or "SLURM_PROCID" not in os.environ:
+        return 1
+    return int(os.environ.get("SLURM_STEP_NUM_TASKS", os.environ.get("SLURM_NTASKS", 1)))
+
+
+def _slurm_share(config: TrainConfig, wanted: str) -> LocalShare:
+    tasks = _slurm_tasks()
+    nodes = int(os.environ.get("SLURM_STEP_NUM_NODES", os.environ.get("SLURM_NNODES", 1)))
+    node, local_rank = int(os.environ["SLURM_NODEID"]), int(os.environ["SLURM_LOCALID"])
+    if nodes == config.nodes and tasks == nodes:
+        return LocalShare(node, range(config.devices))
+    if nodes == config.nodes and tasks == nodes * config.devices and local_rank < config.devices:
+        return LocalShare(node, range(local_rank, local_rank + 1))
+    raise FactError(
+        f"Slurm started {tasks} tasks on {nodes} nodes, which does not fit {wanted}. "
+        f"Ask Slurm for --nodes={config.nodes} and --ntasks-per-node=1."
+    )
+
+
+def train_in_workers(
+    config: TrainConfig, share: LocalShare, out: Path, resume: bool, overwrite: bool
+) -> None:
+    """Run the processes of `share` to their end, and raise FactError if one of them fails."""
+    job = [config.family, msgspec.to_builtins(config), str(out), resume, overwrite]
+    command = [sys.executable, "-m", "fact_train.harness.worker", json.dumps(job)]
+    shared = _meeting_point(config, share) | {
+        "WORLD_SIZE": str(config.devices * config.nodes),
+        "NODE_RANK": str(share.node),
+    }
+    workers = []
+    signals = StopSignals()
+    with signals.caught(), signals.deferred():
+        try:
+            for local_rank in share.local_ranks:
+                rank = share.node * config.devices + local_rank
+                own = {"RANK": str(rank), "LOCAL_RANK": str(local_rank)}
+                workers.append(subprocess.Popen(command, env=os.environ | shared | own))
+            status = _wait_for(workers, signals, Workspace(out))
+        finally:
+            for worker in workers:
+                worker.kill()  # This does nothing to a process that has ended.
+                worker.wait()
+    if status:
+        raise FactError(
+            f"{out}: The distributed training stopped with exit status {status}. "
+            "Read the messages above for the cause."
+        )
+
+
+def _meeting_point(config: TrainConfig, share: LocalShare) -> dict[str, str]:
+    """Return the address and the port at which all processes find the first one."""
+    address = os.environ.get("MASTER_ADDR")
+    if address is None and config.nodes > 1 and "SLURM_NODELIST" in os.environ:
+        from lightning_fabric.plugins.environments.slurm import SLURMEnvironment
+
+        names = os.environ.get("SLURM_STEP_NODELIST", os.environ["SLURM_NODELIST"])
+        address = SLURMEnvironment.resolve_root_node_address(names)
+    if "MASTER_PORT" in os.environ:
+        port = int(os.environ["MASTER_PORT"])
+    elif len(share.local_ranks) == config.devices * config.nodes:
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+    else:  # Several commands must choose the same port, and other jobs a different one.
+        port = 15000 + int(os.environ.get("SLURM_JOB_ID", 0)) % 10000
+    return {"MASTER_ADDR": address or "127.0.0.1", "MASTER_PORT": str(port)}
+
+
+def _wait_for(
+    workers: list[subprocess.Popen[bytes]], signals: StopSignals, workspace: Workspace
+) -> int:
+    """Wait until the workers end, pass a signal on to them, and return the first failed status."""
+    failure = 0
+    deadline = float("inf")
+    while time.monotonic() < deadline or workspace.is_saving:
+        statuses = [worker.poll() for worker in workers]
+        if not failure and any(statuses):
+            failure = next(status for status in statuses if status)
+            deadline = time.monotonic() + _SECONDS_TO_END
+        if None not in statuses:
+            break
+        # On Windows `terminate` allows no saving, and the console sends Ctrl-C to every process.
+        if signals.received and os.name != "nt":
+            for worker in workers:
+                worker.terminate()
+        time.sleep(0.2)
+    return failure
