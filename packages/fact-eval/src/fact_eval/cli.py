@@ -209,11 +209,11 @@ def compare_command(
     files = _named_systems(systems)
     _check_outputs([html], [gold, *(path for paths in files.values() for path in paths)])
     if html:
-        from fact_eval.inputs import rereadable
+        from fact_eval.inputs import gold_records, rereadable
         from fact_eval.views import comparison_page
 
         # The page reads every file again, and a pipe can be read only once.
-        sentences = rereadable(gold)
+        sentences = list(gold_records(gold))
         runs = {name: list(map(rereadable, paths)) for name, paths in files.items()}
         comparison = compare(sentences, runs, **options)
         with atomic_writer(html) as stream:

@@ -114,6 +114,7 @@ def _environment() -> "Environment":
     return Environment(
         loader=FileSystemLoader(_TEMPLATES),
         autoescape=True,
+        optimized=False,  # Optimizing a template takes longer than rendering it.
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
