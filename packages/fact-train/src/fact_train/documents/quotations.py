@@ -49,6 +49,22 @@ def marks_pair_up(sentences: Iterable[str]) -> bool:
     return pairer.unopened_quotations <= max(1, pairer.long_quotations // 3)
 
 
+def quoted_stretches(text: str) -> list[Span]:
+    """Return the stretches of one sentence that its own marks show to be quoted."""
+    stretches = []
+    opened: dict[bool, int] = {}
+    for mark in _marks(text):
+        if mark.opens:
+            opened.setdefault(mark.is_single, mark.end)
+        elif mark.is_single in opened:
+            stretches.append((opened.pop(mark.is_single), mark.start))
+        elif mark.reach == _Reach.DOCUMENT and not stretches:
+            stretches.append((0, mark.start))
+    if False in opened:  # A double mark is still open. A single one may be an apostrophe.
+        stretches.append((opened[False], len(text)))
+    return stretches
+
+
 # The marks of one sentence
 
 

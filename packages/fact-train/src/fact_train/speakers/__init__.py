@@ -1,0 +1,104 @@
+"""Give the sources of a prediction their speakers, and its sources and targets their phrases.
+
+`names` finds a document's names, `references` its pronouns, descriptions and quoted speakers,
+and `phrases` the phrases of one sentence. All three are rules for English, and need no model.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import groupby, islice
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from fact_eval import DUMMY, Mention, Record, chain_of
+from fact_train.speakers.phrases import PhraseFinder, WordRange
+from fact_train.speakers.references import ResolvedSentence, resolve_document
+
+#: A longer document is read in parts of this many sentences, which bounds the memory in use.
+MAX_DOCUMENT_SENTENCES = 5_000
+
+
+class _Document:
+    """A document's sentences. They are resolved on first use, so a shard skips the others' work."""
+
+    def __init__(self, records: Sequence[Record]) -> None:
+        self.records = records
+
+    @cached_property
+    def sentences(self) -> list[ResolvedSentence]:
+        return resolve_document(self.records)
+
+
+class SentenceInDocument(NamedTuple):
+    """A sentence to predict, with the document that tells who its speakers are."""
+
+    record: Record
+    document: _Document
+    number: int
+
+    def describe(self, prediction: Record) -> Record:
+        """Return the prediction for this sentence with its speakers and phrases."""
+        if not prediction.attitudes:
+            return prediction
+        return _described(prediction, self.document.sentences[self.number])
+
+
+def in_documents(records: Iterable[Record]) -> Iterator[SentenceInDocument]:
+    """Yield each record with its document, which is the consecutive records of that `document`."""
+    for name, group in groupby(records, lambda record: record.document):
+        size = 1 if name is None else MAX_DOCUMENT_SENTENCES
+        while part := list(islice(group, size)):
+            document = _Document(part)
+            for number, record in enumerate(part):
+                yield SentenceInDocument(record, document, number)
+
+
+def add_speakers(predictions: Iterable[Record]) -> Iterator[Record]:
+    """Yield the records with speakers and phrases. Use it for saved predictions that lack them."""
+    for sentence in in_documents(predictions):
+        yield sentence.describe(sentence.record)
+
+
+def _described(prediction: Record, sentence: ResolvedSentence) -> Record:
+    words = sentence.words
+
+    def word_of(mention: Mention) -> int | None:
+        """Return the number of a mention's last word, or None if it is not in the sentence."""
+        if mention.end is None or not words.count:
+            return None
+        is_in_place = words.text[mention.start : mention.end] == mention.text
+        return words.index_at(mention.end - 1) if is_in_place else None
+
+    def with_phrase(mention: Mention, phrase: WordRange, speaker: str | None = None) -> Mention:
+        start, end = words.span(*phrase)
+        covering = min(start, mention.start or 0), max(end, mention.end or 0)
+        return replace(mention, speaker=speaker, phrase=covering)
+
+    views = []
+    for attitude in prediction.attitudes:
+        target, chain = word_of(attitude.target), chain_of(attitude)
+        if target is not None:
+            views.append((target, word_of(chain[-1]) if chain else None))
+    finder = PhraseFinder(words, views)
+
+    sources: dict[Mention, Mention] = {}
+    for source in {source for attitude in prediction.attitudes for source in attitude.source}:
+        head = word_of(source)
+        if head is not None:
+            sources[source] = with_phrase(source, finder.noun_phrase(head), sentence.name_at(head))
+        elif source.text == DUMMY and any(words.quoted):
+            sources[source] = replace(source, speaker=sentence.quoted_name())
+    targets: dict[Mention, Mention] = {}
+    for mention in {attitude.target for attitude in prediction.attitudes}:
+        head = word_of(mention)
+        targets[mention] = mention if head is None else with_phrase(mention, finder.claims[head])
+    attitudes = [
+        replace(
+            attitude,
+            source=tuple(sources.get(source, source) for source in attitude.source),
+            target=targets[attitude.target],
+        )
+        for attitude in prediction.attitudes
+    ]
+    return replace(prediction, attitudes=tuple(attitudes))

@@ -1,0 +1,141 @@
+"""Cut a sentence into words, and say what kind each one is. `words.toml` has the word lists."""
+
+import re
+import tomllib
+from bisect import bisect_left, bisect_right
+from importlib.resources import files
+
+from fact_eval import MAX_SENTENCE_CHARACTERS, Record, Span, notes_of
+from fact_train.documents.quotations import quoted_stretches
+from factbank_db import unescape_quotation_marks
+
+_LISTS = tomllib.loads(files("fact_train.speakers").joinpath("words.toml").read_text("utf-8"))
+SPELLED_OUT: dict[str, str] = _LISTS["spelled_out"]
+
+
+def word_list(*names: str) -> frozenset[str]:
+    """Return the words of the named lists in `words.toml`."""
+    return frozenset(word for name in names for word in _LISTS[name].split())
+
+
+DETERMINERS = word_list("determiners")
+PREPOSITIONS = word_list("prepositions")
+PRONOUNS = word_list("pronouns")
+RELATIVES = word_list("relatives")
+CONJUNCTIONS = word_list("coordinators", "subordinators")
+AUXILIARIES = word_list("auxiliaries", "copulas")
+ADVERBS = word_list("adverbs")
+TIMES = word_list("times")
+SPEECH_VERBS = word_list("speech_verbs")
+ROLES = word_list("roles", "epithets")
+FUNCTION_WORDS = (
+    DETERMINERS | PREPOSITIONS | PRONOUNS | RELATIVES | CONJUNCTIONS | AUXILIARIES | ADVERBS
+)
+_VERBS = AUXILIARIES | SPEECH_VERBS | word_list("irregular_verbs")
+
+#: No rule looks further than this many words from where it starts, so time stays linear.
+REACH = 30
+QUOTATION_MARK, DASH, POSSESSIVE = '"', "--", "'s"
+
+_WORD = re.compile(
+    r"""(?:[A-Z]\.)+(?!\w)
+    | (?:Mrs?|Ms|Dr|Prof|Sens?|Reps?|Gov|Gen|Lt|Col|Sgt|Capt|Maj|Adm|Rev|St|[JS]r|Inc|Corp|Co|Ltd
+        |Jan|Feb|Aug|Sept|Oct|Nov|Dec)\.
+    | n['’]t\b | ['’](?:[sSdm]|re|ve|ll)\b | &amp; | -[LR]RB-
+    | \w+(?=n['’]t\b)
+    | \w+(?:(?:[-&.]|,(?=\d{3})|:(?=\d)|['’](?!(?:[sSdm]|re|ve|ll)\b))\w+)*
+    | --+ | `` | '' | \S""",
+    re.VERBOSE,
+)
+_PLAIN_FORMS = {
+    **dict.fromkeys(["``", "''", *"“”„«»‘’'`"], QUOTATION_MARK),
+    **dict.fromkeys(["---", *"—–-"], DASH),
+    **{word.replace("'", "’"): word for word in ("'s", "n't", "'re", "'ve", "'ll", "'d", "'m")},
+    "-lrb-": "(",
+    "-rrb-": ")",
+    "&amp;": "&",
+}
+_PADDING = ["", "", ""]
+
+
+class SentenceWords:
+    """The words of one sentence. A punctuation mark is a word too.
+
+    `written` and `plain` end in empty strings, so a rule may look just past either end.
+    """
+
+    def __init__(self, record: Record) -> None:
+        text, offsets = unescape_quotation_marks(record.text[:MAX_SENTENCE_CHARACTERS])
+        matches = list(_WORD.finditer(text))
+        self.text = record.text
+        self.count = len(matches)
+        self.starts = [offsets[match.start()] for match in matches]
+        self.ends = [offsets[match.end()] for match in matches]
+        self.written = [match[0] for match in matches] + _PADDING
+        #: Each word in lower case and without a final full stop, with one form of each mark.
+        self.plain = [word.lower().rstrip(".") or word for word in self.written]
+        self.plain = [_PLAIN_FORMS.get(word, word) for word in self.plain]
+        #: Whether each word is inside a quotation.
+        self.quoted = [False] * len(self.written)
+        stretches = [(offsets[start], offsets[end]) for start, end in quoted_stretches(text)]
+        for start, end in [*stretches, *notes_of(record).quoted]:
+            first, after_last = bisect_left(self.starts, start), bisect_left(self.starts, end)
+            self.quoted[first:after_last] = [True] * (after_last - first)
+        if "'" in text or "’" in text:
+            self._read_apostrophes({end for _, end in stretches})
+
+    def _read_apostrophes(self, closing_marks: set[int]) -> None:
+        """Tell the `'s` of `it's` from a possessive, and the mark of `workers'` from a quotation's."""
+        for index, word in enumerate(self.plain):
+            if word == POSSESSIVE and self.plain[index - 1] in FUNCTION_WORDS:
+                self.plain[index] = "is"
+            elif self.written[index] in ("'", "’") and self.plain[index - 1].endswith("s"):
+                opens = self.quoted[index + 1] and not self.quoted[index]
+                if not opens and self.starts[index] not in closing_marks:
+                    self.plain[index] = POSSESSIVE
+
+    def index_at(self, offset: int) -> int:
+        """Return the number of the word that holds the character at `offset`."""
+        return max(bisect_right(self.starts, offset) - 1, 0)
+
+    def span(self, first: int, after_last: int) -> Span:
+        """Return the offsets of a run of words."""
+        return self.starts[first], self.ends[after_last - 1]
+
+    def is_word(self, index: int) -> bool:
+        """Return whether a word is neither punctuation nor past an end of the sentence."""
+        word = self.plain[index]
+        return word[:1].isalnum() or word in AUXILIARIES or word in ("$", "£", "€", "%", "@", "#")
+
+    def is_content(self, index: int) -> bool:
+        """Return whether a word may be a noun, an adjective or a main verb."""
+        if self.plain[index] in FUNCTION_WORDS:
+            return index > 0 and self.written[index].isupper() and len(self.written[index]) > 1
+        return self.is_word(index)
+
+    def is_adverb(self, index: int) -> bool:
+        """Return whether a word looks like an adverb."""
+        word = self.written[index]
+        return self.plain[index] in ADVERBS or (word.endswith("ly") and word.islower())
+
+    def looks_like_verb(self, index: int) -> bool:
+        """Return whether a word is an auxiliary, a verb of speech or a verb in the past."""
+        word = self.plain[index]
+        return (word in _VERBS or word.endswith("ed")) and not self.written[index][0].isupper()
+
+    def noun_phrase_start(self, head: int) -> int:
+        """Return the first word of the noun phrase around `head`, as in `the firm's own lawyer`."""
+        first = head
+        while first > max(head - REACH, 0) and self.plain[first] not in DETERMINERS:
+            before = first - 1
+            word = self.plain[before]
+            is_verb = self.looks_like_verb(before) or word.endswith("ing")
+            is_adjective = self.plain[before - 1] in DETERMINERS or self.plain[before - 1] == "'s"
+            is_modifier = self.is_content(before) and word not in TIMES
+            if word in DETERMINERS or word in (POSSESSIVE, "&"):
+                first = before
+            elif is_modifier and (not is_verb or is_adjective or self.written[before].istitle()):
+                first = before
+            else:
+                break
+        return first
