@@ -43,6 +43,11 @@ class SpanAttitude:
     label: str | None
     score: float | None
     confidence: float | None
+    #: The name of each source, or None where it is unsure.
+    speakers: tuple[str | None, ...] = ()
+    #: The noun phrase of each source, and the target's own clause.
+    source_phrases: tuple[Span | str, ...] = ()
+    claim: Span | str = ""
 
 
 @Language.factory(
@@ -120,9 +125,11 @@ class Factuality:
 
     def _predict(self, docs: Sequence[Doc]) -> list[list[Record]]:
         """Return each Doc's predictions. The model gets the sentences of all Docs together."""
+        from fact_train.speakers import in_documents
+
         by_doc = [_sentence_records(doc) for doc in docs]
-        sentences = (record for records in by_doc for record in records)
-        predictions = self.predictor.stream(sentences, self.settings)
+        sentences = (sentence for records in by_doc for sentence in in_documents(records))
+        predictions = self.predictor.stream_in_documents(sentences, self.settings)
         return [list(islice(predictions, len(records))) for records in by_doc]
 
     def set_error_handler(self, error_handler: _ErrorHandler) -> None:
@@ -198,6 +205,16 @@ def _span_attitude(attitude: Attitude, doc: Doc, sentence_start: int) -> SpanAtt
         span = doc.char_span(start, end, alignment_mode="expand")
         return mention.text if span is None else span
 
-    source = tuple(map(span_of, attitude.source))
-    target = span_of(attitude.target)
-    return SpanAttitude(source, target, attitude.label, attitude.score, attitude.confidence)
+    def phrase_of(mention: Mention) -> Span | str:
+        return span_of(Mention(mention.text, *mention.phrase) if mention.phrase else mention)
+
+    return SpanAttitude(
+        source=tuple(map(span_of, attitude.source)),
+        target=span_of(attitude.target),
+        label=attitude.label,
+        score=attitude.score,
+        confidence=attitude.confidence,
+        speakers=tuple(source.speaker for source in attitude.source),
+        source_phrases=tuple(map(phrase_of, attitude.source)),
+        claim=phrase_of(attitude.target),
+    )

@@ -5,7 +5,8 @@
 2. `label_sentences` loads the run as a `Predictor`, and streams the sentences through it.
 3. `Predictor.stream` shows each sentence to the run's model family. With `attribution`, it gives
    what a quotation says to its speaker. Then it drops the attitudes below `min_confidence`.
-4. `iter_predictions` hands the records to Python, or `output.predict_files` writes them.
+4. `fact_train.speakers` names the speakers from the whole document, and finds the phrases.
+5. `iter_predictions` hands the records to Python, or `output.predict_files` writes them.
 """
 
 import logging
@@ -26,6 +27,7 @@ from fact_train.harness.family import Refused
 from fact_train.harness.run import Run
 from fact_train.prediction.attribution import with_attitudes
 from fact_train.prediction.settings import Job, check_gold_heads_are_listed
+from fact_train.speakers import SentenceInDocument, in_documents
 
 logger = logging.getLogger(__name__)
 
@@ -70,7 +72,7 @@ class SentenceCounts:
 class CheckedInput:
     """The sentences of a job's shard, which are still to be read."""
 
-    records: Iterator[Record]
+    sentences: Iterator[SentenceInDocument]
     #: How many there are, or None if they come from a pipe.
     total: int | None
     has_targets: bool
@@ -94,12 +96,13 @@ def check_input(job: Job) -> CheckedInput:
     if any(file.is_pipe for file in find_inputs(job.inputs)):
         head = list(islice(records, _SENTENCES_CHECKED_IN_PIPE))
         count, has_targets = _count_and_find_targets(head)
-        every_nth = islice(chain(head, records), shard - 1, None, shards)
+        every_nth = islice(in_documents(chain(head, records)), shard - 1, None, shards)
         checked = CheckedInput(every_nth, None, has_targets)
     else:
         count, has_targets = _count_and_find_targets(records)
         first, end = ceil(count * (shard - 1) / shards), ceil(count * shard / shards)
-        checked = CheckedInput(islice(_read(job, warn=False), first, end), end - first, has_targets)
+        share = islice(in_documents(_read(job, warn=False)), first, end)
+        checked = CheckedInput(share, end - first, has_targets)
     if count:
         check_gold_heads_are_listed(job, has_targets)
     return checked
@@ -110,7 +113,7 @@ def label_sentences(job: Job, checked: CheckedInput, counts: SentenceCounts) -> 
 
     The record of a refused sentence has the note `refusal`.
     """
-    first = next(checked.records, None)
+    first = next(checked.sentences, None)
     if first is None:
         return
     from fact_train.prediction.predictor import Predictor  # This imports torch, which is slow.
@@ -118,7 +121,7 @@ def label_sentences(job: Job, checked: CheckedInput, counts: SentenceCounts) -> 
     predictor = Predictor.load(job.run, device=job.device, precision=job.precision)
     predictor.check_targets(job, checked.has_targets)
     with _progress_bar(checked.total, counts.predicted + counts.refused) as bar:
-        for record in predictor.stream(chain([first], checked.records), job):
+        for record in predictor.stream_in_documents(chain([first], checked.sentences), job):
             _warn_if_incomplete(record)
             counts.add(record)
             bar.update()

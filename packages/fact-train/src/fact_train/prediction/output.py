@@ -33,6 +33,7 @@ from fact_train.harness.run import MANIFEST, SCORES, Run
 from fact_train.prediction.job import CheckedInput, SentenceCounts, check_input, label_sentences
 from fact_train.prediction.settings import Job
 from fact_train.publishing import claim_folder, discard, publish
+from fact_train.speakers import SentenceInDocument
 
 logger = logging.getLogger(__name__)
 
@@ -226,7 +227,7 @@ def _skip_finished(
     record_bytes = rejected_bytes = 0
     refusals = _whole_lines(earlier.rejected)
     for prediction, size in _whole_lines(earlier.records):
-        sentence = next(checked.records, None)
+        sentence = next(checked.sentences, None)
         while not _is_same_sentence(sentence, prediction):
             # A sentence that has no prediction must be the next refused one.
             refused, refused_size = next(refusals, (None, 0))
@@ -234,14 +235,16 @@ def _skip_finished(
                 raise _cannot_resume(earlier, f"the input differs at sentence {prediction.id}")
             counts.refused += 1
             rejected_bytes += refused_size
-            sentence = next(checked.records, None)
+            sentence = next(checked.sentences, None)
         counts.add(prediction)
         record_bytes += size
     return record_bytes, rejected_bytes
 
 
-def _is_same_sentence(sentence: Record | None, written: Record) -> bool:
-    return sentence is not None and (sentence.id, sentence.text) == (written.id, written.text)
+def _is_same_sentence(sentence: SentenceInDocument | None, written: Record) -> bool:
+    if sentence is None:
+        return False
+    return (sentence.record.id, sentence.record.text) == (written.id, written.text)
 
 
 def _whole_lines(path: Path) -> Iterator[tuple[Record, int]]:

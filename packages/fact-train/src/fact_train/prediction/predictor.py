@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, tee
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,7 @@ from fact_train.modeling.device import explaining_memory, pick_device, pick_dtyp
 from fact_train.modeling.int8 import quantize_layers
 from fact_train.prediction.attribution import ShownSentence, with_attitudes
 from fact_train.prediction.settings import Decoding, PredictionSettings, check_gold_heads_are_listed
+from fact_train.speakers import SentenceInDocument, in_documents
 
 logger = logging.getLogger(__name__)
 
@@ -107,7 +108,20 @@ class Predictor:
         """Yield each record's prediction, in order and in bounded memory.
 
         For a sentence that the model refuses, yield its input record with the note `refusal`.
+        Consecutive records with the same `document` share their speakers.
         """
+        return self.stream_in_documents(in_documents(records), settings)
+
+    def stream_in_documents(
+        self, sentences: Iterable[SentenceInDocument], settings: PredictionSettings
+    ) -> Iterator[Record]:
+        """Do as `stream` does, for sentences that may be only a part of their documents."""
+        for_model, for_speakers = tee(sentences)
+        predictions = self._label((sentence.record for sentence in for_model), settings)
+        for prediction, sentence in zip(predictions, for_speakers, strict=True):
+            yield prediction if notes_of(prediction).refusal else sentence.describe(prediction)
+
+    def _label(self, records: Iterable[Record], settings: PredictionSettings) -> Iterator[Record]:
         tasks = self._tasks(settings.task)
         gold_heads = settings.gold_heads or self.family.needs_gold_heads
         options = PredictOptions(gold_heads, settings.decoding, settings.batch_size)

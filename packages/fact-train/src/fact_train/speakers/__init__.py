@@ -86,7 +86,9 @@ def _described(prediction: Record, sentence: ResolvedSentence) -> Record:
     for source in {source for attitude in prediction.attitudes for source in attitude.source}:
         head = word_of(source)
         if head is not None:
-            sources[source] = with_phrase(source, finder.noun_phrase(head), sentence.name_at(head))
+            sources[source] = with_phrase(
+                source, finder.source_phrase(head), sentence.name_at(head)
+            )
         elif source.text == DUMMY and any(words.quoted):
             sources[source] = replace(source, speaker=sentence.quoted_name())
     targets: dict[Mention, Mention] = {}

@@ -22,10 +22,13 @@ BODIES = word_list("bodies") | COMPANY_ENDINGS
 GENDERS = dict.fromkeys(word_list("male"), "he") | dict.fromkeys(word_list("female"), "she")
 _GIVEN_NAMES = dict.fromkeys(word_list("male_names"), "he")
 _GIVEN_NAMES |= dict.fromkeys(word_list("female_names"), "she")
-_BEFORE_A_NAME = ROLES | word_list("qualifiers")
+_BEFORE_A_NAME = ROLES | {f"{role}s" for role in ROLES} | word_list("qualifiers")
 _COMMON_NOUNS = word_list("common_nouns") | BODIES
 _PARTICLES = word_list("name_particles")
 _NAME_ENDINGS = word_list("name_endings")
+# These begin a title such as `Secretary of State`.
+_OFFICES = ("secretary", "minister", "chief")
+_NEWSPAPERS = ("times", "post", "journal", "herald", "tribune")
 _CAPITAL_AFTER_PREFIX = re.compile(r"(?:al-|el-|d['’]|[a-z])[A-Z]")
 _COMMON_ENDING = re.compile(r"...(?:ing|ed|ly|tion|ment|ence|ity|ist)$")
 _LONGEST_NAME = 10
@@ -54,7 +57,7 @@ class Referent:
 
 
 class WrittenName(NamedTuple):
-    """A name in a sentence. Its titles begin at the word `first`, and the name itself at `start`."""
+    """A name in a sentence. Its titles begin at the word `first`, and the name at `start`."""
 
     first: int
     start: int
@@ -64,17 +67,20 @@ class WrittenName(NamedTuple):
 
 def find_names(sentences: Sequence[SentenceWords]) -> list[list[WrittenName]]:
     """Return the names in each sentence of a document."""
-    runs = [list(_capitalized_runs(words)) for words in sentences]
+    runs = [[] if _is_headline(words) else list(_capitalized_runs(words)) for words in sentences]
     in_lower_case = {word for words in sentences for word in words.written if word.islower()}
     inside_sentences = {
         words.plain[index]
         for words, spans in zip(sentences, runs, strict=True)
         for first, end in spans
         for index in range(first, end)
-        if not _starts_sentence(words, index) and not is_headline(words)
+        if not _starts_sentence(words, index)
     }
+    surnames = inside_sentences - BODIES - FUNCTION_WORDS - in_lower_case
     found = []
     for words, spans in zip(sentences, runs, strict=True):
+        if not spans and _is_headline(words):  # Only the text shows which of its words are names.
+            spans = [(i, i + 1) for i, word in enumerate(words.plain) if word in surnames]
         names = []
         for first, end in spans:
             start = _after_titles(words, first, end)
@@ -87,11 +93,13 @@ def find_names(sentences: Sequence[SentenceWords]) -> list[list[WrittenName]]:
     return found
 
 
-def is_headline(words: SentenceWords) -> bool:
+def _is_headline(words: SentenceWords) -> bool:
     """Return whether all the longer words have capitals, which then show no name."""
-    if words.count < 5 or any(word.islower() and len(word) > 3 for word in words.written):
-        return False
-    return not any(word in SPEECH_VERBS for word in words.written) and words.text[-1] != "."
+    for index, word in enumerate(words.written):
+        if word.islower() and (len(word) > 4 or words.looks_like_verb(index)):
+            return False
+    capitalized = [word for word in words.written if word[:1].isupper()]
+    return len(capitalized) >= max(4, words.count / 2)
 
 
 def _starts_sentence(words: SentenceWords, index: int) -> bool:
@@ -113,19 +121,18 @@ def _has_capital(words: SentenceWords, index: int) -> bool:
 
 def _capitalized_runs(words: SentenceWords) -> Iterator[tuple[int, int]]:
     """Yield the first word and the end of each run of capitalized words."""
-    longest = 1 if is_headline(words) else _LONGEST_NAME
     end = 0
     for first in range(words.count):
         if first < end or words.written[first] == words.plain[first]:
             continue
         if _has_capital(words, first):
             end = first + 1
-            while end - first < longest:
+            while end - first < _LONGEST_NAME:
                 following = end + _joining_words(words, first, end)
                 if not _has_capital(words, following):
                     break
                 end = following + 1
-            is_particle = words.plain[first - 1] in _PARTICLES - FUNCTION_WORDS
+            is_particle = words.plain[first - 1] in _PARTICLES and words.is_content(first - 1)
             yield first - is_particle, end
 
 
@@ -136,6 +143,10 @@ def _joining_words(words: SentenceWords, first: int, end: int) -> int:
         return 2 if words.written[end + 1] in _PARTICLES else 1
     if word in ("of", "for") and last in BODIES and last not in COMPANY_ENDINGS:
         return 2 if following == "the" and word == "of" else 1
+    if word == "of" and last in _OFFICES:
+        return 1
+    if words.plain[end] == words.plain[end + 2] == QUOTATION_MARK and last in _GIVEN_NAMES:
+        return 3  # As in `John "Jack" Wu`.
     if word == "and":  # As in `the Food and Drug Administration`.
         has_body = not BODIES.isdisjoint(words.plain[first : end + 4])
         is_whole = last in BODIES or words.written[end - 1].isupper()
@@ -150,7 +161,8 @@ def _after_titles(words: SentenceWords, first: int, end: int) -> int:
         is_surname = end - first > 1 and plain[end - 2] in _GIVEN_NAMES
         return end - 2 if is_surname else end
     for index in reversed(range(first, end)):
-        if plain[index] in _BEFORE_A_NAME:
+        is_in_title = plain[index - 1] == "of" and plain[index - 2] in _OFFICES and index > first
+        if plain[index] in _BEFORE_A_NAME or is_in_title:
             return index + 1
         if plain[index] in BODIES:
             is_before_person = end - index > 2 and plain[index + 1] in _GIVEN_NAMES
@@ -200,20 +212,20 @@ class NameDirectory:
         if referent.key == name.key and str(referent.name).isupper():
             referent.name = written
         before, after = words.plain[name.first - 1], name.end
+        is_modifier = words.is_content(after) and not words.looks_like_verb(after)
         titles = [word for word in [before, *words.plain[name.first : name.start]] if word in ROLES]
         if titles and BODIES.isdisjoint(referent.key):
             referent.is_person = True
             referent.gender = GENDERS.get(titles[-1], referent.gender)
-        elif referent.is_person is None and before in ("the", "in"):
-            if not words.is_content(after) or words.looks_like_verb(after):
-                referent.is_person = False
+        elif referent.is_person is None and before in ("the", "in") and not is_modifier:
+            referent.is_person = False
         if len(name.key) > 1 and not referent.acts:
             follows_verb = before in SPEECH_VERBS or words.plain[after] == ","
             if referent.is_person or follows_verb or words.looks_like_verb(after):
                 referent.acts = True
                 if BODIES.isdisjoint(referent.key):  # As in `Xi` and `Goldman`.
                     for word in referent.key[:-1]:
-                        self._add_form((word,), referent, unless_taken=True)
+                        self._add_form((word,), referent)
 
     def _add_referent(self, referent: Referent, words: SentenceWords, name: WrittenName) -> None:
         key = name.key
@@ -225,25 +237,26 @@ class NameDirectory:
                 forms.append(("".join(initials).lower(),))
             if key[-1] in COMPANY_ENDINGS:
                 forms += [key[:length] for length in range(1, len(key))]
-            else:  # As in `the Times`.
-                forms += [key[index:] for index in range(len(key)) if key[index] in BODIES]
+            elif key[-1] in _NEWSPAPERS:  # As in `the Times`.
+                forms.append(key[-1:])
+            elif key[0] in ("u.s", "us"):
+                forms.append(key[1:])
         elif key[-1] not in _NAME_ENDINGS:  # The son's name is not short for the father's.
             forms += [key[index:] for index in range(len(key))]
             forms += [(key[0], key[-1]), key[:2]]
         if key[0] in _GIVEN_NAMES and referent.is_person is None:
             referent.is_person, referent.gender = True, _GIVEN_NAMES[key[0]]
         opening, short, closing = words.written[name.end : name.end + 3]
-        if (opening, closing) == ("(", ")") and short.isupper() and short.isalpha():
-            if len(short) > 1 and not referent.is_person:
-                forms.append((short.lower(),))
+        is_acronym = short.isupper() and len(short) > 1 and short[0].lower() == key[0][0]
+        if (opening, closing) == ("(", ")") and is_acronym and not referent.is_person:
+            forms.append((short.lower(),))
         for form in forms:
             self._add_form(form, referent)
 
-    def _add_form(self, form: _Key, referent: Referent, unless_taken: bool = False) -> None:
+    def _add_form(self, form: _Key, referent: Referent) -> None:
         holders = self._by_form[form]
         if len(holders) <= _MOST_NAMESAKES and referent not in holders:
-            if not (unless_taken and any(each.key[-1:] == form for each in holders)):
-                holders.append(referent)
+            holders.append(referent)
 
     def look_up(self, words: SentenceWords, name: WrittenName, number: int) -> Referent:
         """Return who is meant by a name in sentence `number`. Ask in the document's order."""
@@ -266,6 +279,8 @@ class NameDirectory:
         # A surname stays with the one who had it first, except just after a namesake is named.
         holder = self._holders.get(name.key)
         rivals = [each for each in fitting if each is not holder]
-        if holder in fitting and all(self._last_named.get(each, -2) < number - 1 for each in rivals):
+        if holder in fitting and all(
+            self._last_named.get(each, -2) < number - 1 for each in rivals
+        ):
             return holder
         return Referent(None, is_person=True, gender=gender, namesakes=fitting)

@@ -36,6 +36,7 @@ _PAUSES = frozenset({",", ";", ":", DASH, "(", ")", ".", "!", "?"})
 _BREAKS = _PAUSES | CONJUNCTIONS | RELATIVES
 # These link a clause to another, and are no part of it. `if` and `whether` change what it says.
 _LINKS = (CONJUNCTIONS | {"that"}) - {"if", "unless", "whether"}
+_AMOUNTS = DETERMINERS | {"percent", "%", "half", "one", "two", "majority", "number", "group"}
 _BELONGS_TO_NOUN = frozenset({"of", "for", "at", "with", "from", "in", "on", "to", "by", "and"})
 
 
@@ -74,27 +75,54 @@ class PhraseFinder:
     def noun_phrase(self, head: int) -> WordRange:
         """Return the noun phrase around `head`, with `of Ohio` or `, a judge` after it."""
         words, plain = self._words, self._words.plain
-        if not words.is_content(head) and plain[head + 1] != "of":
+        if plain[head] in PRONOUNS or (plain[head] in RELATIVES and not words.is_content(head)):
             return head, head + 1
         first = words.noun_phrase_start(head)
         first = max([first, *(v + 1 for v in range(first, head) if v in self._is_verb)])
-        if plain[first - 1] == "of" and first > 1 and not words.looks_like_verb(first - 2):
+        is_amount = plain[first - 2] in _AMOUNTS or plain[first - 2].isdigit()
+        if plain[first - 1] == "of" and is_amount:
             first = words.noun_phrase_start(first - 2)  # As in `most of the voters`.
-        elif plain[first - 1] == "and" and self._verbs_in(max(first - 5, 0), first) == []:
-            first = words.noun_phrase_start(max(first - 2, 0))
+        elif plain[first - 1] == "and" and words.is_content(first - 2):
+            partner = words.noun_phrase_start(first - 2)
+            if not self._verbs_in(max(partner - REACH, 0), first):  # As in `Wu and Ana`.
+                first = partner
         elif plain[first - 1] == "," and plain[head + 1] == "," and plain[first - 2] in ROLES:
             first = words.noun_phrase_start(first - 2)  # As in `a spokesman, Li Wu,`.
-        return first, self._noun_phrase_end(head)
+        end = head + 1 if plain[head + 1] == POSSESSIVE else self._noun_phrase_end(head)
+        return first, end
+
+    def source_phrase(self, head: int) -> WordRange:
+        """Return a source's noun phrase, with a clause such as `who saw it` or `released today`."""
+        words, plain = self._words, self._words.plain
+        first, end = self.noun_phrase(head)
+        is_participle = plain[end].endswith(("ed", "ing")) and plain[end] not in SPEECH_VERBS
+        if not words.written[head].islower() or not words.is_content(head):
+            return first, end
+        if is_participle or plain[end] in ("who", "that"):
+            for index in range(end + 1, min(end + REACH, words.count)):
+                if plain[index] in _PAUSES and plain[first - 1] in ("to", "said"):
+                    return first, index
+                if plain[index] in _BREAKS:
+                    break
+                if plain[index] in SPEECH_VERBS and not is_participle and index > end + 2:
+                    return first, index
+        return first, end
 
     def _noun_phrase_end(self, head: int) -> int:
         words, plain = self._words, self._words.plain
         end = head + 1
         after_comma = False
+        # After `according to the poll,` the claim begins.
+        before = words.noun_phrase_start(head) - 1
+        opens_sentence = (
+            plain[before] in PREPOSITIONS and before < 3 and words.written[head].islower()
+        )
+        may_have_description = head not in self._nouns and not opens_sentence
         for index in range(head + 1, min(head + REACH, words.count)):
             word, following = plain[index], plain[index + 1]
             if index in self._is_verb and not (after_comma and word not in AUXILIARIES):
                 break
-            if word == "," and head not in self._nouns and self._is_description(index + 1):
+            if word == "," and may_have_description and self._is_description(index + 1):
                 after_comma = True
             elif word in _BELONGS_TO_NOUN and following not in TIMES:
                 if word in ("to", "and") and self._verbs_in(index + 1, index + 2):
@@ -124,7 +152,7 @@ class PhraseFinder:
                     return False
                 if not (words.is_content(index) or word in DETERMINERS or word == "of"):
                     return False
-            elif index in self._is_verb and words.looks_like_verb(index):
+            elif index in self._is_verb and not word.endswith("ing"):
                 return False
         return True
 
@@ -178,7 +206,9 @@ class PhraseFinder:
                 clauses.append(piece)
                 waiting = None
             elif waiting is None:
-                begins_clause = opening & {";", "but", "that", QUOTATION_MARK} or {",", "and"} <= opening
+                begins_clause = (
+                    opening & {";", "but", "that", QUOTATION_MARK} or {",", "and"} <= opening
+                )
                 follows_tag = clauses and plain[clauses[-1].end - 1] in SPEECH_VERBS
                 if clauses and not begins_clause and not follows_tag:
                     clauses[-1].end = piece.end
@@ -206,10 +236,12 @@ class PhraseFinder:
         return max(first, self._start_after_other_verb(target, clause.first)), end
 
     def _start_after_other_verb(self, target: int, clause_start: int) -> int:
-        """Return where `prices rose` begins in `said prices rose`, or `to sell` in `tried to sell`."""
+        """Return where `prices rose` begins in `said prices rose`, or `to go` in `tried to go`."""
         words, plain = self._words, self._words.plain
         group = target
-        while group > clause_start and (plain[group - 1] in AUXILIARIES or words.is_adverb(group - 1)):
+        while group > clause_start and (
+            plain[group - 1] in AUXILIARIES or words.is_adverb(group - 1)
+        ):
             group -= 1
         earlier = self._verbs_in(clause_start, group)
         if not earlier:
@@ -218,7 +250,10 @@ class PhraseFinder:
         if previous not in self._targets and plain[previous] in AUXILIARIES:
             return self._start_after_other_verb(previous, max(clause_start, target - REACH))
         if plain[group - 1] == "to":
-            if plain[group - 2] in ("going", "have", "has", "had") and group - 2 not in self._targets:
+            if (
+                plain[group - 2] in ("going", "have", "has", "had")
+                and group - 2 not in self._targets
+            ):
                 return self._start_after_other_verb(group - 2, max(clause_start, target - REACH))
             return group - 1
         if plain[group - 1] in PREPOSITIONS:
@@ -230,13 +265,18 @@ class PhraseFinder:
 
     def _after_cue(self, cue: int, verb: int) -> int:
         """Return where a clause begins after `said on Monday` or `told reporters`."""
-        words, plain = self._words, self._words.plain
+        plain = self._words.plain
         start = cue + 1
         has_listener = plain[cue] in ("told", "tell", "tells", "telling")
-        if not (has_listener or plain[start] in PREPOSITIONS or TIMES & set(plain[start : start + 2])):
+        if not (
+            has_listener or plain[start] in PREPOSITIONS or TIMES & set(plain[start : start + 2])
+        ):
             return start
         for index in range(start + 1, verb):
-            if plain[index] in ("that", QUOTATION_MARK, ",", ":") or plain[index] in _SUBJECT_PRONOUNS:
+            if (
+                plain[index] in ("that", QUOTATION_MARK, ",", ":")
+                or plain[index] in _SUBJECT_PRONOUNS
+            ):
                 return index
         for index in range(start + 1, verb):
             if plain[index - 1] in TIMES and plain[index] not in TIMES | PREPOSITIONS:
@@ -248,7 +288,6 @@ class PhraseFinder:
 
     def _separate_sources(self, views: Iterable[tuple[int, int | None]]) -> None:
         """Keep `Wu said` out of Wu's claims, and extend the clause of `said` over those claims."""
-        words, plain = self._words, self._words.plain
         tags: dict[int, tuple[int, int, int]] = {}
         for target, source in sorted(views, key=lambda view: -view[0]):
             if source is None:
@@ -270,7 +309,7 @@ class PhraseFinder:
     def _speech_tag(self, source: int) -> tuple[int, int, int]:
         """Return the first word and the end of a source with its verb, and the verb's number."""
         plain = self._words.plain
-        first, end = self.noun_phrase(source)
+        first, end = self.source_phrase(source)
         if plain[first - 2 : first] == ["according", "to"]:
             return first - 2, end, first - 2
         if first - 1 in self._is_verb and plain[first - 2] in (",", QUOTATION_MARK):

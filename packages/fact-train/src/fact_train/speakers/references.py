@@ -6,6 +6,7 @@ This reads the text alone. So a sentence gets the same speakers from every model
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from fact_eval import Record
 from fact_train.documents.sentences import DOCUMENT_END, DOCUMENT_START
@@ -28,6 +29,7 @@ from fact_train.speakers.words import (
     ROLES,
     SPEECH_VERBS,
     SPELLED_OUT,
+    TIMES,
     SentenceWords,
     word_list,
 )
@@ -39,7 +41,8 @@ _FIRST_PERSON = ("i", "me", "my", "we", "us", "our")
 
 # How likely a later pronoun is to mean someone, by their part in a sentence. Each sentence in
 # between takes 1 away, and a pronoun stays unnamed unless one candidate leads by the margin.
-_SPEAKER, _FIRST_SUBJECT, _LATER_SUBJECT, _OTHER = 3.0, 2.6, 1.4, 0.3
+_SPEAKER, _FIRST_SUBJECT, _LATER_SUBJECT, _INTRODUCED, _OTHER = 3.0, 2.6, 1.4, 0.9, 0.3
+_KNOWN_GENDER = 0.35
 _MARGIN = 0.3
 _SENTENCES_REMEMBERED = 6
 
@@ -63,6 +66,8 @@ class ResolvedSentence:
     references: list[_Reference] = field(default_factory=list)
     #: Who is said to speak, as in `Wu said`.
     speaker: Referent | None = None
+    #: Whether the sentence is in a paragraph that begins as `Wu:` does.
+    is_turn: bool = False
     #: Whose words the sentence's quotation holds.
     quoted_speaker: Referent | None = None
 
@@ -70,7 +75,7 @@ class ResolvedSentence:
         """Return the name of whom the word at `index` stands for, or None if that is unsure."""
         word = self.words.written[index].lower()
         if word in _FIRST_PERSON and self.words.written[index] != "US":
-            return self.quoted_name() if self.words.quoted[index] else None
+            return self.quoted_name() if self.words.quoted[index] or self.is_turn else None
         if word in ("who", "whom", "which", "that") and self.words.written[index] != "WHO":
             return self._name_before_relative(index)
         for reference in self.references:
@@ -108,7 +113,9 @@ def resolve_document(records: Sequence[Record]) -> list[ResolvedSentence]:
     previous_end = None
     for number, record in enumerate(records):
         start = record.extra.get(DOCUMENT_START)
-        has_gap = isinstance(start, int) and isinstance(previous_end, int) and start > previous_end + 1
+        has_gap = (
+            isinstance(start, int) and isinstance(previous_end, int) and start > previous_end + 1
+        )
         previous_end = record.extra.get(DOCUMENT_END)
         resolved.append(ResolvedSentence(sentences[number], has_gap))
         reader.read(resolved[-1], names[number], number)
@@ -137,7 +144,9 @@ class _DocumentReader:
         for index, word in enumerate(words.plain):
             if index < end or (index not in name_from and word not in _REFERRING_WORDS):
                 continue
-            earlier = [quoted[-REACH:]] if words.quoted[index] else [narrated[-REACH:], *self._recent]
+            earlier = (
+                [quoted[-REACH:]] if words.quoted[index] else [narrated[-REACH:], *self._recent]
+            )
             if index in name_from:
                 reference = self._read_name(sentence, name_from[index], number)
             elif word in ("he", "she", "his", "her", "it"):
@@ -149,15 +158,21 @@ class _DocumentReader:
             end = reference.end
             sentence.references.append(reference)
             (quoted if words.quoted[index] else narrated).append(reference)
+            if index <= 1 and index in name_from and words.plain[end] == ":":
+                sentence.speaker = reference.referent  # This is a turn in a transcript.
+                sentence.is_turn = True
             verb = _verb_of(words, reference)
             if verb is None:
                 continue
             reference.weight = _LATER_SUBJECT if has_subject else _FIRST_SUBJECT
             has_subject = has_subject or not words.quoted[index]
-            if words.plain[verb] in SPEECH_VERBS and not words.quoted[index]:
-                if sentence.speaker is None or _adjoins_quotation(words, reference, verb):
-                    sentence.speaker = reference.referent
-                    reference.weight = _SPEAKER
+            is_first_tag = words.plain[verb] in SPEECH_VERBS and sentence.speaker is None
+            is_tag = is_first_tag or _adjoins_quotation(words, reference, verb)
+            if is_tag and not words.quoted[index]:
+                for other in narrated[-REACH:]:
+                    other.weight = min(other.weight, _LATER_SUBJECT)
+                sentence.speaker = reference.referent
+                reference.weight = _SPEAKER
         if narrated:
             self._recent.appendleft(narrated[:REACH])
 
@@ -181,7 +196,9 @@ class _DocumentReader:
             if referent not in holders:
                 holders.append(referent)
         has_title = words.plain[name.first - 1] in ROLES and referent.is_person
-        return _Reference(name.first - bool(has_title), name.end, referent)
+        is_introduced = bool(nouns) or words.plain[name.end : name.end + 2] == [",", "who"]
+        weight = _INTRODUCED if is_introduced else _OTHER
+        return _Reference(name.first - 1 if has_title else name.first, name.end, referent, weight)
 
     def _read_description(
         self, sentence: ResolvedSentence, head: int, earlier: Sequence[Sequence[_Reference]]
@@ -193,9 +210,9 @@ class _DocumentReader:
         if words.plain[first - 1] == ",":  # As in `Wu, a senator from Ohio`.
             for reference in sentence.references[-REACH:]:
                 referent = reference.referent
-                if reference.end == first - 1 and referent.is_person in (nobody.is_person, None):
-                    if _description_end(words, reference.end) > head:
-                        return _Reference(head, head + 1, referent)
+                fits = reference.end == first - 1 and referent.is_person in (nobody.is_person, None)
+                if fits and _description_end(words, reference.end) > head:
+                    return _Reference(head, head + 1, referent)
         modifiers = words.plain[first + 1 : head]
         is_known = words.plain[first] == "the" and POSSESSIVE not in modifiers
         if not is_known or words.plain[head + 1] in ("of", "for", "who"):
@@ -253,6 +270,8 @@ def _antecedent(pronoun: str, earlier: Sequence[Sequence[_Reference]]) -> Refere
             if _may_be_meant(reference, pronoun):
                 referent = reference.referent
                 score = reference.weight - distance
+                if referent.name and referent.gender:
+                    score += _KNOWN_GENDER
                 scores[referent] = max(score, scores.get(referent, score))
     ranked = sorted(scores, key=scores.__getitem__, reverse=True)
     if not ranked or (len(ranked) > 1 and scores[ranked[0]] - scores[ranked[1]] < _MARGIN):
@@ -261,7 +280,8 @@ def _antecedent(pronoun: str, earlier: Sequence[Sequence[_Reference]]) -> Refere
     namesakes = [each for each in best.namesakes if each.gender in (gender, None)]
     if len(namesakes) == 1:
         return namesakes[0]
-    if pronoun in ("he", "she"):
+    is_alone = len(ranked) == 1 or scores[best] - scores[ranked[1]] >= _SPEAKER
+    if gender and is_alone and scores[best] >= _SPEAKER - 1:
         best.gender = gender
     return best
 
@@ -321,10 +341,14 @@ def _verb_of(words: SentenceWords, reference: _Reference) -> int | None:
     if plain[end - 1] in ("he", "she") and plain[end - 2] not in SPEECH_VERBS:
         return _verb_after(words, end) or end
     before = words.noun_phrase_start(reference.first) - 1
-    if plain[before] in SPEECH_VERBS and plain[before - 1] in (",", QUOTATION_MARK):
-        if plain[before - 1] == QUOTATION_MARK or _verb_after(words, end) is None:
-            return before
-    if plain[before - 1 : before + 1] == ["according", "to"]:
+    noun = reference.first - 1
+    follows_noun = words.written[noun].islower() and words.is_content(noun)
+    if follows_noun and words.written[reference.first].istitle() and plain[end] in SPEECH_VERBS:
+        return end  # As in `In an interview Wu said`.
+    is_whole = not words.is_content(end) or plain[end] in TIMES or words.is_adverb(end)
+    if is_whole and _stands_before_subject(words, before):
+        return before
+    if is_whole and plain[before - 1 : before + 1] == ["according", "to"]:
         return before - 1
     if plain[before] in PREPOSITIONS:
         return None
@@ -341,9 +365,21 @@ def _verb_of(words: SentenceWords, reference: _Reference) -> int | None:
     return None
 
 
+def _stands_before_subject(words: SentenceWords, verb: int) -> bool:
+    """Return whether the word at `verb` is like the `said` of `"No," said Wu`."""
+    word, before = words.plain[verb], words.plain[verb - 1]
+    if before == QUOTATION_MARK and not words.quoted[verb]:
+        return words.looks_like_verb(verb) and word not in AUXILIARIES
+    return before == "," and word in ("said", "says", "added", "wrote", "writes")
+
+
 def _adjoins_quotation(words: SentenceWords, reference: _Reference, verb: int) -> bool:
-    first = min(words.noun_phrase_start(reference.first), verb)
-    return QUOTATION_MARK in (words.plain[first - 1], *words.plain[verb + 1 : verb + 3])
+    """Return whether a subject and its verb stand as in `"No," Wu said` or `Wu said: "No`."""
+    plain = words.plain
+    before = min(words.noun_phrase_start(reference.first), verb) - 1
+    if plain[before] == QUOTATION_MARK and plain[before - 1] in (",", "?", "!"):
+        return True
+    return plain[verb + 1] in (",", ":") and plain[verb + 2] == QUOTATION_MARK
 
 
 def _find_quoted_speakers(sentences: Sequence[ResolvedSentence]) -> None:
@@ -358,11 +394,24 @@ def _find_quoted_speakers(sentences: Sequence[ResolvedSentence]) -> None:
         for member in sentences[first : last + 1]:
             member.quoted_speaker = _own_speaker(member)
             speaker = speaker or member.quoted_speaker
+        following = sentences[last + 1 : last + 2]
+        if speaker is None and following and _is_only_a_tag(following[0]):
+            speaker = _own_speaker(following[0])
         if speaker is None and first > 0 and any(words.quoted):
             speaker = _speaker_who_goes_on(sentences[first - 1], sentences[first])
         for member in sentences[first : last + 1]:
             speaker = member.quoted_speaker = member.quoted_speaker or speaker
         first = last + 1
+    for previous, sentence in pairwise(sentences):
+        if previous.is_turn and not sentence.starts_paragraph and not sentence.speaker:
+            sentence.is_turn, sentence.quoted_speaker = True, previous.quoted_speaker
+
+
+def _is_only_a_tag(sentence: ResolvedSentence) -> bool:
+    """Return whether a sentence is like `Wu snapped.`, and so goes with the last quotation."""
+    words = sentence.words
+    is_short = words.count <= 5 and not any(words.quoted) and not sentence.starts_paragraph
+    return is_short and words.looks_like_verb(words.count - 2)
 
 
 def _own_speaker(sentence: ResolvedSentence) -> Referent | None:
@@ -379,9 +428,8 @@ def _own_speaker(sentence: ResolvedSentence) -> Referent | None:
         if word in SPEECH_VERBS and has_own_subject and words.is_content(index - 1):
             return Referent(None)  # As in `The report said`.
     for reference in sentence.references:
-        is_label = reference.first == 0 and words.plain[reference.end] == ":"
         is_subject = reference.weight >= _FIRST_SUBJECT and not words.quoted[reference.first]
-        if is_label or (is_subject and (reference.referent.is_person or reference.referent.gender)):
+        if is_subject and (reference.referent.is_person or reference.referent.gender):
             return reference.referent
     return Referent(None)
 

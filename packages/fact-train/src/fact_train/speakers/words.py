@@ -85,7 +85,7 @@ class SentenceWords:
             self._read_apostrophes({end for _, end in stretches})
 
     def _read_apostrophes(self, closing_marks: set[int]) -> None:
-        """Tell the `'s` of `it's` from a possessive, and the mark of `workers'` from a quotation's."""
+        """Read the `'s` of `it's` as a verb, and the mark of `workers'` as a possessive."""
         for index, word in enumerate(self.plain):
             if word == POSSESSIVE and self.plain[index - 1] in FUNCTION_WORDS:
                 self.plain[index] = "is"
@@ -127,15 +127,18 @@ class SentenceWords:
         """Return the first word of the noun phrase around `head`, as in `the firm's own lawyer`."""
         first = head
         while first > max(head - REACH, 0) and self.plain[first] not in DETERMINERS:
-            before = first - 1
-            word = self.plain[before]
-            is_verb = self.looks_like_verb(before) or word.endswith("ing")
-            is_adjective = self.plain[before - 1] in DETERMINERS or self.plain[before - 1] == "'s"
-            is_modifier = self.is_content(before) and word not in TIMES
-            if word in DETERMINERS or word in (POSSESSIVE, "&"):
-                first = before
-            elif is_modifier and (not is_verb or is_adjective or self.written[before].istitle()):
-                first = before
-            else:
+            if not self._may_be_before_noun(first - 1):
                 break
+            first -= 1
         return first
+
+    def _may_be_before_noun(self, index: int) -> bool:
+        word = self.plain[index]
+        if word in DETERMINERS or word in (POSSESSIVE, "&", "/", "first"):
+            return True
+        if not self.is_content(index) or word in TIMES:
+            return False
+        if self.looks_like_verb(index) or word.endswith("ing"):  # As in `a leading firm`.
+            before = self.plain[index - 1]
+            return before in DETERMINERS or before == POSSESSIVE or self.written[index].istitle()
+        return True
