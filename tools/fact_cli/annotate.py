@@ -28,12 +28,14 @@ class _CommandWithPredictSettings(click.Command):
 @click.option("--html", metavar="FILE", help="Write a page that needs no network.")
 @click.option("--csv", "sheet", metavar="FILE", help="Write a spreadsheet.")
 @click.option("--records", "jsonl", metavar="FILE", help="Write records, as JSON Lines.")
+@click.option("--by-speaker", is_flag=True, help="List each speaker's claims, also in --csv.")
 @click.option("--overwrite", is_flag=True, help="Replace existing output files.")
 def annotate(
     arguments: tuple[str, ...],
     html: str | None,
     sheet: str | None,
     jsonl: str | None,
+    by_speaker: bool,
     overwrite: bool,
     task: str | None,
     **settings: Any,
@@ -53,7 +55,8 @@ def annotate(
     job = Job(run, inputs, task=task or _task_with_most_sources(run), **settings)
     check_job_outputs(job, [html, sheet, jsonl], overwrite)
     counts = SentenceCounts()
-    write_views(iter_predictions(job, counts), html, sheet, jsonl, overwrite=overwrite)
+    records = iter_predictions(job, counts)
+    write_views(records, html, sheet, jsonl, overwrite=overwrite, by_speaker=by_speaker)
     click.echo(str(counts), err=True)
     if counts.refused:
         raise click.ClickException(

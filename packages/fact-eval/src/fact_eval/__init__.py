@@ -113,6 +113,7 @@ if TYPE_CHECKING:
     from fact_eval.scoring import confidence_outcomes, score
     from fact_eval.scoring.reading import read_predictions
     from fact_eval.views import write_views
+    from fact_eval.views.by_speaker import claims_by_speaker, speaker_report
     from fact_eval.views.comparisons import comparison_page
     from fact_eval.views.pages import PageOverview
     from fact_eval.views.terminal import terminal_view
@@ -232,6 +233,8 @@ __all__ = [  # noqa: RUF022
     "latex_table",
     "markdown_table",
     "printable",
+    "claims_by_speaker",
+    "speaker_report",
     "terminal_view",
     "text_table",
     "write_views",
@@ -283,6 +286,8 @@ _MODULE_OF = {
     "score": "scoring",
     "read_predictions": "scoring.reading",
     "write_views": "views",
+    "claims_by_speaker": "views.by_speaker",
+    "speaker_report": "views.by_speaker",
     "comparison_page": "views.comparisons",
     "PageOverview": "views.pages",
     "terminal_view": "views.terminal",

@@ -334,17 +334,25 @@ def convert_command(source: str, output: str, to: str | None, **options: Any) ->
 @click.argument("records")
 @click.option("--html", metavar="FILE", help="Write a page, and print nothing.")
 @click.option("--csv", "sheet", metavar="FILE", help="Write a spreadsheet, and print nothing.")
+@click.option("--by-speaker", is_flag=True, help="List each speaker's claims, also in --csv.")
 @_overwrite
 @_loading_options
 def view_command(
-    records: str, html: str | None, sheet: str | None, overwrite: bool, **options: Any
+    records: str,
+    html: str | None,
+    sheet: str | None,
+    by_speaker: bool,
+    overwrite: bool,
+    **options: Any,
 ) -> None:
     """Show who believes what in gold or predictions."""
     import fact_eval.views as views
     from fact_eval.conversion import load
 
     _check_outputs([html, sheet], [records, options["gold"]])
-    views.write_views(load(records, **options), html, sheet, overwrite=overwrite)
+    views.write_views(
+        load(records, **options), html, sheet, overwrite=overwrite, by_speaker=by_speaker
+    )
 
 
 @cli.group("behaviour", cls=FactGroup)

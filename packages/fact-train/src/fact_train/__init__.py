@@ -57,6 +57,7 @@ if TYPE_CHECKING:
     from fact_train.prediction.settings import job_options, read_share
     from fact_train.sharing.command import share_command
     from fact_train.sharing.folder import share_run
+    from fact_train.speakers import add_speakers
 
 __all__ = [
     "DEFAULT_RUN",
@@ -75,6 +76,7 @@ __all__ = [
     "TokenGrid",
     "TrainConfig",
     "TrainingStep",
+    "add_speakers",
     "attend",
     "batches_by_length",
     "check_job_outputs",
@@ -153,6 +155,7 @@ _MODULES = {
     "documents": ("read_sentences",),
     "prediction.output": ("check_job_outputs",),
     "prediction.predictor": ("Predictor",),
+    "speakers": ("add_speakers",),
 }
 
 

@@ -13,6 +13,7 @@ from fact_eval.files import write_records
 from fact_eval.outputs import atomic_writer
 from fact_eval.records import Record
 from fact_eval.views.annotations import annotation_page
+from fact_eval.views.by_speaker import claims_by_speaker, speaker_report, write_speaker_sheet
 from fact_eval.views.pages import Page, PageOverview
 from fact_eval.views.terminal import terminal_view, write_annotation_csv
 
@@ -37,15 +38,19 @@ def write_views(
     jsonl: str | None = None,
     *,
     overwrite: bool = False,
+    by_speaker: bool = False,
 ) -> None:
     """Write the records to each file that is named, or print them if no file is named.
 
+    With `by_speaker`, the terminal and the spreadsheet get the report by speaker.
     People correct spreadsheets by hand, so raise FactError if the `csv` file would change and
     `overwrite` is false. The other files are written before that.
     """
     paths = [path for path in (html, csv, jsonl) if path]
-    if not paths:
-        color = not os.environ.get("NO_COLOR")
+    color = not os.environ.get("NO_COLOR")
+    if not paths and by_speaker:
+        click.echo(speaker_report(claims_by_speaker(records), color))
+    elif not paths:
         for record in records:
             click.echo(terminal_view(record, color) + "\n")
     if len(paths) > 1:
@@ -57,7 +62,10 @@ def write_views(
             stream.write(annotation_page(records))
     if csv:
         with atomic_writer(csv, overwrite=overwrite) as stream:
-            write_annotation_csv(records, stream)
+            if by_speaker:
+                write_speaker_sheet(claims_by_speaker(records), stream)
+            else:
+                write_annotation_csv(records, stream)
 
 
 def __getattr__(name: str) -> Any:

@@ -11,7 +11,7 @@ from fact_eval.records import Attitude, Record, chain_name, phrase_text
 from fact_eval.tables import printable, terminal_width, write_sheet
 from fact_eval.views.sentences import ordered_attitudes, source_title
 
-_COLOURS = {"CT+": "green", "PR+": "cyan", "UU": "yellow", "PR-": "magenta", "CT-": "red"}
+LABEL_COLOURS = {"CT+": "green", "PR+": "cyan", "UU": "yellow", "PR-": "magenta", "CT-": "red"}
 # A longer target, such as a whole clause, does not push the other targets' labels to the right.
 _WIDEST_TARGET_COLUMN = 24
 _SENTENCE_COLUMNS = ("id", "document", "text")
@@ -46,7 +46,7 @@ def _marked_sentence(text: str, attitudes: Sequence[Attitude]) -> str:
         if start is None or start < end or not text.startswith(words, start):
             continue
         label = None if attitude.source else label_of(attitude)
-        colour = _COLOURS[label] if label else None
+        colour = LABEL_COLOURS[label] if label else None
         pieces.append(printable(text[end:start]))
         pieces.append(click.style(printable(words), colour, bold=True, underline=True))
         end = start + len(words)
@@ -81,7 +81,7 @@ def _padded(text: str, width: int) -> str:
 def _judgement(attitude: Attitude) -> str:
     """Return an attitude's label and its meaning, and its score and confidence if it has them."""
     label = label_of(attitude)
-    judgement = click.style(f"{label:<3} {MEANINGS[label]}", _COLOURS[label]) if label else ""
+    judgement = click.style(f"{label:<3} {MEANINGS[label]}", LABEL_COLOURS[label]) if label else ""
     details = []
     if attitude.score is not None:
         details.append(f"score {attitude.score:+z.1f}")
