@@ -4,6 +4,7 @@ import torch
 
 from fact_baselines.config import SpanConfig
 from fact_baselines.family import SpanFamily
+from fact_eval import bare_mention
 from fact_eval.records import Attitude, Mention, Record, mention_at
 from fact_train.harness.family import PredictOptions, Task
 from fact_train.harness.step import TrainingStep
@@ -37,7 +38,10 @@ def summary(predicted):
 
 def placed(predicted):
     """A record's attitudes with their offsets, in no order."""
-    return {(a.source, a.target, a.label) for a in predicted.attitudes}
+    return {
+        (tuple(map(bare_mention, a.source)), bare_mention(a.target), a.label)
+        for a in predicted.attitudes
+    }
 
 
 CHAINS = [

@@ -104,6 +104,7 @@ def test_gold_heads_keep_their_offsets_in_a_quoted_sentence(predict):
         "quoted": [[0, 19]],
     }
     (predicted,) = parsed(predict("-", "--gold-heads", input=json.dumps(record)).stdout)
+    target["phrase"] = [0, 18]
     assert [attitude["target"] for attitude in predicted["attitudes"]] == [target, target]
 
 
@@ -282,7 +283,7 @@ def test_a_job_that_ran_out_of_room_resumes(predict, tmp_path, monkeypatch):
 
     monkeypatch.setattr(sys, "dont_write_bytecode", True)  # the limit would cut a .pyc short
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1200, limits[1]))
     try:
         failed = predict("toy.txt", "--out", "out.jsonl", status=1)
     finally:
@@ -290,6 +291,28 @@ def test_a_job_that_ran_out_of_room_resumes(predict, tmp_path, monkeypatch):
     assert "Make room" in failed.stderr and not (tmp_path / "out.jsonl").exists()
     assert "Resuming after 2" in predict("toy.txt", "--out", "out.jsonl", "--resume").stderr
     assert summary((tmp_path / "out.jsonl").read_text()) == summary(predict("toy.txt").stdout)
+
+
+ARTICLE = 'Okafor sold the yard.\n\nLi Wu spoke. Wu said prices will rise. "She has not left."\n'
+
+
+def speakers(lines):
+    sources = [source for r in parsed(lines) for a in r["attitudes"] for source in a["source"]]
+    return {source["text"]: source.get("speaker") for source in sources}
+
+
+def test_a_shard_and_a_resumed_job_name_speakers_from_the_whole_document(predict, tmp_path):
+    (tmp_path / "a.txt").write_text(ARTICLE)
+    whole = predict("a.txt", "--as", "documents").stdout
+    assert {"Wu": "Li Wu", "DUMMY": "Li Wu"}.items() <= speakers(whole).items()
+    for source, text in (("a.txt", None), ("-", ARTICLE)):
+        last = predict(source, "--as", "documents", "--shard", "4/4", input=text).stdout
+        assert speakers(last) == {"DUMMY": "Li Wu"}
+    arguments = ("a.txt", "--as", "documents", "--out", "out.jsonl", "--resume")
+    predict(*arguments)
+    (tmp_path / "out.jsonl").write_text("".join(whole.splitlines(keepends=True)[:3]))
+    assert "Resuming after 3" in predict(*arguments).stderr
+    assert speakers((tmp_path / "out.jsonl").read_text()) == speakers(whole)
 
 
 def test_two_jobs_cannot_share_an_output(predict, tmp_path):

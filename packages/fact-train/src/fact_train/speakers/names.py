@@ -267,7 +267,7 @@ class NameDirectory:
         if gender:
             fitting = [each for each in fitting if each.gender in (gender, None)] or fitting
         fitting = [each for each in fitting if each.key[-1] == name.key[-1]] or fitting
-        fitting = [each for each in fitting if each.acts] or fitting
+        fitting = [each for each in fitting if each.is_person is not False] or fitting
         fitting = [each for each in fitting if each in self._last_named] or fitting
         if len(fitting) == 1:
             (referent,) = fitting

@@ -86,7 +86,9 @@ class PhraseFinder:
             partner = words.noun_phrase_start(first - 2)
             if not self._verbs_in(max(partner - REACH, 0), first):  # As in `Wu and Ana`.
                 first = partner
-        elif plain[first - 1] == "," and plain[head + 1] == "," and plain[first - 2] in ROLES:
+        elif (
+            plain[first - 1] == "," and plain[head + 1] in (",", ".") and plain[first - 2] in ROLES
+        ):
             first = words.noun_phrase_start(first - 2)  # As in `a spokesman, Li Wu,`.
         end = head + 1 if plain[head + 1] == POSSESSIVE else self._noun_phrase_end(head)
         return first, end
@@ -301,7 +303,11 @@ class PhraseFinder:
             elif target >= tag_end:
                 if first < tag_end:
                     first = self._after_cue(cue, target) if cue > source else tag_end
-                if cue > source and cue in self.claims:
+                if (
+                    cue > source
+                    and cue in self.claims
+                    and plain[tag_end : tag_end + 2] != [",", "and"]
+                ):
                     cue_first, cue_end = self.claims[cue]
                     self.claims[cue] = cue_first, max(cue_end, end)
             self.claims[target] = first, end

@@ -137,6 +137,7 @@ class _DocumentReader:
         """Fill in the references and the speaker of the document's next sentence."""
         words = sentence.words
         name_from = {name.first: name for name in names}
+        name_ends = {name.end - 1 for name in names if name.first == 0}
         narrated: list[_Reference] = []
         quoted: list[_Reference] = []
         has_subject = False
@@ -162,7 +163,8 @@ class _DocumentReader:
                 sentence.speaker = reference.referent  # This is a turn in a transcript.
                 sentence.is_turn = True
             verb = _verb_of(words, reference)
-            if verb is None:
+            is_one_of_two = words.plain[index - 1] == "and" and index - 2 in name_ends
+            if verb is None or is_one_of_two:
                 continue
             reference.weight = _LATER_SUBJECT if has_subject else _FIRST_SUBJECT
             has_subject = has_subject or not words.quoted[index]

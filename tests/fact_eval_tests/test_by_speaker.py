@@ -1,0 +1,69 @@
+"""The report by speaker, from Python and from `fact-eval view`."""
+
+import csv
+
+from click.testing import CliRunner
+
+from fact_eval import Attitude, Mention, Record, claims_by_speaker, speaker_report, write_records
+from fact_eval.cli import cli
+
+
+def said(document, source, speaker, label="CT+", outer=()):
+    text = f"{source} said =prices\nrose."
+    rose = Mention("rose", len(text) - 5, len(text) - 1, phrase=(len(source) + 6, len(text) - 1))
+    chain = (*outer, Mention(source, 0, len(source), speaker=speaker))
+    attitudes = (Attitude((), rose, "UU"), Attitude(chain, rose, label))
+    return Record(f"{document}:{source}", text, attitudes, document, extra={"document_start": 7})
+
+
+RECORDS = [
+    said("a", "Officials", None),
+    said("a", "Ruiz", "Ana Ruiz", outer=[Mention("DUMMY", speaker="Li Wu")]),
+    said("a", "Wu", "Li Wu"),
+    said("b", "He", "Li Wu", "CT-"),
+    said("b", "Officials", None),
+]
+
+
+def test_a_name_joins_documents_and_an_unnamed_source_does_not():
+    assert speaker_report(claims_by_speaker(RECORDS)).split("\n\n")[1:] == [
+        "Li Wu: 1 certainly true, 1 certainly false\n"
+        "  CT+ certainly true   =prices [rose]  (a:Wu)\n"
+        "  CT- certainly false  =prices [rose]  (b:He)",
+        "Ana Ruiz: 1 certainly true\n"
+        "  CT+ certainly true   =prices [rose]  (a:Ruiz, reported by Li Wu (DUMMY))",
+        "Officials (not named): 1 certainly true\n"
+        "  CT+ certainly true   =prices [rose]  (a:Officials)",
+        "Officials (not named): 1 certainly true\n"
+        "  CT+ certainly true   =prices [rose]  (b:Officials)",
+    ]
+
+
+def test_the_command_prints_the_report_and_writes_a_safe_spreadsheet(tmp_path):
+    saved, sheet = str(tmp_path / "saved.jsonl"), tmp_path / "report.csv"
+    write_records(RECORDS, saved)
+    printed = CliRunner().invoke(cli, ["view", saved, "--by-speaker"])
+    assert printed.stdout == speaker_report(claims_by_speaker(saved)) + "\n"
+    CliRunner().invoke(cli, ["view", saved, "--by-speaker", "--csv", str(sheet)])
+    with sheet.open(newline="") as lines:
+        first, *others = csv.DictReader(lines)
+    wanted = ("speaker", "label", "claim", "document", "start", "end", "document_start")
+    assert [first[name] for name in wanted] == [
+        "Li Wu",
+        "CT+",
+        "'=prices [rose]",
+        "a",
+        "8",
+        "20",
+        "7",
+    ]
+    assert len(others) == 4
+
+
+def test_a_name_cannot_control_the_terminal():
+    assert "\x1b" not in speaker_report(claims_by_speaker([said("a\x1bc", "Wu", "Li\x1bc Wu")]))
+
+
+def test_the_author_alone_gives_a_message():
+    rows = claims_by_speaker([Record("1", "It rose.", (Attitude((), Mention("rose"), "CT+"),))])
+    assert rows == [] and "No source other than the author" in speaker_report(rows)
