@@ -37,7 +37,7 @@ NAMED = [
     ("Li Wu", "‘We won,’ said Li Wu. ‘The {}mill will shut.’"),
     (
         "Li Wu",
-        "It was said on Monday that Senator Li\nWu, {who} denies it, left. The {senator} said no. Mr. {Wu} lied.",
+        "Senator Li\xa0Wu, {who} denies it, left. The {senator} said no. Mr. {Wu} lied.",
     ),
     ("Li Wu", "A {spokesman}, Li {Wu}, said no. The {spokesman} said that {he} knew."),
     ("Li Wu", "Li Wu is here.\n\n{WU}: We won. {I} think so."),

@@ -24,6 +24,7 @@ _GIVEN_NAMES = dict.fromkeys(word_list("male_names"), "he")
 _GIVEN_NAMES |= dict.fromkeys(word_list("female_names"), "she")
 _BEFORE_A_NAME = ROLES | {f"{role}s" for role in ROLES} | word_list("qualifiers")
 _COMMON_NOUNS = word_list("common_nouns") | BODIES
+_FAMILY = word_list("family")
 _PARTICLES = word_list("name_particles")
 _NAME_ENDINGS = word_list("name_endings")
 # These begin a title such as `Secretary of State`.
@@ -76,6 +77,11 @@ def find_names(sentences: Sequence[SentenceWords]) -> list[list[WrittenName]]:
         for index in range(first, end)
         if not _starts_sentence(words, index)
     }
+    whole_runs = {
+        tuple(words.plain[first:end])
+        for words, spans in zip(sentences, runs, strict=True)
+        for first, end in spans
+    }
     surnames = inside_sentences - BODIES - FUNCTION_WORDS - in_lower_case
     found = []
     for words, spans in zip(sentences, runs, strict=True):
@@ -84,6 +90,14 @@ def find_names(sentences: Sequence[SentenceWords]) -> list[list[WrittenName]]:
         names = []
         for first, end in spans:
             start = _after_titles(words, first, end)
+            for index in range(start + 1, end - 1):
+                # `Ann Wu` stands alone elsewhere, so `Filmmaker` is no part of the name.
+                is_known = (
+                    words.plain[index] in _GIVEN_NAMES
+                    and tuple(words.plain[index:end]) in whole_runs
+                )
+                if is_known and words.plain[start] not in _GIVEN_NAMES:
+                    start = index
             word = words.plain[start]
             if start < end and _starts_sentence(words, start) and word not in inside_sentences:
                 start += _is_common_word(words, start, end, word in in_lower_case)
@@ -95,11 +109,13 @@ def find_names(sentences: Sequence[SentenceWords]) -> list[list[WrittenName]]:
 
 def _is_headline(words: SentenceWords) -> bool:
     """Return whether all the longer words have capitals, which then show no name."""
+    capitalized = 0
     for index, word in enumerate(words.written):
-        if word.islower() and (len(word) > 4 or words.looks_like_verb(index)):
+        if not word.islower():
+            capitalized += word[:1].isupper()
+        elif len(word) > 4 or (len(word) > 2 and words.looks_like_verb(index)):
             return False
-    capitalized = [word for word in words.written if word[:1].isupper()]
-    return len(capitalized) >= max(4, words.count / 2)
+    return capitalized >= max(4, words.count / 3)
 
 
 def _starts_sentence(words: SentenceWords, index: int) -> bool:
@@ -194,6 +210,8 @@ class NameDirectory:
         # The sentence in which each one was last named in full, and who last had each short form.
         self._last_named: dict[Referent, int] = {}
         self._holders: dict[_Key, Referent] = {}
+        # A surname in a headline belongs to the first one who is then named in full.
+        self._used_early: set[_Key] = set()
         everywhere = [
             (words, name) for words, row in zip(sentences, names, strict=True) for name in row
         ]
@@ -243,7 +261,7 @@ class NameDirectory:
                 forms.append(key[1:])
         elif key[-1] not in _NAME_ENDINGS:  # The son's name is not short for the father's.
             forms += [key[index:] for index in range(len(key))]
-            forms += [(key[0], key[-1]), key[:2]]
+            forms += [(key[0], key[-1]), key[:2] if len(key) == 3 else key]
         if key[0] in _GIVEN_NAMES and referent.is_person is None:
             referent.is_person, referent.gender = True, _GIVEN_NAMES[key[0]]
         opening, short, closing = words.written[name.end : name.end + 3]
@@ -268,11 +286,16 @@ class NameDirectory:
             fitting = [each for each in fitting if each.gender in (gender, None)] or fitting
         fitting = [each for each in fitting if each.key[-1] == name.key[-1]] or fitting
         fitting = [each for each in fitting if each.is_person is not False] or fitting
+        if len(fitting) > 1 and not any(each in self._last_named for each in fitting):
+            self._used_early.add(name.key)
         fitting = [each for each in fitting if each in self._last_named] or fitting
+        fitting = [each for each in fitting if _FAMILY.isdisjoint(each.description)] or fitting
         if len(fitting) == 1:
             (referent,) = fitting
             if len(name.key) > 1:
                 self._last_named[referent] = number
+                if name.key[-1:] in self._used_early:
+                    self._holders.setdefault(name.key[-1:], referent)
             else:
                 self._holders[name.key] = referent
             return referent

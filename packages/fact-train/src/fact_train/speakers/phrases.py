@@ -5,7 +5,8 @@ and the sources show where one clause ends and the next begins.
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fact_train.speakers.words import (
@@ -36,6 +37,7 @@ _PAUSES = frozenset({",", ";", ":", DASH, "(", ")", ".", "!", "?"})
 _BREAKS = _PAUSES | CONJUNCTIONS | RELATIVES
 # These link a clause to another, and are no part of it. `if` and `whether` change what it says.
 _LINKS = (CONJUNCTIONS | {"that"}) - {"if", "unless", "whether"}
+_HELPING_VERBS = AUXILIARIES | {"going"}
 _AMOUNTS = DETERMINERS | {"percent", "%", "half", "one", "two", "majority", "number", "group"}
 _BELONGS_TO_NOUN = frozenset({"of", "for", "at", "with", "from", "in", "on", "to", "by", "and"})
 
@@ -69,7 +71,14 @@ class PhraseFinder:
         self._clause_starts = [clause.first for clause in self._clauses]
         #: The phrase of each target, by the target's word number.
         self.claims = {target: self._claim(target) for target in self._targets}
-        self._separate_sources(views)
+        targets_of: defaultdict[int, list[int]] = defaultdict(list)
+        for target, source in views:
+            if source is not None:
+                targets_of[source].append(target)
+        inner: set[int] = set()
+        for source in sorted(targets_of, reverse=True):
+            inner.update(targets_of[source])
+            self._separate_source(source, targets_of[source], inner)
         self.claims = {target: self._trimmed(target) for target in self._targets}
 
     def noun_phrase(self, head: int) -> WordRange:
@@ -84,7 +93,9 @@ class PhraseFinder:
             first = words.noun_phrase_start(first - 2)  # As in `most of the voters`.
         elif plain[first - 1] == "and" and words.is_content(first - 2):
             partner = words.noun_phrase_start(first - 2)
-            if not self._verbs_in(max(partner - REACH, 0), first):  # As in `Wu and Ana`.
+            if plain[partner - 1] in ("", ",", QUOTATION_MARK) and not self._verbs_in(
+                partner, first
+            ):  # As in `Wu and Ana`.
                 first = partner
         elif (
             plain[first - 1] == "," and plain[head + 1] in (",", ".") and plain[first - 2] in ROLES
@@ -176,8 +187,10 @@ class PhraseFinder:
         while first > 0 and words.is_adverb(first - 1):
             first -= 1
         is_object = first - 1 in self._targets and plain[first - 1] not in SPEECH_VERBS
-        if is_object and first < target and plain[first] in DETERMINERS:
-            is_noun = is_noun or not words.is_word(target + 1)
+        is_object = is_object or plain[first - 1] in PREPOSITIONS
+        may_agree = plain[target].endswith(("s", "ing")) or before.endswith("s")
+        if is_object and first < target and not (may_agree and words.is_word(target + 1)):
+            is_noun = is_noun or (plain[first] in DETERMINERS and not words.is_adverb(target - 1))
         return is_noun and plain[first - 1] not in _COPULAS
 
     def _find_clauses(self) -> list[_Clause]:
@@ -201,10 +214,11 @@ class PhraseFinder:
                 if waiting and opening & RELATIVES and "that" not in opening - {","}:
                     clauses.append(piece)  # The subject goes on waiting for its own verb.
                     continue
-                if waiting:
+                is_interrupted = waiting and clauses and clauses[-1].first > waiting.first
+                if waiting and not is_interrupted:
                     piece.first, piece.body = waiting.first, waiting.body
-                    while clauses and clauses[-1].first > piece.first:
-                        piece.first = clauses[-1].end
+                elif waiting and self._verbs_in(piece.body, piece.body + 2):
+                    piece.body = waiting.body
                 clauses.append(piece)
                 waiting = None
             elif waiting is None:
@@ -233,8 +247,17 @@ class PhraseFinder:
                 break
             end = following.end
         link = plain[clause.body - 1] if clause.body > clause.first else ""
-        if link in ("who", "whom", "whose", "which") and clause.first > 0:
+        is_relative = link in ("who", "whom", "whose", "which")
+        if link == "that" and words.is_content(clause.first - 1):
+            is_relative = clause.body in self._is_verb
+        if is_relative and clause.first > 0:
             first = words.noun_phrase_start(clause.first - 1)
+            # In `people who smoke may die`, the later verb has the same subject.
+            verbs = self._verbs_in(clause.body, target)
+            if plain[target - 1] in AUXILIARIES and SPEECH_VERBS.isdisjoint(
+                plain[v] for v in verbs
+            ):
+                return first, end
         return max(first, self._start_after_other_verb(target, clause.first)), end
 
     def _start_after_other_verb(self, target: int, clause_start: int) -> int:
@@ -288,42 +311,34 @@ class PhraseFinder:
                 return index
         return start
 
-    def _separate_sources(self, views: Iterable[tuple[int, int | None]]) -> None:
-        """Keep `Wu said` out of Wu's claims, and extend the clause of `said` over those claims."""
-        tags: dict[int, tuple[int, int, int]] = {}
-        for target, source in sorted(views, key=lambda view: -view[0]):
-            if source is None:
-                continue
-            if source not in tags:
-                tags[source] = self._speech_tag(source)
-            tag_first, tag_end, cue = tags[source]
+    def _separate_source(self, source: int, targets: Sequence[int], inner: set[int]) -> None:
+        """Keep `Wu said` out of Wu's claims, and extend the clause of `said` over those claims.
+
+        `inner` holds the targets of this source and of the sources after it.
+        """
+        plain = self._words.plain
+        tag_first, tag_end = self.source_phrase(source)
+        if plain[tag_first - 2 : tag_first] == ["according", "to"]:
+            tag_first -= 2
+        elif tag_first - 1 in self._is_verb and plain[tag_first - 2] in (",", QUOTATION_MARK):
+            tag_first -= 1
+        later = self._verbs[bisect_left(self._verbs, tag_end) :]
+        cues = [verb for verb in later if verb not in inner and plain[verb] not in _HELPING_VERBS]
+        for target in targets:
             first, end = self.claims[target]
             if target < tag_first:
                 end = min(end, tag_first)
             elif target >= tag_end:
-                if first < tag_end:
-                    first = self._after_cue(cue, target) if cue > source else tag_end
-                if (
-                    cue > source
-                    and cue in self.claims
-                    and plain[tag_end : tag_end + 2] != [",", "and"]
-                ):
+                first = max(first, tag_end)
+            if cues and cues[0] < target:
+                cue = cues[bisect_left(cues, target) - 1]
+                if first <= cue and (cue == cues[0] or plain[cue] in SPEECH_VERBS):
+                    first = self._after_cue(cue, target)
+                is_aside = plain[cue + 1] == "," and plain[cue + 2] in CONJUNCTIONS
+                if cue in self.claims and not is_aside:
                     cue_first, cue_end = self.claims[cue]
                     self.claims[cue] = cue_first, max(cue_end, end)
             self.claims[target] = first, end
-
-    def _speech_tag(self, source: int) -> tuple[int, int, int]:
-        """Return the first word and the end of a source with its verb, and the verb's number."""
-        plain = self._words.plain
-        first, end = self.source_phrase(source)
-        if plain[first - 2 : first] == ["according", "to"]:
-            return first - 2, end, first - 2
-        if first - 1 in self._is_verb and plain[first - 2] in (",", QUOTATION_MARK):
-            return first - 1, end, first - 1
-        for verb in self._verbs_in(end, end + REACH):
-            if plain[verb] not in AUXILIARIES:
-                return first, verb + 1, verb
-        return first, end, source
 
     def _trimmed(self, target: int) -> WordRange:
         """Return a target's phrase without the marks and the linking words at its ends."""

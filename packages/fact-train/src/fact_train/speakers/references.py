@@ -159,9 +159,9 @@ class _DocumentReader:
             end = reference.end
             sentence.references.append(reference)
             (quoted if words.quoted[index] else narrated).append(reference)
-            if index <= 1 and index in name_from and words.plain[end] == ":":
-                sentence.speaker = reference.referent  # This is a turn in a transcript.
-                sentence.is_turn = True
+            if index in name_from and _is_label(words, reference):
+                sentence.speaker = reference.referent
+                sentence.is_turn = index <= 1
             verb = _verb_of(words, reference)
             is_one_of_two = words.plain[index - 1] == "and" and index - 2 in name_ends
             if verb is None or is_one_of_two:
@@ -367,6 +367,17 @@ def _verb_of(words: SentenceWords, reference: _Reference) -> int | None:
     return None
 
 
+def _is_label(words: SentenceWords, reference: _Reference) -> bool:
+    """Return whether a name says who speaks next, as the `WU:` of a transcript does."""
+    first, end = reference.first, reference.end
+    if words.plain[end] != ":" or words.is_word(first - 1):
+        return False
+    if words.written[first].isupper():
+        return first <= 1 and reference.referent.is_person is not False
+    is_speech = reference.referent.is_person or words.plain[end + 1] == QUOTATION_MARK
+    return bool(is_speech) and not words.quoted[first]
+
+
 def _stands_before_subject(words: SentenceWords, verb: int) -> bool:
     """Return whether the word at `verb` is like the `said` of `"No," said Wu`."""
     word, before = words.plain[verb], words.plain[verb - 1]
@@ -397,7 +408,7 @@ def _find_quoted_speakers(sentences: Sequence[ResolvedSentence]) -> None:
             member.quoted_speaker = _own_speaker(member)
             speaker = speaker or member.quoted_speaker
         following = sentences[last + 1 : last + 2]
-        if speaker is None and following and _is_only_a_tag(following[0]):
+        if speaker is None and following and _is_tag_of(following[0], words):
             speaker = _own_speaker(following[0])
         if speaker is None and first > 0 and any(words.quoted):
             speaker = _speaker_who_goes_on(sentences[first - 1], sentences[first])
@@ -409,11 +420,13 @@ def _find_quoted_speakers(sentences: Sequence[ResolvedSentence]) -> None:
             sentence.is_turn, sentence.quoted_speaker = True, previous.quoted_speaker
 
 
-def _is_only_a_tag(sentence: ResolvedSentence) -> bool:
-    """Return whether a sentence is like `Wu snapped.`, and so goes with the last quotation."""
-    words = sentence.words
-    is_short = words.count <= 5 and not any(words.quoted) and not sentence.starts_paragraph
-    return is_short and words.looks_like_verb(words.count - 2)
+def _is_tag_of(sentence: ResolvedSentence, before: SentenceWords) -> bool:
+    """Return whether `sentence` is like the `Wu snapped.` that was cut off from `"No!"`."""
+    if sentence.starts_paragraph or before.plain[before.count - 2] not in ("?", "!"):
+        return False
+    subjects = [each for each in sentence.references[:1] if each.weight >= _FIRST_SUBJECT]
+    is_speech = sentence.speaker is not None or sentence.words.count <= 5
+    return is_speech and any(subject.first == 0 for subject in subjects)
 
 
 def _own_speaker(sentence: ResolvedSentence) -> Referent | None:
@@ -431,7 +444,8 @@ def _own_speaker(sentence: ResolvedSentence) -> Referent | None:
             return Referent(None)  # As in `The report said`.
     for reference in sentence.references:
         is_subject = reference.weight >= _FIRST_SUBJECT and not words.quoted[reference.first]
-        if is_subject and (reference.referent.is_person or reference.referent.gender):
+        referent = reference.referent
+        if is_subject and (referent.is_person or referent.gender or ":" in words.plain):
             return reference.referent
     return Referent(None)
 

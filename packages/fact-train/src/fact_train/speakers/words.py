@@ -31,6 +31,7 @@ ROLES = word_list("roles", "epithets")
 FUNCTION_WORDS = (
     DETERMINERS | PREPOSITIONS | PRONOUNS | RELATIVES | CONJUNCTIONS | AUXILIARIES | ADVERBS
 )
+_NO_ADVERBS = ("family", "ally", "rally", "supply", "assembly", "daily", "weekly", "monthly")
 _VERBS = AUXILIARIES | SPEECH_VERBS | word_list("irregular_verbs")
 
 #: No rule looks further than this many words from where it starts, so time stays linear.
@@ -116,7 +117,9 @@ class SentenceWords:
     def is_adverb(self, index: int) -> bool:
         """Return whether a word looks like an adverb."""
         word = self.written[index]
-        return self.plain[index] in ADVERBS or (word.endswith("ly") and word.islower())
+        return self.plain[index] in ADVERBS or (
+            word.endswith("ly") and word.islower() and word not in _NO_ADVERBS
+        )
 
     def looks_like_verb(self, index: int) -> bool:
         """Return whether a word is an auxiliary, a verb of speech or a verb in the past."""
@@ -136,6 +139,8 @@ class SentenceWords:
         word = self.plain[index]
         if word in DETERMINERS or word in (POSSESSIVE, "&", "/", "first"):
             return True
+        if word in ADVERBS:  # As in `an earlier report`.
+            return self.plain[index - 1] in ("a", "an", "the")
         if not self.is_content(index) or word in TIMES:
             return False
         if self.looks_like_verb(index) or word.endswith("ing"):  # As in `a leading firm`.
