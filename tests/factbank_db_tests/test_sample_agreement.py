@@ -1,6 +1,6 @@
 """The data card's counts and agreement are those of the sample corpus and its second pass."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from functools import cache
 
 import pytest
@@ -9,8 +9,11 @@ from msgspec.structs import replace
 from fact_eval import score
 from fact_eval.labels import LABELS
 from factbank_db import corpus_statistics, open_corpus, project
+from factbank_db.corpus import Corpus
 from factbank_db.labelled_text import read_labelled_text
 from tests.support import ROOT
+
+BEYOND_NEWS = ("everyday", "research", "verbs-of-speech", "verbs-of-mind")
 
 
 @cache
@@ -75,13 +78,16 @@ def test_the_card_states_kappa_on_the_shared_items(name, nested):
 
 
 def test_the_card_states_what_the_large_sample_adds():
-    def sizes(corpus):
-        counts = corpus_statistics(corpus)
-        columns = ("documents", "sentences", "targets", "attitudes")
-        return [*map(counts.get, columns), counts["with_nested_source"]["sentences"]]
-
-    pairs = zip(sizes(open_corpus("sample-large")), sizes(sample()), strict=True)
-    assert_card_has_row("added", *(large - small for large, small in pairs))
+    added = open_corpus("sample-large").entries[len(sample().entries) :]
+    parts = defaultdict(list)
+    for entry in added:
+        topic = entry.record.document.rpartition("-")[0]
+        parts[f"`{topic}`" if topic in BEYOND_NEWS else "news, in eight files"].append(entry)
+    assert len(parts) == 1 + len(BEYOND_NEWS)
+    for name, entries in {**parts, "all": added}.items():
+        counts = corpus_statistics(Corpus("text", entries))
+        sizes = map(counts.get, ("documents", "sentences", "targets", "attitudes"))
+        assert_card_has_row(name, *sizes, counts["with_nested_source"]["sentences"])
 
 
 def test_the_card_states_the_counts():
