@@ -91,6 +91,43 @@ s2b: 2-2
 (s2s0 / sentence :modal ((s1p :neutral-affirmative s2b)))
 """
 
+MODAL_DEPENDENCY = """\
+filename:<doc id=gazette_17:SNT_LIST
+Ana says Bo doubts the mill closed .
+It is thought to want to reopen .
+EDGE_LIST
+-3_-3_-3\tConceiver\t-1_-1_-1\tDepend-on
+0_1_1\tEvent\t-3_-3_-3\tpos
+0_6_6\tEvent\t0_2_2\tneg
+0_0_0\tConceiver\t-3_-3_-3\tpos
+0_2_2\tConceiver\t0_0_0\tpos
+1_2_2\tEvent\t0_0_0\tpn
+1_4_4\tEvent\t-5_-5_-5\tpp
+1_6_6\tEvent\t1_4_4\tpn
+
+filename:<doc id=gazette_18:SNT_LIST
+Prices took off .
+EDGE_LIST
+0_1_2\tEvent\t-3_-3_-3\tpos
+"""
+
+MAVEN_FACT = """\
+{"id":"d1","tokens":[["Ana","left","."],["She","may","Come","back"],["Yes"]],"events":[\
+{"mention":[{"trigger_word":"come back","sent_id":1,"offset":[2,4],"factuality":"PS+"}]},\
+{"mention":[{"trigger_word":"left","sent_id":0,"offset":[1,2],"factuality":"Uu"}]}]}
+"""
+
+BRAT_TEXT = "Ana says Bo doubts it fell.\nIt broke down.\n"
+BRAT = """\
+T1\tSource 0 3\tAna
+T2\tSource 9 11\tBo
+T3\tEvent 22 26\tfell
+T4\tCT_plus 31 36;37 41\tbroke down
+E1\tEvent:T3 Source:T2
+A1\tFactuality E1 PR-
+R1\tWithin Arg1:T2 Arg2:T1
+"""
+
 JIANT = (
     '{"text":"Ana left .","targets":[{"span1":[1,2],"span_text":"left","label":2.25}],"idx":0}\n'
 )

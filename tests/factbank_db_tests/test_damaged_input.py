@@ -53,11 +53,16 @@ def outcomes(path, attempt, tries):
         ("ldccb", "post.txt"),
         ("mpqa", "doc.json"),
         ("umr", "doc.umr"),
+        ("modal-dependency", "doc.txt"),
+        ("maven-fact", "doc.jsonl"),
+        ("brat", "marked.ann"),
     ],
 )
 def test_a_damaged_file_is_read_soundly_or_refused(corpus_format, name):
     write("post.txt", examples.LDCCB_SOURCE)
-    path = write(name.replace("post.txt", "post.xml"), getattr(examples, corpus_format.upper()))
+    write("marked.txt", examples.BRAT_TEXT)
+    content = getattr(examples, corpus_format.upper().replace("-", "_"))
+    path = write(name.replace("post.txt", "post.xml"), content)
     found = outcomes(path.with_name(name), lambda: read_corpus(corpus_format, path), 300)
     corpora = list(filter(None, found))
     assert corpora

@@ -1,8 +1,11 @@
 import json
+import re
+from collections import Counter
 
 import pytest
 
 from factbank_db import check_corpora, corpus_statistics, import_corpus, leak_key, load_corpus
+from tests.factbank_db_tests.examples import write
 from tests.support import SHARED, needs_shared
 
 pytestmark = needs_shared
@@ -39,6 +42,43 @@ def test_conll_gives_the_targets_that_jiant_does():
 def test_the_umr_files_import():
     stats = corpus_statistics(import_corpus("umr", SHARED / "umr", "umr"))
     assert (stats["documents"], stats["sentences"], stats["attitudes"]) == (5, 209, 315)
+
+
+def with_stand_in_words(tree):
+    """Give a tree sentences in which word 4 of sentence 2 is `w2_4`."""
+    header, edges = tree.split("\nEDGE_LIST\n")
+    nodes = [tuple(map(int, node)) for node in re.findall(r"(\d+)_\d+_(\d+)", edges)]
+    sentences, words = (max(numbers) + 1 for numbers in zip(*nodes, strict=True))
+    text = [" ".join(f"w{s}_{w}" for w in range(words)) for s in range(sentences)]
+    return "\n".join([f"{header}:SNT_LIST", *text, "EDGE_LIST", edges])
+
+
+def test_every_event_of_the_modal_dependency_trees_is_read_or_accounted_for(run):
+    published = SHARED / "modal-dependency" / "dev_trees.txt"
+    assert "version with text" in run("import", "modal-dependency", published, fails=True)
+    trees = published.read_text("utf-8").strip().split("\n\n")
+    path = write("dev_trees.txt", "\n\n".join(map(with_stand_in_words, trees)))
+    corpus = import_corpus("modal-dependency", path, "modal")
+    skipped = [note for note in corpus.notes if note.kind.endswith("skipped")]
+    skipped_lines = {int(note.place.split()[-1]) for note in skipped}
+    expected = Counter()
+    for number, line in enumerate(path.read_text("utf-8").splitlines(), 1):
+        if line.startswith("filename"):
+            document = line.removeprefix("filename:<doc id=").removesuffix(":SNT_LIST")
+        event = re.fullmatch(r"(\d+)_(\d+)_\d+\tEvent\t\S+\t(\w+)", line)
+        if event and number not in skipped_lines:
+            expected[document, f"w{event[1]}_{event[2]}", event[3]] += 1
+    found = Counter(
+        (record.document, attitude.target.text.split()[0], attitude.raw_label)
+        for record in load_corpus("modal")["dev"]
+        for attitude in record.attitudes
+    )
+    assert found == expected
+    assert found.total() + len(skipped) == 2307
+    assert Counter(note.kind for note in skipped) == {
+        "event below another event: skipped": 54,
+        "event below a cycle of sources, or too deep: skipped": 4,
+    }
 
 
 def test_check_finds_all_of_newswire_in_uw():

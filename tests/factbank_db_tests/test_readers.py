@@ -213,7 +213,7 @@ def test_a_condition_or_a_purpose_is_no_source(node):
     "content",
     [
         "id,sentence,mean\n1,Wu left.,3\n",
-        "EDGE_LIST\n0_1_1\tEvent\tpos\n",
+        "0_1_1\tEvent\tpos\n",
         examples.CONLL,
         "Prose.",
     ],
@@ -221,3 +221,61 @@ def test_a_condition_or_a_purpose_is_no_source(node):
 def test_a_file_with_no_label_is_not_taken_for_labelled_text(content):
     with pytest.raises(FactError, match="no target with a label"):
         read_corpus("text", write("other.txt", content))
+
+
+def test_import_text_names_the_reader_of_an_edge_list():
+    with pytest.raises(FactError, match="import modal-dependency"):
+        read_corpus("text", write("trees.txt", examples.MODAL_DEPENDENCY))
+
+
+def test_modal_dependency_trees_give_chains_and_their_files_split():
+    corpus = read_corpus("modal-dependency", write("dev_trees.txt", examples.MODAL_DEPENDENCY))
+    assert {record.id: (brief(record), record.exhaustive) for record in corpus.records} == {
+        "gazette_17:1": (["says pos", "Ana > Bo > closed neg"], False),
+        "gazette_17:2": (["DUMMY > thought pn", "GEN > want pp"], False),
+        "gazette_18:1": (["took off pos"], True),
+    }
+    labels = [attitude.label for record in corpus.records for attitude in record.attitudes]
+    assert labels == ["CT+", "CT-", "UU", "PR+", "CT+"]
+    assert {entry.split for entry in corpus.entries} == {"dev"}
+    assert [note.place for note in corpus.notes] == [f"dev_trees.txt, line {n}" for n in (10, 12)]
+
+
+@pytest.mark.parametrize(
+    ("edges", "reason"),
+    [
+        ("0_0_0 Event -3_-3_-3 maybe", "known label"),
+        ("0_4_4 Event -3_-3_-3 pos", "outside the text"),
+        ("0_3_3 Event 0_0_0 pos", "no parent"),
+        ("0_3_3 Event 0_0_0 pos\n0_0_0 Conceiver 0_0_0 pos", "cycle"),
+    ],
+)
+def test_an_odd_modal_edge_is_noted_and_gives_no_attitude(edges, reason):
+    corpus = read_corpus("modal-dependency", write("a.txt", f"{examples.MODAL_DEPENDENCY}{edges}"))
+    assert (brief(corpus.records[-1]), corpus.records[-1].exhaustive) == (["took off pos"], False)
+    assert reason in corpus.notes[-1].kind
+
+
+def test_modal_trees_without_text_say_how_to_obtain_it():
+    trees = write("a.txt", "filename:<doc id=a\nEDGE_LIST\n0_1_1\tEvent\t-3_-3_-3\tpos\n")
+    with pytest.raises(FactError, match=r"line 1: This tree has no text.*Ask the first author"):
+        read_corpus("modal-dependency", trees)
+
+
+def test_maven_fact_gives_the_authors_labels_in_its_own_split():
+    write("maven/train.jsonl", examples.MAVEN_FACT)
+    # The relations between a document's events can make its line longer than other formats allow.
+    long_line = examples.MAVEN_FACT.replace('"d1"', f'"d2","relations":"{"x" * 1_100_000}"')
+    write("maven/valid.jsonl", f"\ufeff{long_line}\r\n")
+    corpus = read_corpus("maven-fact", "maven")
+    assert [brief(record) for record in corpus.records[:3]] == [["left Uu"], ["Come back PS+"], []]
+    assert [entry.split for entry in corpus.entries] == ["train"] * 3 + ["dev"] * 3
+    (attitude,) = corpus.records[1].attitudes
+    assert (attitude.label, attitude.score, corpus.projection) == ("PR+", 1, "author")
+
+
+@pytest.mark.parametrize(("right", "wrong"), [("[1,2]", "[0,1]"), ("[1,2]", "[1,9]"), ("Uu", "?")])
+def test_an_odd_maven_fact_event_is_noted_and_gives_no_attitude(right, wrong):
+    corpus = read_corpus("maven-fact", write("a.jsonl", examples.MAVEN_FACT.replace(right, wrong)))
+    assert (corpus.records[0].attitudes, corpus.records[0].exhaustive) == ((), False)
+    assert [note.place for note in corpus.notes] == ["a.jsonl, line 1"]

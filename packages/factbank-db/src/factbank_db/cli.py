@@ -59,15 +59,15 @@ def _parse_ratios(
         ) from None
 
 
-def _parse_split_names(
-    _context: click.Context, _option: click.Parameter, written: tuple[str, ...]
+def _parse_names(
+    _context: click.Context, option: click.Parameter, written: tuple[str, ...]
 ) -> dict[str, str]:
     names = {}
     for pair in written:
-        name, _, split = pair.rpartition("=")
+        name, _, meaning = pair.rpartition("=")
         if not name:
-            raise click.BadParameter(f"{pair!r} is not NAME=SPLIT. Write it as in heldout=test.")
-        names[name] = split.strip().lower()
+            raise click.BadParameter(f"{pair!r} is not {option.metavar}. Put = between the two.")
+        names[name] = meaning.strip()
     return names
 
 
@@ -138,7 +138,7 @@ def cli() -> None:
     "split_names",
     metavar="NAME=SPLIT",
     multiple=True,
-    callback=_parse_split_names,
+    callback=_parse_names,
     help="Say which split a name in a field, a file's name or a folder's name means, as in "
     "heldout=test. It may be repeated.",
 )
@@ -149,6 +149,15 @@ def cli() -> None:
     "--default-split",
     type=click.Choice(SPLITS),
     help="The split of the sentences for which the files state none.",
+)
+@click.option(
+    "--brat-name",
+    "brat_names",
+    metavar="NAME=MEANING",
+    multiple=True,
+    callback=_parse_names,
+    help="Say what a type, attribute, value or link of a brat folder means, as in SaidBy=Source, "
+    "certain=CT+ or Theme=ignore. It may be repeated.",
 )
 @_split_options
 @_json_option
@@ -162,6 +171,7 @@ def import_command(
     split_names: dict[str, str],
     split_field: str | None,
     default_split: str | None,
+    brat_names: dict[str, str],
     as_json: bool,
     **split_choices: Any,
 ) -> None:
@@ -171,7 +181,8 @@ def import_command(
     """
     name = name or default_name(corpus_format, path)
     rule = SplitRule(**split_choices)
-    options = ReadOptions(skip, split_names, split_field, default_split)
+    split_names = {word: split.lower() for word, split in split_names.items()}
+    options = ReadOptions(skip, split_names, split_field, default_split, brat_names=brat_names)
     corpus = import_corpus(
         corpus_format, path, name, db, replace=replace, split=rule, options=options
     )

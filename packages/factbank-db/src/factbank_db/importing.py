@@ -10,7 +10,17 @@ from factbank_db.catalogue import LICENSED_CORPORA, OPEN_CORPORA, OPEN_CORPORA_U
 from factbank_db.checks import corpus_problems
 from factbank_db.corpus import SPLITS, Corpus, with_unique_ids
 from factbank_db.loading import is_stored, open_corpus
-from factbank_db.readers import factbank, gate, ldccb, mpqa, records, umr
+from factbank_db.readers import (
+    brat,
+    factbank,
+    gate,
+    ldccb,
+    maven_fact,
+    modal_dependency,
+    mpqa,
+    records,
+    umr,
+)
 from factbank_db.splits import SplitRule
 from factbank_db.stated_splits import ReadOptions
 from factbank_db.store import DEFAULT_DB
@@ -23,10 +33,13 @@ IMPORT_FORMATS: dict[str, Callable[[Path, ReadOptions], Corpus]] = {
     "conll": records.read_conll_corpus,
     "records": records.read_records_corpus,
     "text": records.read_text_corpus,
+    "brat": brat.read,
     "gate": gate.read,
     "ldccb": ldccb.read,
     "mpqa": mpqa.read,
     "umr": umr.read,
+    "modal-dependency": modal_dependency.read,
+    "maven-fact": maven_fact.read,
 }
 
 _SECONDS_TO_WAIT_FOR_SERVER = 30

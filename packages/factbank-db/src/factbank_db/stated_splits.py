@@ -47,6 +47,8 @@ class ReadOptions:
     default_split: str | None = None
     #: Whether a new split will be made, so that an unclear one in the files does no harm.
     splitting_anew: bool = False
+    #: What the annotator's own names in a brat folder mean, such as `{"SaidBy": "Source"}`.
+    brat_names: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for split in (*self.split_names.values(), self.default_split):

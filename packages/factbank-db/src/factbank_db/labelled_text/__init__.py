@@ -40,6 +40,7 @@ from factbank_db.labelled_text.notation import (
     write_target_line,
 )
 from factbank_db.projections import with_label_and_score
+from factbank_db.readers.modal_dependency import EDGE_LIST
 from factbank_db.stated_splits import split_called
 
 _HEADER = "=="
@@ -120,6 +121,11 @@ class _Reader:
             raise FactError(
                 "This looks like JSON. Import the file as records or jiant, or start the line "
                 f"with {_ESCAPE} if it is a sentence."
+            )
+        elif line == EDGE_LIST:
+            raise FactError(
+                "This looks like a modal dependency tree, with a list of edges. "
+                "Import the file with `factbank-db import modal-dependency`."
             )
         elif _ENDS_IN_LABEL.search(line):
             raise FactError(
@@ -246,7 +252,7 @@ def _needs_escape(text: str) -> bool:
     """Return whether a reader would take this sentence for another kind of line."""
     if not text or text[0].isspace() or text.startswith((_COMMENT, _HEADER, _ESCAPE, _JSON_START)):
         return True
-    return _ENDS_IN_LABEL.search(text.rstrip()) is not None
+    return text.rstrip() == EDGE_LIST or _ENDS_IN_LABEL.search(text.rstrip()) is not None
 
 
 def _attitudes_by_line(record: Record) -> Iterator[list[Attitude]]:

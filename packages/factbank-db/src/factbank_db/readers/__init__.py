@@ -55,7 +55,7 @@ def files_at(
         return [path]
     files, unreadable = [], []
     for file in _files_below(path, set()):
-        if _is_skipped(file, path, options.skip):
+        if is_skipped(file, path, options.skip):
             notes.append(Note("file that --skip names: not read", str(file)))
         elif holds_no_sentences(file):
             notes.append(Note("file of documentation, or a store: not read", str(file)))
@@ -131,7 +131,7 @@ def _files_below(folder: Path, visited: set[Path]) -> Iterator[Path]:
             yield from _files_below(child, visited)
 
 
-def _is_skipped(file: Path, root: Path, patterns: Sequence[str]) -> bool:
+def is_skipped(file: Path, root: Path, patterns: Sequence[str]) -> bool:
     """Return whether a pattern matches the name or path of the file or of one of its folders."""
     relative = file.relative_to(root)
     names = list(relative.parts)

@@ -16,8 +16,7 @@ from defusedxml.ElementTree import fromstring
 
 from fact_eval import Attitude, FactError, Record, Span, mention_at
 from factbank_db.corpus import Entry, Note
-
-MAX_DOCUMENT_BYTES = 64 * 2**20
+from factbank_db.readers.documents import check_size, trimmed
 
 
 class MarkedBelief(NamedTuple):
@@ -45,22 +44,6 @@ def read_xml(path: Path) -> Element:
             f"{path}: This file is not well-formed XML ({error}). Correct it at that place."
         ) from None
     return root
-
-
-def check_size(path: Path) -> None:
-    """Raise FactError if a document is too large to be read whole."""
-    if path.stat().st_size > MAX_DOCUMENT_BYTES:
-        raise FactError(
-            f"{path}: This file is over the limit of {MAX_DOCUMENT_BYTES // 2**20} MiB. "
-            "Put each document in a file of its own."
-        )
-
-
-def trimmed(text: str, start: int, end: int) -> Span:
-    """Return the span without the white space at its ends."""
-    piece = text[start:end]
-    start += len(piece) - len(piece.lstrip())
-    return start, start + len(piece.strip())
 
 
 def belief_entries(

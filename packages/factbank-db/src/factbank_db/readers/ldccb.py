@@ -6,10 +6,8 @@ reader follows what public readers of the corpus do, and has not been run on the
 """
 
 import re
-from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
@@ -17,8 +15,8 @@ from xml.etree.ElementTree import Element
 from fact_eval import FactError, Span, occurrences
 from factbank_db.corpus import Corpus, Entry, Note
 from factbank_db.readers import document_name, files_at, joined_entries, visible_children
-from factbank_db.readers.beliefs import MarkedBelief, belief_entries, check_size, read_xml
-from factbank_db.sentences import sentence_spans
+from factbank_db.readers.beliefs import MarkedBelief, belief_entries, read_xml
+from factbank_db.readers.documents import sentences_around, text_as_saved
 from factbank_db.stated_splits import FileNames, ReadOptions, with_stated_splits
 
 _LABELS = ("CB", "NCB", "ROB", "NA")
@@ -113,11 +111,7 @@ def _annotations(xml: Element, file: Path, notes: list[Note]) -> Iterator[_Annot
 
 def _source_text(file: Path, annotations: Sequence[_Annotation]) -> str:
     """Return the text with the line endings, its own or LF, under which more offsets are right."""
-    check_size(file)
-    try:
-        as_saved = file.read_bytes().decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise FactError(f"{file}: This file is not UTF-8 text. Save it as UTF-8.") from None
+    as_saved = text_as_saved(file).removeprefix("\ufeff")
 
     def right_offsets(text: str) -> int:
         return sum(text.startswith(words, belief.start) for belief, words in annotations)
@@ -148,16 +142,4 @@ def _placed_beliefs(
 def _sentences(text: str, beliefs: Sequence[MarkedBelief]) -> list[Span]:
     """Return the sentences between the markup. Two that an annotation spans are joined."""
     without_markup = _MARKUP.sub(lambda tag: "\n" * len(tag[0]), text)
-    ordered = sorted(beliefs)
-    belief_starts = [belief.start for belief in ordered]
-    # Item N is the furthest end among the first N beliefs.
-    furthest_ends = [0, *accumulate((belief.end for belief in ordered), max)]
-    sentences: list[Span] = []
-    for start, end in sentence_spans(without_markup):
-        is_crossed = furthest_ends[bisect_left(belief_starts, start)] > start
-        if sentences and is_crossed:
-            previous_start, _ = sentences.pop()
-            sentences.append((previous_start, end))
-        else:
-            sentences.append((start, end))
-    return sentences
+    return sentences_around(without_markup, [(belief.start, belief.end) for belief in beliefs])

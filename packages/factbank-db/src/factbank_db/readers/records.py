@@ -25,7 +25,7 @@ from fact_eval import (
 )
 from factbank_db.corpus import Corpus, Entry, Note
 from factbank_db.labelled_text import read_labelled_text
-from factbank_db.readers import JSON_SUFFIXES, read_files
+from factbank_db.readers import JSON_SUFFIXES, is_skipped, read_files
 from factbank_db.stated_splits import SPLIT_FIELD, FileNames, ReadOptions
 
 _CONLL_SUFFIXES = (".conll", ".tsv", ".txt")
@@ -51,6 +51,13 @@ def read_records_corpus(path: Path, options: ReadOptions) -> Corpus:
 
 def read_text_corpus(path: Path, options: ReadOptions) -> Corpus:
     """Read one file of labelled text, or a folder of them."""
+    annotations = sorted(path.rglob("*.ann")) if path.is_dir() else [path.with_suffix(".ann")]
+    for file in annotations:
+        if file.is_file() and not (path.is_dir() and is_skipped(file, path, options.skip)):
+            raise FactError(
+                f"{file}: This file holds brat annotations, which are not labelled text. "
+                f"Run `factbank-db import brat {path}`."
+            )
     return read_files("text", path, options, (".txt",), _text_entries, FileNames.TOPICS)
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from fact_eval import DUMMY, GEN, MAX_CHAIN_DEPTH, Attitude, Mention, Record, score_of_label
 from factbank_db.corpus import Corpus, Entry, Note
 from factbank_db.readers import document_name, read_files
+from factbank_db.readers.documents import SOURCE_ELSEWHERE
 from factbank_db.readers.umr.blocks import GraphNode, ModalEdge, SentenceBlock, read_blocks
 from factbank_db.stated_splits import FileNames, ReadOptions
 
@@ -189,7 +190,7 @@ class _Document:
         node = block.nodes.get(name)
         if node and node.name in block.mentions:
             return block.mentions[node.name]
-        self._note("source with no words in the event's sentence: read as DUMMY", edge)
+        self._note(SOURCE_ELSEWHERE, edge)
         return Mention(DUMMY)
 
     def _note(self, kind: str, edge: ModalEdge) -> None:
