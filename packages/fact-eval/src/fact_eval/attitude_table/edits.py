@@ -1,0 +1,276 @@
+"""Work out the attitude of one row of the table, which a person may have edited.
+
+Several cells of a row say the same thing: a label and its meaning, or a word and its offsets.
+A cell that was edited decides, and the unedited cells that depended on it are passed over. Edited
+cells must agree with each other. In a row with no `original`, every cell counts as edited.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from fact_eval.attitude_table.cells import cell_text, stands_for
+from fact_eval.attitude_table.writing import ATTITUDE_COLUMNS, NO_START, attitude_cells
+from fact_eval.files.values import AttitudeReader, decode_usual_attitudes, read_label, read_number
+from fact_eval.labels import five_label, label_of, label_of_score, score_of_label
+from fact_eval.mentions import occurrences, spelled_out
+from fact_eval.problems import FactError, listing, shown
+from fact_eval.records import AUTHOR, UNPLACED_SOURCES, Attitude, Mention, chain_of, mention_at
+
+_JUDGEMENT_COLUMNS = ("label", "meaning", "score", "raw_label")
+#: To delete one of these columns is to clear its cells. Any other is taken from `original`.
+_CLEARED_IF_DELETED = {"score": "", "confidence": "", "raw_label": ""}
+_MOST_PLACES_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class RowRules:
+    """How the rows of one table are read."""
+
+    predicted: bool
+    #: A word that is not in the sentence is a system's wrong answer, and not a typing mistake.
+    allows_other_words: bool
+    #: The table has no offsets, so a repeated word is placed as it is in a generated string.
+    allows_repeated_words: bool
+    aliases: Mapping[str, str]
+    #: The column that holds a system's labels or scores, in place of the usual ones.
+    answer_column: str | None
+
+
+class EditedRow:
+    """The cells of one row in the sentence `text`, beside the attitude that it was written from."""
+
+    def __init__(
+        self, cells: Mapping[str, str], original: Attitude | None, text: str, rules: RowRules
+    ) -> None:
+        self._cells = cells
+        self._original = original
+        self._text = text
+        self._rules = rules
+        #: The text of each cell that was edited. It is empty for a cell that was cleared.
+        self.edits = self._find_edits()
+
+    def _find_edits(self) -> dict[str, str]:
+        if self._original is None:
+            return {name: self._cells[name] for name in ATTITUDE_COLUMNS if self._cells.get(name)}
+        cells = _CLEARED_IF_DELETED | dict(self._cells)
+        return {
+            column: cells[column]
+            for column, value in attitude_cells(self._original, self._text).items()
+            if column in cells and not _is_unedited(column, cells[column], cell_text(value))
+        }
+
+    def attitude(self) -> Attitude | None:
+        """Return the row's attitude, or None if the row stands for its sentence alone."""
+        original = self._original
+        if original and not self.edits and not self._rules.answer_column:
+            encoded = msgspec.Raw(msgspec.json.encode([original]))
+            if decode_usual_attitudes(encoded, self._text):  # This is the usual, quick way.
+                return original
+        words = self.edits.get("target", original.target.text if original else "")
+        if not words and "target" not in self.edits and original is None and not self.edits:
+            return None
+        if not self._cells.get("target") and (original is None or "target" in self.edits):
+            self._check_nothing_is_left()
+            return None
+        chain, target = self._chain(), self._target(words)
+        fields = msgspec.to_builtins({"source": chain, "target": target}) | self._judgement()
+        if original and not self._changes_claim():
+            fields["confidence"] = original.confidence
+        if "confidence" in self.edits:
+            fields["confidence"] = self.edits["confidence"] or None
+        attitude = AttitudeReader(self._text, self._rules.predicted, self._rules.aliases).read(fields)
+        if not self._rules.answer_column:
+            self._check_judgements_agree(attitude)
+        return attitude
+
+    def _changes_claim(self) -> bool:
+        """Return whether the row now says something that the model's confidence was not about."""
+        columns = ("source", "source_start", "target", "start", *_JUDGEMENT_COLUMNS)
+        is_edited = "source" in self.edits or any(map(self.edits.get, columns))
+        return is_edited or self._rules.answer_column not in (None, "label", "score")
+
+    def _check_nothing_is_left(self) -> None:
+        if self._cells.get("label") or any(map(self.edits.get, ("meaning", "score", "start"))):
+            raise FactError(
+                "The row has no target. Give it one, or clear its label too if the row should "
+                "stand for its sentence alone."
+            )
+
+    # The target and the sources
+
+    def _target(self, words: str) -> Mention:
+        earlier = self._original.target if self._original else None
+        if earlier and self._is_kept([earlier], "target", "start", "end"):
+            target = earlier
+        else:
+            start, end = (_offset(self.edits.get(name, ""), name) for name in ("start", "end"))
+            target = self._located(words, start, end, [earlier] if earlier else [], "start")
+        return self._with_phrase(target, "target_phrase")
+
+    def _chain(self) -> list[Mention]:
+        earlier = list(chain_of(self._original)) if self._original else []
+        if self._is_kept(earlier, "source", "source_start"):
+            chain = earlier
+        else:
+            names = [source.text for source in earlier]
+            if "source" in self.edits:
+                written = Mention(self.edits["source"] or AUTHOR)
+                names = [source.text for source in spelled_out([written], self._text)]
+            chain = [
+                self._located(name, start, None, earlier, "source_start")
+                for name, start in zip(names, self._source_starts(len(names)), strict=True)
+            ]
+        speaker = self.edits.get("speaker")
+        if not chain:
+            if self.edits.get("source_phrase") or (speaker or AUTHOR).upper() != AUTHOR:
+                raise FactError(
+                    "The row has a speaker or a source's phrase, but its source is the author. "
+                    "Put the source's word in the column source, or clear those cells."
+                )
+            return chain
+        innermost = self._with_phrase(chain[-1], "source_phrase")
+        if speaker is not None:
+            name = None if speaker in ("", innermost.text) else speaker
+            innermost = replace(innermost, speaker=name)
+        return [*chain[:-1], innermost]
+
+    def _source_starts(self, count: int) -> list[int | None]:
+        cell = self.edits.get("source_start")
+        if not cell:
+            return [None] * count
+        starts = [start.strip() for start in cell.split(">")]
+        if len(starts) != count:
+            raise FactError(
+                f"The source_start {shown(cell)} does not have one number for each source. Write "
+                f"them as in 0 > 12, with {NO_START} for a source whose place you leave open."
+            )
+        return [None if start == NO_START else _offset(start, "source_start") for start in starts]
+
+    def _is_kept(self, mentions: list[Mention], *columns: str) -> bool:
+        """Return whether these mentions of the original attitude still hold as they are."""
+        if any(column in self.edits for column in columns):
+            return False
+        # Otherwise an edit of the sentence has moved them. A prediction's offsets may be wrong.
+        return self._rules.predicted or all(map(self._is_at_its_offsets, mentions))
+
+    def _is_at_its_offsets(self, mention: Mention) -> bool:
+        return mention.start is None or self._text[mention.start : mention.end] == mention.text
+
+    def _located(
+        self, words: str, start: int | None, end: int | None, earlier: list[Mention], column: str
+    ) -> Mention:
+        """Return the mention of `words`. `earlier` are the mentions that the row had before."""
+        if start is None and end is not None:
+            start = end - len(words)
+        if start is not None:
+            mention = self._at(words, start, start + len(words) if end is None else end, column)
+            same = (each for each in earlier if (each.text, each.start) == (mention.text, start))
+            return next(same, mention)
+        for mention in earlier:
+            if mention.text == words and self._is_at_its_offsets(mention):
+                return mention
+        if words in UNPLACED_SOURCES or not self._text:
+            return Mention(words)
+        spans = occurrences(words, self._text)
+        if len(spans) == 1:
+            return mention_at(self._text, *spans[0])
+        if not spans and not self._rules.allows_other_words:
+            raise FactError(
+                f"The sentence does not have {shown(words)}. Write it exactly as the sentence does."
+            )
+        if spans and not self._rules.allows_repeated_words:
+            starts = listing((str(start) for start, _ in spans[:_MOST_PLACES_SHOWN]), "or")
+            raise FactError(
+                f"The sentence has {shown(words)} {len(spans)} times. Say which one you mean by "
+                f"writing {starts} in the column {column}."
+            )
+        return Mention(words)
+
+    def _at(self, words: str, start: int, end: int, column: str) -> Mention:
+        if not self._text:
+            return Mention(words, start, end)
+        found = self._text[start:end]
+        if start < 0 or not stands_for(words, found):
+            raise FactError(
+                f"The row says that {shown(words)} is at {start} to {end}, where the sentence has "
+                f"{shown(found)}. Correct the words or their offsets, or clear the column {column}."
+            )
+        return mention_at(self._text, start, end)
+
+    def _with_phrase(self, mention: Mention, column: str) -> Mention:
+        if column not in self.edits:
+            return mention
+        if not self.edits[column]:
+            return replace(mention, phrase=None)
+        for start, end in occurrences(self.edits[column], self._text):
+            if mention.start is None or start <= mention.start < end:
+                return replace(mention, phrase=(start, end))
+        raise FactError(
+            f"The {column} {shown(self.edits[column])} is not a stretch of the sentence around "
+            f"{shown(mention.text)}. Copy it from the sentence, or clear the cell."
+        )
+
+    # The label and the score
+
+    def _judgement(self) -> dict[str, Any]:
+        """Return the attitude's label, score and raw label, as the fields of a JSON object."""
+        if self._rules.answer_column:
+            return self._answer(self._rules.answer_column)
+        given = {name: self.edits[name] for name in _JUDGEMENT_COLUMNS if self.edits.get(name)}
+        original = self._original
+        if original is None or given.keys() - {"raw_label"}:
+            meaning = given.pop("meaning", None)
+            return {"label": meaning} | given
+        if "label" in self.edits:
+            raise FactError("The row's label is empty. Give it one, or delete the row.")
+        kept = {"label": original.label, "score": original.score, "raw_label": original.raw_label}
+        for name in kept.keys() & self.edits.keys():
+            kept[name] = self.edits[name] or None
+        if kept["score"] is None:
+            kept["label"] = label_of(original)
+        return kept
+
+    def _answer(self, column: str) -> dict[str, Any]:
+        answer = self._cells[column]
+        if not answer:
+            raise FactError(
+                f"The column {shown(column)} is empty. Give a label or a score, or name another "
+                "column with --field."
+            )
+        is_score = answer[-1].isdigit() and answer.lower() not in self._rules.aliases
+        return {"score" if is_score else "label": answer}
+
+    def _check_judgements_agree(self, attitude: Attitude) -> None:
+        labels = {}
+        if self.edits.get("label") or self.edits.get("raw_label"):
+            labels["label"] = label_of(attitude)
+        if self.edits.get("meaning"):
+            labels["meaning"] = read_label(self.edits["meaning"])
+        if self.edits.get("score") and attitude.score is not None:
+            labels["score"] = label_of_score(attitude.score)
+        if five_label(self.edits.get("raw_label", "")):
+            labels["raw_label"] = five_label(self.edits["raw_label"])
+        if len(set(labels.values())) > 1:
+            claims = listing(f"the {column} says {label}" for column, label in labels.items())
+            raise FactError(f"The cells disagree: {claims}. Correct or clear the one that is wrong.")
+
+
+def _is_unedited(column: str, cell: str, written: str) -> bool:
+    if stands_for(cell, written):
+        return True
+    if column == "label" and written:
+        return score_of_label(cell) == score_of_label(written)
+    return (column == "meaning" or written == AUTHOR) and cell.lower() == written.lower()
+
+
+def _offset(cell: str, column: str) -> int | None:
+    if not cell:
+        return None
+    number = read_number(cell, column)
+    if number < 0 or not number.is_integer():
+        raise FactError(f"The {column} is {shown(cell)}. Give a whole number, counted from 0.")
+    return int(number)

@@ -1,0 +1,123 @@
+"""Take in the tables that a notebook holds, and show results there as tables.
+
+pandas, datasets, polars and pyarrow are never imported. A table is known by its methods.
+"""
+
+import html
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from fact_eval.problems import FactError, listing, shown
+
+_Item = TypeVar("_Item")
+
+#: A notebook shows this many rows of a longer table.
+ROWS_SHOWN = 40
+
+
+def items_of(value: object) -> Iterable[Any]:
+    """Return the rows of a data frame, a dataset or a dict of columns, each as a dict.
+
+    Any other collection gives its own items, and a dict that is not columns is a single row.
+    """
+    table: Any = value
+    if isinstance(value, Mapping):
+        return _rows_of_dict(value)
+    if hasattr(table, "notna") and hasattr(table, "columns"):
+        return _rows_of_data_frame(table)
+    # These are the methods of pyarrow, polars and datasets.
+    for method in ("to_pylist", "to_dicts", "to_list"):
+        if hasattr(table, method) and not hasattr(table, "take_first_rows"):
+            rows: Iterable[Any] = getattr(table, method)()
+            return rows
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes):
+        return value
+    return [value]
+
+
+def _rows_of_data_frame(frame: Any) -> Iterable[Any]:
+    if not frame.columns.is_unique:
+        raise FactError("Two columns of the table have the same name. Rename or drop one.")
+    index_names = [name for name in frame.index.names if name and name not in frame.columns]
+    if index_names:
+        frame = frame.reset_index(index_names)
+    rows: list[Any] = frame.astype(object).where(frame.notna(), None).to_dict("records")
+    if list(frame.columns) == [0]:  # This is what pandas makes of a plain list.
+        return [row[0] for row in rows]
+    return rows
+
+
+def _rows_of_dict(columns: Mapping[Any, Any]) -> Iterable[Any]:
+    if any(isinstance(value, str) for value in columns.values()):
+        return [columns]
+    if {"text", "id"}.isdisjoint(str(name).lower() for name in columns):
+        raise FactError(
+            f'This dict has the keys {listing(map(shown, list(columns)[:6])) or "of nothing"}, '
+            'and no column "text". If it holds splits, pass one of them, as in data["test"].'
+        )
+    try:
+        rows = zip(*map(items_of, columns.values()), strict=True)
+        return [dict(zip(columns, row, strict=True)) for row in rows]
+    except ValueError:
+        raise FactError("The columns of this dict differ in length. Make them equal.") from None
+
+
+def html_table(rows: Sequence[Sequence[object]], note: str = "") -> str:
+    """Return a table whose header is the first row, with a note below it. All text is escaped."""
+    lines = []
+    for number, row in enumerate(rows):
+        tag = "td" if number else "th"
+        cells = [f'<{tag} style="text-align:left">{_cell_html(cell)}</{tag}>' for cell in row]
+        lines.append(f"<tr>{''.join(cells)}</tr>")
+    table = f"<table><thead>{''.join(lines[:1])}</thead><tbody>{''.join(lines[1:])}</tbody></table>"
+    paragraph = "<br>".join(map(html.escape, note.splitlines()))
+    # Without these classes, a notebook sets the text between two dollar signs as mathematics.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{table}<p>{paragraph}</p></div>'
+
+
+def _cell_html(cell: object) -> str:
+    if cell is None:
+        return ""
+    return f"{cell:.3f}" if isinstance(cell, float) else html.escape(str(cell))
+
+
+def html_of_dicts(rows: Sequence[Mapping[str, object]], note: str = "") -> str:
+    """Return a table of the first rows, without the columns that are empty in all of them."""
+    first = rows[:ROWS_SHOWN]
+    columns = dict.fromkeys(name for row in first for name in row)
+    filled = [name for name in columns if any(row.get(name) is not None for row in first)]
+    return html_table([filled, *([row.get(name) for name in filled] for row in first)], note)
+
+
+class DisplayedList(list[_Item]):
+    """A plain list that a notebook shows as `to_html` writes it. A slice of it is shown so too."""
+
+    def __init__(self, items: Iterable[_Item], to_html: Callable[[list[_Item]], str]) -> None:
+        super().__init__(items)
+        self._to_html = to_html
+
+    def __getitem__(self, index: Any) -> Any:
+        items = super().__getitem__(index)
+        return DisplayedList(items, self._to_html) if isinstance(index, slice) else items
+
+    def _repr_html_(self) -> str:
+        return self._to_html(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle and copy it as a plain list, which can be loaded without this package."""
+        return list, (list(self),)
+
+
+class DisplayedDict(dict[str, Any]):
+    """A plain dict that a notebook shows as `to_html` writes it."""
+
+    def __init__(self, items: Any, to_html: Callable[[dict[str, Any]], str]) -> None:
+        super().__init__(items)
+        self._to_html = to_html
+
+    def _repr_html_(self) -> str:
+        return self._to_html(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle and copy it as a plain dict, which can be loaded without this package."""
+        return dict, (dict(self),)
