@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from fact_eval.files import write_records
+from fact_eval import write_records
 from fact_eval.mentions import occurrences
 from fact_eval.records import Attitude, Mention, Record, mention_at
 

@@ -7,8 +7,7 @@ from click.testing import CliRunner
 
 from fact_baselines.config import SpanConfig
 from fact_cli.cli import cli
-from fact_eval import notes_of
-from fact_eval.files import read_records
+from fact_eval import notes_of, read_records
 from fact_train import fit
 from tests.toy import by_heart
 

@@ -16,8 +16,7 @@ from transformers import AutoConfig, AutoModel
 from fact_baselines import SpanConfig, write_compact_run
 from fact_baselines.cli import cli
 from fact_baselines.family import SpanFamily
-from fact_eval import FactError
-from fact_eval.files import read_records, record_from_dict, write_records
+from fact_eval import FactError, read_records, record_from_dict, write_records
 from fact_eval.records import Record
 from fact_train import Predictor, fit
 from fact_train.harness.family import Task

@@ -8,10 +8,10 @@ import pytest
 from click.testing import CliRunner
 from msgspec.structs import replace
 
+from fact_eval import read_records, write_records
 from fact_eval.behaviour import behaviour_inputs, score_behaviour
 from fact_eval.behaviour.suite import CATEGORIES, cases, contrast_pairs, swaps
 from fact_eval.cli import cli
-from fact_eval.files import read_records, write_records
 from fact_eval.formats import get_format
 from fact_eval.labels import LABELS, score_of_label
 from fact_eval.problems import FactError

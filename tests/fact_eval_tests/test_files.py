@@ -8,7 +8,16 @@ import pytest
 from msgspec.structs import replace
 from pytest import approx
 
-from fact_eval import FactError, Mention, convert, files, read_records, score
+from fact_eval import (
+    FactError,
+    Mention,
+    convert,
+    read_jiant,
+    read_records,
+    record_from_dict,
+    score,
+    write_records,
+)
 from fact_eval.conversion import load
 from fact_eval.files.jsonl import record_to_dict
 from fact_eval.inputs import open_input
@@ -176,7 +185,7 @@ def test_a_field_of_any_wrong_type_is_read_or_refused(tmp_path, kind):
     ],
 )
 def test_a_raw_label_becomes_one_of_the_five(written, expected):
-    (attitude,) = files.record_from_dict(with_attitude(label=written)).attitudes
+    (attitude,) = record_from_dict(with_attitude(label=written)).attitudes
     assert (attitude.label, attitude.raw_label, attitude.score) == expected
 
 
@@ -185,7 +194,7 @@ def test_records_survive_a_file_with_their_other_fields(tmp_path):
     records = [*random_gold(0), replace(odd, output="none", format="chain", extra={"x": [1]})]
     assert read_records(saved(tmp_path / "file", records)) == records
     assert len((tmp_path / "file").read_text("utf-8").splitlines()) == len(records)
-    assert [files.record_from_dict(record_to_dict(r)) for r in records] == records
+    assert [record_from_dict(record_to_dict(r)) for r in records] == records
     assert record_to_dict(record("Hi")) == {"id": "1", "text": "Hi", "attitudes": []}
 
 
@@ -196,12 +205,12 @@ def test_a_failed_write_keeps_the_old_file_and_leaves_nothing(tmp_path):
 
     path = saved(tmp_path / "file", [wu()])
     with pytest.raises(OSError, match=r"No space.*file"):
-        files.write_records(failing(), path)
+        write_records(failing(), path)
     assert read_records(path) == [wu()] and os.listdir(tmp_path) == ["file"]
 
 
 def test_jiant_gives_offsets_ids_labels_and_coverage(tmp_path):
-    first, second = files.read_jiant(saved(tmp_path / "f", JIANT.replace('"idx": 0', '"uID": "x"')))
+    first, second = read_jiant(saved(tmp_path / "f", JIANT.replace('"idx": 0', '"uID": "x"')))
     assert (first.attitudes[0].target, first.attitudes[0].label) == (
         Mention("leave", 13, 18),
         "PR-",
@@ -318,4 +327,4 @@ def test_gen_may_have_the_offsets_of_the_papers_database():
     fields = with_attitude(
         source=[{"text": name, "start": -1, "end": -1} for name in ("AUTHOR", "GEN")]
     )
-    assert files.record_from_dict(fields).attitudes[0].source == (Mention("GEN"),)
+    assert record_from_dict(fields).attitudes[0].source == (Mention("GEN"),)

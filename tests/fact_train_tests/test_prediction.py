@@ -10,8 +10,7 @@ import pytest
 from click.testing import CliRunner
 from filelock import FileLock
 
-from fact_eval import FactError, score
-from fact_eval.files import write_records
+from fact_eval import FactError, score, write_records
 from fact_train import Predictor
 from fact_train.cli import cli
 from fact_train.harness.family import Refused
@@ -130,9 +129,9 @@ def predictor(memorized_run):
 @pytest.mark.parametrize(
     ("sentences", "settings", "message"),
     [
-        ({"text": ["The yard."]}, {}, "names of its columns"),
+        ({"body": ["The yard."]}, {}, 'no column "text"'),
         (["The yard.", float("nan")], {}, "Sentence 2 is a float"),
-        ([{"text": "The yard."}], {}, "Sentence 1 is a dict"),
+        ([{"body": "The yard."}], {}, 'no column "text"'),
         (["The yard."], {"gold_heads": True}, "lists no target"),
         (TOY, {"gold_heads": True, "decoding": "free"}, "needs grounded decoding"),
         (["The yard."], {"decoding": "fre"}, "Did you mean 'free'"),

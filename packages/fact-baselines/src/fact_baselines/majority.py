@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from fact_eval import (
     LABELS,
@@ -11,27 +12,33 @@ from fact_eval import (
     Record,
     as_prediction,
     chain_of,
+    displayed_records,
     label_of,
     score_of_label,
 )
 
+if TYPE_CHECKING:
+    from fact_eval import Source
 
-def majority_baseline(train: Sequence[Record], inputs: Sequence[Record]) -> list[Record]:
+
+def majority_baseline(train: "Source", inputs: "Source") -> list[Record]:
     """Return `inputs` with the commonest label of `train` on every attitude.
 
     Labels are counted separately for the author and for all other sources. The targets and
     sources come from `inputs`, so the predictions have the note `gold_heads`.
     """
-    author_label, source_label = _commonest_labels(train)
+    from fact_eval import read_records  # The readers would make `--help` slow.
+
+    author_label, source_label = _commonest_labels(read_records(train))
     notes = PredictionNotes(gold_heads=True)
     predictions = []
-    for record in inputs:
+    for record in read_records(inputs):
         attitudes = []
         for gold in record.attitudes:
             label = source_label if chain_of(gold) else author_label
             attitudes.append(Attitude(gold.source, gold.target, label, score_of_label(label)))
         predictions.append(as_prediction(record, attitudes, record.projection, notes))
-    return predictions
+    return displayed_records(predictions)
 
 
 def _commonest_labels(train: Sequence[Record]) -> tuple[str, str]:

@@ -38,6 +38,7 @@ from fact_eval.mentions import (
     token_spans,
     word_spans,
 )
+from fact_eval.notebooks import items_of
 from fact_eval.notes import (
     NOTE_NAMES,
     PredictionNotes,
@@ -85,6 +86,7 @@ from fact_eval.tables import latex_table, markdown_table, printable, text_table
 from fact_eval.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from fact_eval.attitude_table.writing import displayed_records, write_table
     from fact_eval.comparison import Comparison, compare
     from fact_eval.comparison.table import (
         comparison_table,
@@ -92,7 +94,7 @@ if TYPE_CHECKING:
         method_note,
         p_value_text,
     )
-    from fact_eval.conversion import convert
+    from fact_eval.conversion import attitude_rows, convert, read_records, write_records
     from fact_eval.error_analysis import differences, errors
     from fact_eval.files.authors_csv import write_csv
     from fact_eval.files.conll import read_conll, write_conll
@@ -100,15 +102,19 @@ if TYPE_CHECKING:
     from fact_eval.files.jsonl import (
         iter_records,
         read_json_lines,
-        read_records,
         record_from_dict,
         record_to_json,
         write_record_lines,
-        write_records,
     )
     from fact_eval.files.text import MAX_LINE_CHARACTERS, Lines, at_line, iter_lines, name_of
     from fact_eval.files.values import MAX_ATTITUDES, json_line, read_sentence
-    from fact_eval.inputs import gold_records, open_input, predicted_records
+    from fact_eval.inputs import (
+        Source,
+        gold_records,
+        open_input,
+        predicted_records,
+        records_to_label,
+    )
     from fact_eval.normalize import normalize_attitudes
     from fact_eval.scoring import confidence_outcomes, score
     from fact_eval.scoring.reading import read_predictions
@@ -211,6 +217,13 @@ __all__ = [  # noqa: RUF022
     "write_jiant",
     "write_record_lines",
     "write_records",
+    # The table of attitudes, and what a notebook holds
+    "Source",
+    "attitude_rows",
+    "displayed_records",
+    "items_of",
+    "records_to_label",
+    "write_table",
     # Writing outputs safely
     "STANDARD_STREAM",
     "atomic_writer",
@@ -255,7 +268,12 @@ _MODULE_OF = {
     "mean_and_sd": "comparison.table",
     "method_note": "comparison.table",
     "p_value_text": "comparison.table",
+    "attitude_rows": "conversion",
     "convert": "conversion",
+    "displayed_records": "attitude_table.writing",
+    "write_table": "attitude_table.writing",
+    "Source": "inputs",
+    "records_to_label": "inputs",
     "differences": "error_analysis",
     "errors": "error_analysis",
     "write_csv": "files.authors_csv",
@@ -265,11 +283,11 @@ _MODULE_OF = {
     "write_jiant": "files.jiant",
     "iter_records": "files.jsonl",
     "read_json_lines": "files.jsonl",
-    "read_records": "files.jsonl",
+    "read_records": "conversion",
     "record_from_dict": "files.jsonl",
     "record_to_json": "files.jsonl",
     "write_record_lines": "files.jsonl",
-    "write_records": "files.jsonl",
+    "write_records": "conversion",
     "Lines": "files.text",
     "MAX_LINE_CHARACTERS": "files.text",
     "at_line": "files.text",

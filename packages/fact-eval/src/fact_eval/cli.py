@@ -151,8 +151,9 @@ def _check_outputs(outputs: Sequence[str | None], inputs: Sequence[str | None]) 
 def cli() -> None:
     """Score, compare and inspect event factuality predictions.
 
-    A file may be records, jiant JSON Lines, CoNLL or the papers' CSV. Predictions may also be
-    {id, output} JSON Lines, or one generated string on each line. `-` is standard input.
+    A file may be records, a table of attitudes, jiant JSON Lines, CoNLL or the papers' CSV.
+    Predictions may also be {id, output} JSON Lines, or one generated string on each line.
+    `-` is standard input.
     """
 
 
@@ -302,7 +303,8 @@ def errors_command(
 @click.option(
     "--to",
     type=click.Choice(FILE_KINDS),
-    help="The kind of file. By default it is csv or conll if OUTPUT ends so, and else records.",
+    help="The kind of file: table is the spreadsheet of attitudes, and csv is the papers' CSV. "
+    "By default it is csv or conll if OUTPUT ends so, and else records.",
 )
 @click.option(
     "--to-format", type=click.Choice(FORMATS), help="The format for csv, outputs and strings."
@@ -365,7 +367,7 @@ def behaviour_group() -> None:
 def behaviour_inputs_command(out: str) -> None:
     """Write the suite's sentences as records, with targets but no labels."""
     from fact_eval.behaviour import behaviour_inputs
-    from fact_eval.files import write_records
+    from fact_eval.conversion import write_records
 
     write_records(behaviour_inputs(), out)
 

@@ -1,5 +1,6 @@
 """Load a file of any kind as records with attitudes, and write it as any other kind."""
 
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, TextIO
@@ -7,6 +8,13 @@ from typing import Any, TextIO
 from msgspec.structs import replace
 
 from fact_eval.answers import needs_parsing, with_format_and_projection
+from fact_eval.attitude_table.writing import (
+    AttitudeRow,
+    displayed_records,
+    rows_html,
+    table_rows,
+    write_table,
+)
 from fact_eval.files.authors_csv import default_format, write_csv
 from fact_eval.files.conll import write_conll
 from fact_eval.files.jiant import write_jiant
@@ -18,19 +26,69 @@ from fact_eval.inputs import (
     Source,
     empty_file_error,
     gold_records,
-    open_input,
+    open_source,
     predicted_records,
+    records_of,
 )
+from fact_eval.notebooks import DisplayedList
 from fact_eval.notes import PredictionNotes, with_notes
 from fact_eval.options import FILE_KINDS, Options
 from fact_eval.outputs import atomic_writer, check_outputs
-from fact_eval.problems import FactError, unknown_name
+from fact_eval.problems import FactError, shown, unknown_name
 from fact_eval.projections import narrow
 from fact_eval.records import Record
 from fact_eval.scoring.pairs import pairs_of
 from fact_eval.scoring.reading import read_answer
 
 _SIDES = ("gold", "predicted")
+_KIND_OF_SUFFIX = {".csv": "table", ".conll": "conll"}
+_UNWRITTEN_SUFFIXES = (".xlsx", ".xls", ".ods", ".parquet", ".tsv", ".gz")
+
+
+def read_records(source: Source, **options: Any) -> list[Record]:
+    """Return the records in a file of any kind, a list of dicts, a data frame or a dataset.
+
+    The keywords are the options of `fact-eval convert` that say how to read, such as `gold`,
+    `take` and `field`. Without any, what is already records is returned as it stands.
+    """
+    return displayed_records(_iter_records(source, options))
+
+
+def _iter_records(source: Source, options: dict[str, Any]) -> Iterable[Record]:
+    file = open_source(source)
+    is_records = not isinstance(file, OpenedInput) or file.kind in ("records", "empty")
+    return records_of(file) if is_records and not options else load(file, **options)
+
+
+def attitude_rows(source: Source, **options: Any) -> list[AttitudeRow]:
+    """Return the table of attitudes as dicts, for `pandas.DataFrame` or `Dataset.from_list`.
+
+    The arguments are those of `read_records`.
+    """
+    records = list(_iter_records(source, options))
+    _, rows = table_rows(_with_strings_parsed(records))
+    return DisplayedList(rows, rows_html)
+
+
+def write_records(records: Source, path: str | Path, *, overwrite: bool = False) -> None:
+    """Write a file that appears whole or not at all. `-` is standard output.
+
+    A `.csv` file gets the table of attitudes, a `.conll` file CoNLL, and any other JSON Lines.
+    People correct CSV by hand, so a table that would change is refused unless `overwrite` is set.
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise FactError(f"The path is {shown(path)}. Give the records first, and then a path.")
+    suffix = Path(path).suffix.lower()
+    if suffix in _UNWRITTEN_SUFFIXES:
+        raise FactError(f"{path}: A {suffix} file cannot be written. Name a .jsonl or .csv file.")
+    check_outputs([path], [records] if isinstance(records, str | Path) else [])
+    kind = _KIND_OF_SUFFIX.get(suffix, "records")
+    read = _iter_records(records, {})
+    _write(read if kind == "records" else _with_strings_parsed(list(read)), path, kind, overwrite)
+
+
+def _with_strings_parsed(records: list[Record]) -> Iterable[Record]:
+    return load(records) if any(map(needs_parsing, records)) else records
 
 
 def convert(
@@ -45,7 +103,7 @@ def convert(
     overwrite: bool = False,
     **options: Any,
 ) -> None:
-    """Write `source` to `output` as records, jiant, conll, csv, outputs or strings.
+    """Write `source` to `output` as records, table, jiant, conll, csv, outputs or strings.
 
     The last three are written in `to_format`. `gold` and `take` are those of `load`. People
     correct CSV by hand, so a CSV file that would change is refused unless `overwrite` is set.
@@ -56,9 +114,21 @@ def convert(
     records = load(source, gold=gold, take=take, **options)
     if to_projection:
         records = (narrow(record, to_projection) for record in records)
-    with atomic_writer(output, overwrite=overwrite or to != "csv") as stream:
+    _write(records, output, to, overwrite, to_format)
+
+
+def _write(
+    records: Iterable[Record],
+    output: str | Path,
+    to: str,
+    overwrite: bool,
+    to_format: str | None = None,
+) -> None:
+    with atomic_writer(output, overwrite=overwrite or to not in ("csv", "table")) as stream:
         if to == "records":
             write_record_lines(records, stream)
+        elif to == "table":
+            write_table(records, stream)
         elif to == "jiant":
             write_jiant(records, stream)
         elif to == "conll":
@@ -81,7 +151,7 @@ def load(
     settings = Options(**options)
     if take is not None and take not in _SIDES:
         raise unknown_name("side", take, _SIDES)
-    file = open_input(source) if isinstance(source, str | Path) else source
+    file = open_source(source)
     if isinstance(file, OpenedInput) and file.kind == "empty":
         raise empty_file_error(file.name)
     if gold is not None:
@@ -98,6 +168,8 @@ def load(
 def _holds_predictions(file: Source, options: Options) -> bool:
     if options.field or not isinstance(file, OpenedInput):
         return True
+    if file.kind == "table":
+        return bool(options.label_map)
     if file.kind == "records":
         return "attitudes" not in (file.fields or {}) or bool(options.label_map)
     return file.holds_both or file.kind == "strings" or options.default_score is not None
@@ -125,7 +197,7 @@ def _parsed(record: Record, options: Options) -> Record:
     if options.label_map:  # Without the map, the string could not be parsed again.
         parsed = replace(parsed, output=None, format=None)
         return with_notes(parsed, PredictionNotes(malformed=reading.malformed))
-    return with_notes(parsed, PredictionNotes(decoding="free"))
+    return with_notes(parsed, PredictionNotes(decoding="free", malformed=reading.malformed))
 
 
 def _checked_for_format(records: Iterable[Record], format: str | None) -> Iterator[Record]:

@@ -1,32 +1,33 @@
-"""Gold and predictions from whatever a user has: a file of any kind, or a list in memory.
+"""Gold and predictions from whatever a user has: a file of any kind, a list or a data frame.
 
 A file's first lines say what kind it is. Every reader is strict, so a file that is taken for the
 wrong kind ends in an error, and not in a wrong figure.
 """
 
 import json
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Literal
 
-import msgspec
-
 from fact_eval.answers import Predictions, parse_output
 from fact_eval.answers.detection import with_formats, with_projections
+from fact_eval.attitude_table.reading import is_surely_table, is_table, read_table
 from fact_eval.files import authors_csv, conll, jiant
 from fact_eval.files.authors_csv import HEADER_WITHIN_LINES, CsvHeader, find_header
 from fact_eval.files.jsonl import read_json_lines, read_record, record_to_json, with_answer_from
 from fact_eval.files.text import Lines, at_line, iter_lines, name_of
 from fact_eval.files.values import UnreadFields, check_whole_characters, fold_keys, read_output
+from fact_eval.notebooks import as_json_line, items_of, not_records
 from fact_eval.options import Options
 from fact_eval.outputs import STANDARD_STREAM
 from fact_eval.problems import FactError, shown
 from fact_eval.records import Record
 
-InputKind = Literal["records", "jiant", "conll", "csv", "strings", "empty"]
+InputKind = Literal["records", "jiant", "conll", "csv", "table", "strings", "empty"]
 
 _SENTENCE_KEYS = frozenset({"id", "text", "output", "targets"})
 _FOLDED_KEYS = _SENTENCE_KEYS | {"attitudes"}
@@ -39,6 +40,12 @@ _BROKEN_RECORDS = re.compile(
     r'\[?\s*\{?$|\{.*"(id|output|targets)"\s*:|\[\s*\{.*"(attitudes|output|targets)"\s*:'
 )
 _ID_LIKE_NAME = re.compile(r"(?:.*[_. -])?(?:u?u?id|idx|index|key|number)", re.IGNORECASE)
+#: A document's header, or a sentence after a blank line with an indented word and label below it.
+_LABELLED_TEXT = re.compile(
+    r"\A(?:#.*\n|\s)*== \S"
+    r"|(?:\A|\n\n)\S.*[.!?\"”] *\n[ \t]+\S[^;\n]* (?:CT|P[RS]|U)[-+Uu](?:;|\n|\Z)"
+)
+_LABELLED_TEXT_WITHIN_LINES = 50
 _CHARACTERS_LOOKED_AT = 2_000
 
 
@@ -60,8 +67,15 @@ class OpenedInput:
         return self.fields is not None
 
     @property
+    def columns(self) -> list[str]:
+        """The names of its columns, or of the fields of its first object."""
+        return self.header.columns if self.header else list(self.fields or {})
+
+    @property
     def is_corpus(self) -> bool:
-        """Whether it is jiant, CoNLL or the papers' CSV, and so has labels in another form."""
+        """Whether it has labels in another form than records, as jiant and CoNLL files do."""
+        if self.kind == "table":
+            return is_surely_table(self.columns)
         if self.header:
             return self.header.has_gold or self.header.has_prediction
         return self.kind in ("jiant", "conll")
@@ -74,8 +88,11 @@ class OpenedInput:
         return self.kind == "jiant" and jiant.has_prediction(self.fields or {})
 
 
-#: The path of a file of any kind (`-` is standard input), records, or the dicts of JSON Lines.
-Source = Iterable[Record] | Iterable[Mapping[str, Any]] | str | Path | OpenedInput
+#: The path of a file of any kind (`-` is standard input), records, the dicts of JSON Lines or of
+#: the table of attitudes, or a data frame, a dataset or a dict of columns with such rows.
+Source = (
+    Iterable[Record] | Iterable[Mapping[str, Any]] | Mapping[str, Any] | str | Path | OpenedInput
+)
 
 
 def open_input(path: str | Path) -> OpenedInput:
@@ -104,6 +121,10 @@ def _identify(name: str, lines: Lines, field: str | None = None) -> OpenedInput:
     lines = chain(seen, rest)
     if not filled:
         return OpenedInput(name, "empty", lines)
+    may_be_table = field != "target"  # Other tools call a generated string the target.
+    with_target = next(filter(is_table, objects), None)
+    if with_target and may_be_table:
+        return OpenedInput(name, "table", lines, fields=with_target)
     if objects and "targets" in objects[0] and "attitudes" not in objects[0]:
         with_target = next((each for each in objects if each.get("targets")), objects[0])
         return OpenedInput(name, "jiant", lines, fields=with_target)
@@ -114,6 +135,8 @@ def _identify(name: str, lines: Lines, field: str | None = None) -> OpenedInput:
     header = find_header(filled, field=None if is_conll else field)
     if header is None and not is_conll and _ONLY_NAMES.fullmatch(starts[0]):
         header = find_header(filled[:1], least=1, field=field)
+    if header and may_be_table and is_table(header.columns):
+        return OpenedInput(name, "table", lines, header=header)
     if header:
         return OpenedInput(name, "csv", lines, header=header)
     if is_conll:
@@ -144,58 +167,35 @@ def _is_conll(lines: Sequence[str]) -> bool:
     )
 
 
-def _open_source(source: Source) -> OpenedInput | Iterable[Record]:
+def open_source(source: Source) -> OpenedInput | Iterable[Record]:
     """Return records as they are, and anything else as a file. A list's items are its lines."""
     if isinstance(source, OpenedInput):
         return source
-    if isinstance(source, str | Path):
-        return open_input(source)
-    if isinstance(source, Mapping) or not isinstance(source, Iterable):
-        raise _not_records(source)
-    rest: Iterator[Any] = iter(source)
+    if isinstance(source, str | os.PathLike):
+        return open_input(os.fspath(source))
+    rest: Iterator[Any] = iter(items_of(source))
     for first in rest:
         items = chain([first], rest)
         if isinstance(first, Record):
             return map(_checked_record, items)
-        return _identify("The list", enumerate(map(_as_json_line, items), 1))
+        name = "The list" if isinstance(source, list) else f"The {type(source).__name__}"
+        if isinstance(first, Mapping) and authors_csv.has_its_columns(first):
+            return _identify(name, authors_csv.as_lines(items))
+        return _identify(name, enumerate(map(as_json_line, items), 1))
     return []
 
 
 def _checked_record(item: object) -> Record:
     if not isinstance(item, Record):
-        raise _not_records(item)
+        raise not_records(item)
     if not item.text.isascii():
         check_whole_characters(item.text)
     return item
 
 
-def _as_json_line(item: object) -> str:
-    if not isinstance(item, Mapping):
-        raise _not_records(item)
-    try:
-        return json.dumps(dict(item), default=_as_json_value)
-    except (TypeError, ValueError) as error:
-        raise FactError(
-            f"The dict {shown(item)} is not JSON ({error}). Give only strings, numbers, lists "
-            "and dicts."
-        ) from None
-
-
-def _as_json_value(value: Any) -> Any:
-    """Return plain values for one of numpy's arrays or numbers, or for an Attitude."""
-    return value.tolist() if hasattr(value, "tolist") else msgspec.to_builtins(value)
-
-
-def _not_records(value: object) -> FactError:
-    return FactError(
-        f"The value {shown(value)} cannot be read as sentences. Give a path, a list of Record "
-        "objects, or a list of dicts with the fields of a line of JSON Lines."
-    )
-
-
 def rereadable(source: Source) -> OpenedInput | list[Record]:
     """Return `source` held in memory, for a caller that needs it twice."""
-    file = _open_source(source)
+    file = open_source(source)
     if isinstance(file, OpenedInput):
         return OpenedInput(file.name, file.kind, list(file.lines), file.header, file.fields)
     return list(file)
@@ -223,9 +223,30 @@ def gold_and_predictions(
     return gold_records(file), predictions
 
 
+def records_of(source: Source) -> Iterable[Record]:
+    """Return the records of any source as they stand. Unlike gold, they need no `attitudes`."""
+    file = open_source(source)
+    if isinstance(file, OpenedInput) and file.kind in ("records", "empty"):
+        return read_json_lines(file.lines, file.name, read_record)
+    return gold_records(file)
+
+
+def records_to_label(source: Source) -> Iterable[Record]:
+    """Return a corpus's records, or else a record for each row with a text, for a model."""
+    file = open_source(source)
+    if isinstance(file, OpenedInput) and file.is_json and not file.is_corpus:
+        return read_json_lines(file.lines, file.name, read_record)
+    if isinstance(file, OpenedInput) and file.kind == "strings":
+        raise FactError(
+            f'{file.name}: There is no column "text". Pass the sentences themselves, as in '
+            'table["sentence"].'
+        )
+    return records_of(file)
+
+
 def gold_records(source: Source) -> Iterable[Record]:
-    """Return the gold of records, jiant, CoNLL or the papers' CSV, checked as it is read."""
-    file = _open_source(source)
+    """Return the gold in a file of any kind, checked as it is read."""
+    file = open_source(source)
     if not isinstance(file, OpenedInput):
         return file
     if file.kind == "records":
@@ -234,17 +255,33 @@ def gold_records(source: Source) -> Iterable[Record]:
         return read_json_lines(file.lines, file.name, jiant.JiantReader().read_gold)
     if file.kind == "conll":
         return conll.parse_conll(file.lines, file.name)
+    if file.kind == "table":
+        return read_table(file.lines, file.name, file.header)
     if file.header:
         rows = list(authors_csv.parse_gold_csv(file.lines, file.name, file.header))
         return _parse_gold_strings(file.name, rows)
-    for number, line in file.lines:
+    for number, line in _without_labelled_text(file):
         if line.strip():
             problem = (
                 "This does not start a file of sentences. Give records, jiant JSON Lines, CoNLL, "
-                "or CSV with the columns input_text and target_text."
+                "or CSV with the columns text, source, target and label, or with the columns "
+                "input_text and target_text."
             )
             raise at_line(file.name, number, problem)
     raise empty_file_error(file.name)
+
+
+def _without_labelled_text(file: OpenedInput) -> Lines:
+    """Return a file's lines. Raise FactError if they are factbank-db's labelled text."""
+    rest = iter(file.lines)
+    head = list(islice(rest, _LABELLED_TEXT_WITHIN_LINES))
+    if _LABELLED_TEXT.search("\n".join(line[:_CHARACTERS_LOOKED_AT] for _, line in head)):
+        raise FactError(
+            f"{file.name}: This is labelled text, which factbank-db reads. Convert it with "
+            "`factbank-db import text FILE --name NAME` and `factbank-db export NAME --out "
+            "NAME.jsonl`."
+        )
+    return chain(head, rest)
 
 
 def empty_file_error(name: str) -> FactError:
@@ -275,12 +312,20 @@ def _parse_gold_strings(name: str, rows: list[tuple[int, Record]]) -> Iterator[R
             fragment = shown(parsed.malformed[0])
             problem = f"The gold {fragment} does not parse as {record.format}. Mend it."
             raise at_line(name, number, problem)
-        yield Record(record.id, record.text, parsed.attitudes, record.document, record.projection)
+        extra = {name: value for name, value in record.extra.items() if name == "split"}
+        yield Record(
+            record.id,
+            record.text,
+            parsed.attitudes,
+            record.document,
+            record.projection,
+            extra=extra,
+        )
 
 
 def predicted_records(source: Source, options: Options) -> Predictions:
     """Return the predictions in a file of any kind. `options.field` says where the answers are."""
-    file = _open_source(source)
+    file = open_source(source)
     if not isinstance(file, OpenedInput):
         if not options.field:
             return Predictions(file)
@@ -293,6 +338,11 @@ def predicted_records(source: Source, options: Options) -> Predictions:
         return _jiant_predictions(file, options)
     if file.kind == "conll":
         return _conll_predictions(file, options)
+    if file.kind == "table":
+        names = [name.strip().lower() for name in file.columns]
+        rows = read_table(file.lines, file.name, file.header, options)
+        join = _join_for(file.name, names, options)
+        return Predictions(rows, join, name=file.name, has_text="text" in names)
     if file.header:
         records = authors_csv.parse_predicted_csv(file.lines, file.name, file.header, options.field)
         names = [*file.header.columns, "text"] if file.header.has_sentence else file.header.columns
@@ -302,7 +352,9 @@ def predicted_records(source: Source, options: Options) -> Predictions:
             f"{file.name}: There is no field or column {shown(options.field)}. Give JSON Lines or "
             "CSV that has it, or leave --field out."
         )
-    return Predictions(_read_strings(file), "order", name=file.name)
+    return Predictions(
+        _read_strings(file.name, _without_labelled_text(file)), "order", name=file.name
+    )
 
 
 def _join_for(name: str, fields: Iterable[str], options: Options) -> str:
@@ -389,10 +441,10 @@ def _conll_predictions(file: OpenedInput, options: Options) -> Predictions:
     return Predictions(records, keeps_empty=True, name=file.name, unread=unread)
 
 
-def _read_strings(file: OpenedInput) -> Iterator[Record]:
-    for number, line in file.lines:
+def _read_strings(name: str, lines: Lines) -> Iterator[Record]:
+    for number, line in lines:
         try:
             output = read_output(line)
         except FactError as error:
-            raise at_line(file.name, number, error) from None
+            raise at_line(name, number, error) from None
         yield Record(str(number - 1), "", output=output)

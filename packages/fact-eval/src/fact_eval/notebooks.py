@@ -4,12 +4,17 @@ pandas, datasets, polars and pyarrow are never imported. A table is known by its
 """
 
 import html
+import json
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from fact_eval.problems import FactError, listing, shown
+import msgspec
+
+from fact_eval.problems import FactError, shown
 
 _Item = TypeVar("_Item")
+_ToHtml = Callable[[Any], str]
 
 #: A notebook shows this many rows of a longer table.
 ROWS_SHOWN = 40
@@ -27,7 +32,7 @@ def items_of(value: object) -> Iterable[Any]:
         return _rows_of_data_frame(table)
     # These are the methods of pyarrow, polars and datasets.
     for method in ("to_pylist", "to_dicts", "to_list"):
-        if hasattr(table, method) and not hasattr(table, "take_first_rows"):
+        if hasattr(table, method):
             rows: Iterable[Any] = getattr(table, method)()
             return rows
     if isinstance(value, Iterable) and not isinstance(value, str | bytes):
@@ -52,8 +57,8 @@ def _rows_of_dict(columns: Mapping[Any, Any]) -> Iterable[Any]:
         return [columns]
     if {"text", "id"}.isdisjoint(str(name).lower() for name in columns):
         raise FactError(
-            f'This dict has the keys {listing(map(shown, list(columns)[:6])) or "of nothing"}, '
-            'and no column "text". If it holds splits, pass one of them, as in data["test"].'
+            f'This dict has no column "text" among its keys {shown(list(columns))}. If it holds '
+            'splits, pass one of them, as in data["test"].'
         )
     try:
         rows = zip(*map(items_of, columns.values()), strict=True)
@@ -62,17 +67,55 @@ def _rows_of_dict(columns: Mapping[Any, Any]) -> Iterable[Any]:
         raise FactError("The columns of this dict differ in length. Make them equal.") from None
 
 
-def html_table(rows: Sequence[Sequence[object]], note: str = "") -> str:
-    """Return a table whose header is the first row, with a note below it. All text is escaped."""
-    lines = []
-    for number, row in enumerate(rows):
-        tag = "td" if number else "th"
-        cells = [f'<{tag} style="text-align:left">{_cell_html(cell)}</{tag}>' for cell in row]
-        lines.append(f"<tr>{''.join(cells)}</tr>")
-    table = f"<table><thead>{''.join(lines[:1])}</thead><tbody>{''.join(lines[1:])}</tbody></table>"
+def as_json_line(row: object) -> str:
+    """Return a dict as a line of JSON Lines. NaN, the missing value of pandas, becomes null."""
+    if not isinstance(row, Mapping):
+        raise not_records(row)
+    fields = {
+        name: None if isinstance(value, float) and math.isnan(value) else value
+        for name, value in row.items()
+    }
+    try:
+        return json.dumps(fields, default=_as_json_value)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise FactError(
+            f"The dict {shown(row)} is not JSON ({error}). Give only strings, numbers, lists "
+            "and dicts."
+        ) from None
+
+
+def _as_json_value(value: Any) -> Any:
+    """Return plain values for one of numpy's arrays or numbers, for a date or for an Attitude."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if hasattr(value, "isoformat"):
+        return value.isoformat()
+    return msgspec.to_builtins(value)
+
+
+def not_records(value: object) -> FactError:
+    """Return the error for something that was given in place of sentences."""
+    return FactError(
+        f"The value {shown(value)} cannot be read as sentences. Give a path, a list of Record "
+        "objects or of dicts, a data frame or a dataset."
+    )
+
+
+def html_tables(tables: Iterable[Sequence[Sequence[object]]], note: str = "") -> str:
+    """Return tables whose first rows are their headers, with a note below. All text is escaped."""
+    parts = []
+    for header, *rows in tables:
+        head = _row_html(header, "th")
+        body = "".join(_row_html(row, "td") for row in rows)
+        parts.append(f"<table><thead>{head}</thead><tbody>{body}</tbody></table>")
     paragraph = "<br>".join(map(html.escape, note.splitlines()))
     # Without these classes, a notebook sets the text between two dollar signs as mathematics.
-    return f'<div class="tex2jax_ignore mathjax_ignore">{table}<p>{paragraph}</p></div>'
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}<p>{paragraph}</p></div>'
+
+
+def _row_html(row: Sequence[object], tag: str) -> str:
+    cells = [f'<{tag} style="text-align:left">{_cell_html(cell)}</{tag}>' for cell in row]
+    return f"<tr>{''.join(cells)}</tr>"
 
 
 def _cell_html(cell: object) -> str:
@@ -86,13 +129,16 @@ def html_of_dicts(rows: Sequence[Mapping[str, object]], note: str = "") -> str:
     first = rows[:ROWS_SHOWN]
     columns = dict.fromkeys(name for row in first for name in row)
     filled = [name for name in columns if any(row.get(name) is not None for row in first)]
-    return html_table([filled, *([row.get(name) for name in filled] for row in first)], note)
+    if len(rows) > ROWS_SHOWN:
+        note += f"\nOnly the first {ROWS_SHOWN} rows are shown."
+    body = [[row.get(name) for name in filled] for row in first]
+    return html_tables([[filled, *body]], note)
 
 
 class DisplayedList(list[_Item]):
     """A plain list that a notebook shows as `to_html` writes it. A slice of it is shown so too."""
 
-    def __init__(self, items: Iterable[_Item], to_html: Callable[[list[_Item]], str]) -> None:
+    def __init__(self, items: Iterable[_Item], to_html: _ToHtml | None = None) -> None:
         super().__init__(items)
         self._to_html = to_html
 
@@ -100,8 +146,8 @@ class DisplayedList(list[_Item]):
         items = super().__getitem__(index)
         return DisplayedList(items, self._to_html) if isinstance(index, slice) else items
 
-    def _repr_html_(self) -> str:
-        return self._to_html(self)
+    def _repr_html_(self) -> str | None:
+        return self._to_html(self) if self._to_html else None
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle and copy it as a plain list, which can be loaded without this package."""
@@ -111,12 +157,12 @@ class DisplayedList(list[_Item]):
 class DisplayedDict(dict[str, Any]):
     """A plain dict that a notebook shows as `to_html` writes it."""
 
-    def __init__(self, items: Any, to_html: Callable[[dict[str, Any]], str]) -> None:
+    def __init__(self, items: Any, to_html: _ToHtml | None = None) -> None:
         super().__init__(items)
         self._to_html = to_html
 
-    def _repr_html_(self) -> str:
-        return self._to_html(self)
+    def _repr_html_(self) -> str | None:
+        return self._to_html(self) if self._to_html else None
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle and copy it as a plain dict, which can be loaded without this package."""

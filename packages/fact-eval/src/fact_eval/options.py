@@ -25,7 +25,7 @@ RESAMPLES = 10_000
 MAX_RESAMPLES = 1_000_000
 SEED = 7
 TABLE_STYLES = ("text", "markdown", "latex", "json")
-FILE_KINDS = ("records", "jiant", "conll", "csv", "outputs", "strings")
+FILE_KINDS = ("records", "table", "jiant", "conll", "csv", "outputs", "strings")
 
 
 @dataclasses.dataclass(frozen=True)

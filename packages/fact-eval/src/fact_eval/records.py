@@ -4,6 +4,8 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from fact_eval.notebooks import html_of_dicts
+
 #: The writer of the text.
 AUTHOR = "AUTHOR"
 #: A generic source, as in "is expected to".
@@ -65,6 +67,20 @@ class Record(Struct, frozen=True, gc=False):
     #: True if `output` is stated to cover `chains`, which is otherwise only the default.
     states_chains: bool = False
 
+    def _repr_html_(self) -> str:
+        """Return the table that a notebook shows for this record."""
+        rows = [
+            {"source": chain_name(each), "target": each.target.text, "label": each.label}
+            | {"score": each.score, "confidence": each.confidence}
+            for each in self.attitudes
+        ]
+        note = f"{self.id}: {self.text}"
+        if self.extra.get("refusal"):
+            note += f"\nNot labelled: {self.extra['refusal']}"
+        elif self.output and not rows:
+            note += f"\nOutput: {self.output}"
+        return html_of_dicts(rows, note)
+
 
 def mention_at(text: str, start: int, end: int) -> Mention:
     """Return the mention that covers `text[start:end]`."""
@@ -94,3 +110,11 @@ def chain_of(attitude: Attitude) -> tuple[Mention, ...]:
 def chain_name(attitude: Attitude) -> str:
     """Return whose attitude it is: `AUTHOR`, or the sources from the outermost, as `Wu > she`."""
     return " > ".join(source.text for source in chain_of(attitude)) or AUTHOR
+
+
+def speaker_name(attitude: Attitude) -> str:
+    """Return who holds an attitude: the innermost source's speaker, else its word, or AUTHOR."""
+    chain = chain_of(attitude) if attitude.source else ()
+    if not chain:
+        return AUTHOR
+    return chain[-1].speaker or chain[-1].text

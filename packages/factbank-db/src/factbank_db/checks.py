@@ -6,7 +6,15 @@ from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
 
-from fact_eval import MAX_CHAIN_DEPTH, MAX_SENTENCE_CHARACTERS, FactError, Record, shown
+from fact_eval import (
+    MAX_CHAIN_DEPTH,
+    MAX_SENTENCE_CHARACTERS,
+    FactError,
+    Record,
+    Source,
+    records_to_label,
+    shown,
+)
 from factbank_db.corpus import Corpus, by_split, leak_key
 from factbank_db.loading import corpus_available, is_stored, open_corpus
 from factbank_db.store import DEFAULT_DB, reading
@@ -84,13 +92,13 @@ def check_corpora(corpora: Sequence[str] = (), db: str | Path = DEFAULT_DB) -> C
     return CheckReport(list(opened), problems, leaks, divided)
 
 
-def find_leaks(corpora: Mapping[str, Mapping[str, Sequence[Record]]]) -> list[Leak]:
+def find_leaks(corpora: Mapping[str, Mapping[str, Source]]) -> list[Leak]:
     """Return every pair of splits, within one corpus or across two, that shares a sentence."""
     ids_by_key: defaultdict[str, dict[CorpusPart, list[str]]] = defaultdict(dict)
     text_of_key: dict[str, str] = {}
     for corpus, splits in corpora.items():
         for split, records in splits.items():
-            for record in records:
+            for record in records_to_label(records):
                 if key := leak_key(record.text):
                     ids_by_key[key].setdefault((corpus, split), []).append(record.id)
                     text_of_key.setdefault(key, record.text)

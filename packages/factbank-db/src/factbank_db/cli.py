@@ -227,7 +227,7 @@ def fetch(
     type=click.Choice(list(EXPORT_FORMATS)),
     default="records",
     show_default=True,
-    help="The kind of file.",
+    help="The kind of file: table is the spreadsheet of attitudes, and csv is the papers' CSV.",
 )
 @click.option("--output-format", type=click.Choice(FORMATS), help="How the CSV writes attitudes.")
 @click.option("--raw-labels", is_flag=True, help="In the CSV, write CT+ in place of `true`.")
@@ -239,7 +239,7 @@ def fetch(
 def export(
     corpus: str, db: str, split: str | None, out: str | None, out_dir: str | None, **choices: Any
 ) -> None:
-    """Write a projection of CORPUS as records, jiant, CoNLL, CSV or labelled text."""
+    """Write a projection of CORPUS as records, a table, jiant, CoNLL, CSV or labelled text."""
     if out_dir and (out or split):
         raise click.UsageError("--out-dir writes all three splits. Leave out --out and --split.")
     if out and Path(out).is_dir():

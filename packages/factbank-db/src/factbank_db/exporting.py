@@ -28,6 +28,7 @@ from fact_eval import (
     write_csv,
     write_jiant,
     write_record_lines,
+    write_table,
 )
 from factbank_db.corpus import SPLITS, Entry, with_unique_ids
 from factbank_db.labelled_text import labelled_text_lines
@@ -38,6 +39,7 @@ from factbank_db.store import DEFAULT_DB
 #: Each file format, with the suffix that its files get in a folder.
 EXPORT_FORMATS = {
     "records": ".jsonl",
+    "table": ".csv",
     "jiant": ".jsonl",
     "conll": ".conll",
     "csv": ".csv",
@@ -160,8 +162,10 @@ def _write_together(folder: Path, contents: dict[Path, str], export: Export) -> 
 
 def _file_content(entries: Sequence[Entry], export: Export, state_splits: bool) -> str:
     """Return a whole file, so that a sentence that its format cannot hold leaves no part of one."""
-    stream = io.StringIO()
-    if export.format == "text":
+    stream = io.TextIOWrapper(io.BytesIO(), encoding="utf-8", newline="")
+    if export.format == "table":
+        write_table((_exported_record(entry, state_split=True) for entry in entries), stream)
+    elif export.format == "text":
         stream.writelines(line + "\n" for line in labelled_text_lines(entries))
     elif export.format == "csv":
         records = [entry.record for entry in entries]
@@ -172,7 +176,8 @@ def _file_content(entries: Sequence[Entry], export: Export, state_splits: bool) 
         _write_jiant(entries, stream, state_splits)
     else:
         write_record_lines((_exported_record(entry, state_splits) for entry in entries), stream)
-    return stream.getvalue()
+    stream.seek(0)
+    return stream.read()
 
 
 def _exported_record(entry: Entry, state_split: bool) -> Record:

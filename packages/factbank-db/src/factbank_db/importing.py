@@ -5,7 +5,7 @@ import glob
 from collections.abc import Callable
 from pathlib import Path
 
-from fact_eval import FactError, shown, unknown_name
+from fact_eval import FactError, Source, shown, unknown_name
 from factbank_db.catalogue import LICENSED_CORPORA, OPEN_CORPORA, OPEN_CORPORA_URL, how_to_obtain
 from factbank_db.checks import corpus_problems
 from factbank_db.corpus import SPLITS, Corpus, with_unique_ids
@@ -32,6 +32,7 @@ IMPORT_FORMATS: dict[str, Callable[[Path, ReadOptions], Corpus]] = {
     "jiant": records.read_jiant_corpus,
     "conll": records.read_conll_corpus,
     "records": records.read_records_corpus,
+    "table": records.read_records_corpus,
     "text": records.read_text_corpus,
     "brat": brat.read,
     "gate": gate.read,
@@ -45,22 +46,37 @@ IMPORT_FORMATS: dict[str, Callable[[Path, ReadOptions], Corpus]] = {
 _SECONDS_TO_WAIT_FOR_SERVER = 30
 
 
-def read_corpus(corpus_format: str, path: str | Path, options: ReadOptions | None = None) -> Corpus:
-    """Return the corpus in a file or a folder, with the split that its files state, if any."""
+def read_corpus(corpus_format: str, path: Source, options: ReadOptions | None = None) -> Corpus:
+    """Return the corpus in a file or a folder, with the split that its files state, if any.
+
+    For the formats `records` and `table`, `path` may also be records, a data frame or a dataset,
+    or a dict that has one of them for each split.
+    """
     if corpus_format not in IMPORT_FORMATS:
         raise unknown_name("corpus format", corpus_format, IMPORT_FORMATS)
-    if not Path(path).exists():
-        raise FactError(f"{path}: There is no such file or folder. Check the path.")
-    read = IMPORT_FORMATS[corpus_format]
-    corpus = read(Path(path), options or ReadOptions())
+    read, options = IMPORT_FORMATS[corpus_format], options or ReadOptions()
+    if isinstance(path, str | Path):
+        if not Path(path).exists():
+            raise FactError(f"{path}: There is no such file or folder. Check the path.")
+        corpus = read(Path(path), options)
+    elif read is records.read_records_corpus:
+        corpus = records.read_held_corpus(path, options)
+    else:
+        raise FactError(f"A {corpus_format} corpus is read from files. Give their path.")
     if not corpus.entries:
-        raise FactError(f"{path}: There is no sentence here. Check the path and the format.")
+        raise FactError(
+            f"{_origin(path)}: There is no sentence here. Check the path and the format."
+        )
     return corpus
+
+
+def _origin(path: Source) -> str:
+    return str(path) if isinstance(path, str | Path) else "The table"
 
 
 def import_corpus(
     corpus_format: str,
-    path: str | Path,
+    path: Source,
     name: str,
     db: str | Path = DEFAULT_DB,
     *,
@@ -73,7 +89,7 @@ def import_corpus(
     split = split or SplitRule()
     options = dataclasses.replace(options or ReadOptions(), splitting_anew=split.makes_new_split)
     corpus = read_corpus(corpus_format, path, options)
-    _check_storable(corpus, path)
+    _check_storable(corpus, _origin(path))
     corpus = split.apply(corpus)
     save_corpus(corpus, name, db, replace)
     return corpus

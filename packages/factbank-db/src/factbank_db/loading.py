@@ -6,13 +6,14 @@ A user's own corpus always goes before a bundled one of the same name.
 from difflib import get_close_matches
 from pathlib import Path
 
-from fact_eval import FactError, Record, listing, shown
+from fact_eval import FactError, Record, displayed_records, listing, shown
 from factbank_db.catalogue import BUNDLED_CORPORA, how_to_obtain
 from factbank_db.corpus import Corpus, Entry, by_split
 from factbank_db.projections import project_corpus
 from factbank_db.readers import (
     COMPRESSED_SUFFIXES,
     JSON_SUFFIXES,
+    TABLE_SUFFIXES,
     holds_no_sentences,
     visible_children,
 )
@@ -28,8 +29,8 @@ from factbank_db.stated_splits import (
 from factbank_db.store import DEFAULT_DB
 from factbank_db.store.rows import corpus_names, read_stored
 
-_READABLE_SUFFIXES = (*JSON_SUFFIXES, ".conll", ".txt")
-_DATA_SUFFIXES = (*_READABLE_SUFFIXES, *COMPRESSED_SUFFIXES, ".csv", ".tsv", ".xlsx", ".parquet")
+_READABLE_SUFFIXES = (*JSON_SUFFIXES, *TABLE_SUFFIXES, ".conll", ".txt")
+_DATA_SUFFIXES = (*_READABLE_SUFFIXES, *COMPRESSED_SUFFIXES, ".xlsx", ".parquet")
 #: A file with one of these suffixes holds sentences, whatever its name is.
 _SENTENCE_SUFFIXES = {".jsonl", ".ndjson", ".conll"}
 
@@ -45,7 +46,8 @@ def load_corpus(
     `corpus` is a name in the store, a folder with train, dev and test files, or the name of a
     bundled corpus. These are tried in that order. A folder's records keep the ids in its files.
     """
-    return by_split(load_entries(corpus, projection, db, protocol))
+    splits = by_split(load_entries(corpus, projection, db, protocol))
+    return {split: displayed_records(records) for split, records in splits.items()}
 
 
 def load_entries(corpus: str, projection: str | None, db: str | Path, protocol: str) -> list[Entry]:

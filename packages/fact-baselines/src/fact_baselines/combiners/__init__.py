@@ -4,28 +4,34 @@ A combiner is a function that takes a list of records for each system, and retur
 records. `combine` finds one by name, and gets its input from runs and files.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fact_eval import FactError, Record
 from fact_train import Run, load_plugin, names_run
 
+if TYPE_CHECKING:
+    from fact_eval import Source
+
 
 def combine(
     combiner: str,
-    systems: Sequence[str | Path],
+    systems: Sequence["Source"],
     *,
     split: str = "test",
-    inputs: Iterable[Record] | None = None,
+    inputs: "Source | None" = None,
     gold_heads: bool = False,
 ) -> list[Record]:
-    """Return what the named combiner makes of `systems`, which are runs or files of predictions.
+    """Return what the named combiner makes of `systems`, which are runs or predictions.
 
     A run stands for its saved predictions on `split`. If `inputs` are given, it predicts for those
     instead, and with `gold_heads` it labels the targets that they list.
     """
-    from fact_eval import read_predictions  # The scorer would make `--help` slow.
+    from fact_eval import read_predictions, records_to_label  # They would make `--help` slow.
 
+    if not isinstance(systems, list | tuple):
+        raise FactError("The systems are not in a list. Give one with each run or its predictions.")
     function = load_plugin("fact.combiners", "combiner", combiner)
     # A trial on no sentences reports a wrong number of systems, or a missing library, at once.
     function([[] for _ in systems])
@@ -36,7 +42,7 @@ def combine(
     runs = {}
     predictions = {}
     for number, system in enumerate(systems):
-        if names_run(system) or Path(system).is_dir():
+        if isinstance(system, str | Path) and (names_run(system) or Path(system).is_dir()):
             runs[number] = Run.open(system)
         else:
             predictions[number] = read_predictions(system)
@@ -44,7 +50,7 @@ def combine(
         for number, run in runs.items():
             predictions[number] = read_predictions(_saved_predictions(run, split))
     else:
-        _add_new_predictions(predictions, runs, list(inputs), gold_heads)
+        _add_new_predictions(predictions, runs, list(records_to_label(inputs)), gold_heads)
     combined: list[Record] = function([predictions[number] for number in range(len(systems))])
     return combined
 

@@ -23,6 +23,7 @@ from fact_baselines.combiners.systems import (
     by_sentence,
     check_comparable,
     combined_record,
+    read_systems,
 )
 from fact_eval import (
     Attitude,
@@ -32,6 +33,7 @@ from fact_eval import (
     Record,
     bare_mention,
     coverage_of,
+    displayed_records,
     label_of,
     score_of,
     score_of_label,
@@ -83,24 +85,25 @@ def combine_ensemble(predictions: SystemPredictions, threshold: float = THRESHOL
     system's projection, and each other system votes on the part of it that it covers. If any
     system gives graded scores, as regression does, the scores are averaged and labels follow them.
     """
-    if len(predictions) < 2:
+    systems = read_systems(predictions)
+    if len(systems) < 2:
         raise FactError(
-            f"An ensemble takes two systems or more, not {len(predictions)}. "
+            f"An ensemble takes two systems or more, not {len(systems)}. "
             "Give another run or file of predictions."
         )
     average_scores = any(
         _has_graded_score(attitude)
-        for system in predictions
+        for system in systems
         for record in system
         for attitude in record.attitudes
     )
     combined = []
-    for records in by_sentence(predictions):
+    for records in by_sentence(systems):
         check_comparable(records)
         attitudes = _SentenceVote(records, threshold, average_scores).winning_attitudes()
         attitudes = _with_speakers_and_phrases(attitudes, records)
         combined.append(combined_record(records[0], attitudes, records))
-    return combined
+    return displayed_records(combined)
 
 
 def _with_speakers_and_phrases(

@@ -8,8 +8,22 @@ from collections.abc import Hashable
 
 from msgspec.structs import replace
 
-from fact_baselines.combiners.systems import SystemPredictions, by_sentence, combined_record
-from fact_eval import Attitude, FactError, Record, coverage_of, label_of, notes_of, polarity_of
+from fact_baselines.combiners.systems import (
+    SystemPredictions,
+    by_sentence,
+    combined_record,
+    read_systems,
+)
+from fact_eval import (
+    Attitude,
+    FactError,
+    Record,
+    coverage_of,
+    displayed_records,
+    label_of,
+    notes_of,
+    polarity_of,
+)
 
 _SIGNS = {"POS": 1, "UU": 0, "NEG": -1}
 
@@ -20,18 +34,19 @@ def combine_polarity(predictions: SystemPredictions) -> list[Record]:
     The polarity model is the system with the note `polarity_only`, or else the first system. An
     attitude that the polarity model does not have stays as it is.
     """
-    if len(predictions) != 2:
+    systems = read_systems(predictions)
+    if len(systems) != 2:
         raise FactError(
-            f"The polarity combiner takes two systems, not {len(predictions)}. "
+            f"The polarity combiner takes two systems, not {len(systems)}. "
             "Give the polarity model and then the other system."
         )
     combined = []
-    for first, second in by_sentence(predictions):
+    for first, second in by_sentence(systems):
         if notes_of(second).polarity_only:
             combined.append(_combine_sentence(signs=second, strengths=first))
         else:
             combined.append(_combine_sentence(signs=first, strengths=second))
-    return combined
+    return displayed_records(combined)
 
 
 def _combine_sentence(signs: Record, strengths: Record) -> Record:

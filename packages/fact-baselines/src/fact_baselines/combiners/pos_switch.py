@@ -13,8 +13,9 @@ from fact_baselines.combiners.systems import (
     by_sentence,
     check_comparable,
     combined_record,
+    read_systems,
 )
-from fact_eval import Attitude, FactError, Mention, Record, coverage_of
+from fact_eval import Attitude, FactError, Mention, Record, coverage_of, displayed_records
 
 SPACY_MODEL = "en_core_web_sm"
 _NOUN_TAGS = ("NOUN", "PROPN")
@@ -22,13 +23,14 @@ _NOUN_TAGS = ("NOUN", "PROPN")
 
 def combine_pos_switch(predictions: SystemPredictions) -> list[Record]:
     """Return the first system's attitudes to nouns, and the second's to every other target."""
-    if len(predictions) != 2:
+    systems = read_systems(predictions)
+    if len(systems) != 2:
         raise FactError(
-            f"The pos-switch combiner takes two systems, not {len(predictions)}. "
+            f"The pos-switch combiner takes two systems, not {len(systems)}. "
             "Give the system for nouns and then the other system."
         )
     _check_tagger_is_installed()
-    sentences = by_sentence(predictions)
+    sentences = by_sentence(systems)
     for first, second in sentences:
         check_comparable([first, second])
         _check_same_coverage(first, second)
@@ -40,7 +42,7 @@ def combine_pos_switch(predictions: SystemPredictions) -> list[Record]:
         if first.attitudes != second.attitudes:
             attitudes = _choose_attitudes(first, second, next(documents))
         combined.append(combined_record(first, attitudes, [first, second]))
-    return combined
+    return displayed_records(combined)
 
 
 def _check_tagger_is_installed() -> None:

@@ -1,16 +1,33 @@
 """What all combiners share: lining up the systems' records, and checking that they fit together."""
 
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, cast
 
 from msgspec.structs import replace
 
 from fact_eval import Attitude, FactError, PredictionNotes, Record, as_prediction, notes_of
 
-#: One sequence of records for each system.
-SystemPredictions = Sequence[Sequence[Record]]
+if TYPE_CHECKING:
+    from fact_eval import Source
+
+#: Each system's predictions: records, the path of a file, a data frame or a dataset.
+SystemPredictions = Sequence["Source"]
 
 
-def by_sentence(predictions: SystemPredictions) -> list[list[Record]]:
+def read_systems(predictions: SystemPredictions) -> list[list[Record]]:
+    """Return the records of each system."""
+    from fact_eval import read_predictions  # The scorer would make `--help` slow.
+
+    if not isinstance(predictions, list | tuple):
+        raise FactError("The systems are not in a list. Give one with each system's predictions.")
+    systems = []
+    for system in predictions:
+        is_records = isinstance(system, list) and all(isinstance(each, Record) for each in system)
+        systems.append(cast(list[Record], system) if is_records else read_predictions(system))
+    return systems
+
+
+def by_sentence(predictions: Sequence[Sequence[Record]]) -> list[list[Record]]:
     """Return, for each sentence, the record of every system. The order is the first system's.
 
     The records are joined by id, and have the attitudes that the scorer would count.

@@ -10,7 +10,9 @@ from fact_eval.tables import FORMULA_STARTS
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*+"
 #: Text that a program takes for a number, a date, a time or a truth value.
-_LOOKS_LIKE_VALUE = re.compile(rf"(?=.*\d)(?:[\W\det]|{_MONTH}|[ap]m)++|true|false", re.IGNORECASE)
+_LOOKS_LIKE_VALUE = re.compile(
+    rf"(?=.*\d)(?:[-+−\s\d.,:/%$€£¥()et]|{_MONTH}|[ap]m)++|true|false", re.IGNORECASE
+)
 #: A number, a date or a time as a program writes it, in any language: `7`, `02. Jan`, `1E+05`.
 _WRITTEN_VALUE = re.compile(r"(?=.*\d)[\W\d]*+(?:[^\W\d]{1,5}+[\W\d]*+){0,2}")
 _FORMULA_ERROR = re.compile(r"#[\w/]+[?!]?|Err:\d+")
@@ -79,16 +81,20 @@ def stands_for(cell: str, written: str) -> bool:
         return True
     if written.lower() in _TRUTH_VALUES:
         return cell.lower() in _TRUTH_VALUES[written.lower()]
-    return _LOOKS_LIKE_VALUE.fullmatch(written.strip()) is not None and _is_same_value(cell, written)
+    return _LOOKS_LIKE_VALUE.fullmatch(written.strip()) is not None and _is_same_value(
+        cell, written
+    )
 
 
 def _is_same_value(cell: str, written: str) -> bool:
-    """Return whether `cell` could be the number, the date or the time `written`, in another form."""
+    """Return whether `cell` could be another form of the number, date or time `written`."""
     with suppress(FactError):
         number, written_number = read_number(cell, "cell"), read_number(written, "cell")
         # Excel saves the digits that it shows: about nine, or as few as three in 1.23E+18.
         tolerance = 0.01 if "E" in cell else 1e-9
         return math.isclose(number, written_number, rel_tol=tolerance, abs_tol=1e-6)
+    if written.isdigit():
+        return False
     # Other digits in the very same form were typed by a person.
     has_same_form = _DIGIT.sub("0", cell) == _DIGIT.sub("0", written)
     return not has_same_form and _WRITTEN_VALUE.fullmatch(cell) is not None

@@ -71,9 +71,7 @@ class EditedRow:
             if decode_usual_attitudes(encoded, self._text):  # This is the usual, quick way.
                 return original
         words = self.edits.get("target", original.target.text if original else "")
-        if not words and "target" not in self.edits and original is None and not self.edits:
-            return None
-        if not self._cells.get("target") and (original is None or "target" in self.edits):
+        if not words:
             self._check_nothing_is_left()
             return None
         chain, target = self._chain(), self._target(words)
@@ -82,7 +80,9 @@ class EditedRow:
             fields["confidence"] = original.confidence
         if "confidence" in self.edits:
             fields["confidence"] = self.edits["confidence"] or None
-        attitude = AttitudeReader(self._text, self._rules.predicted, self._rules.aliases).read(fields)
+        attitude = AttitudeReader(self._text, self._rules.predicted, self._rules.aliases).read(
+            fields
+        )
         if not self._rules.answer_column:
             self._check_judgements_agree(attitude)
         return attitude
@@ -223,8 +223,10 @@ class EditedRow:
         given = {name: self.edits[name] for name in _JUDGEMENT_COLUMNS if self.edits.get(name)}
         original = self._original
         if original is None or given.keys() - {"raw_label"}:
-            meaning = given.pop("meaning", None)
-            return {"label": meaning} | given
+            label = given.pop("meaning", None)
+            if original and original.label and not label and "score" in given:
+                label = label_of_score(read_number(given["score"], "score"))
+            return {"label": label} | given
         if "label" in self.edits:
             raise FactError("The row's label is empty. Give it one, or delete the row.")
         kept = {"label": original.label, "score": original.score, "raw_label": original.raw_label}
@@ -256,7 +258,9 @@ class EditedRow:
             labels["raw_label"] = five_label(self.edits["raw_label"])
         if len(set(labels.values())) > 1:
             claims = listing(f"the {column} says {label}" for column, label in labels.items())
-            raise FactError(f"The cells disagree: {claims}. Correct or clear the one that is wrong.")
+            raise FactError(
+                f"The cells disagree: {claims}. Correct or clear the one that is wrong."
+            )
 
 
 def _is_unedited(column: str, cell: str, written: str) -> bool:

@@ -22,6 +22,7 @@ from fact_eval.attitude_table.writing import (
     TABLE_COLUMNS,
     RowOriginal,
     field_of_column,
+    folded_name,
 )
 from fact_eval.files.authors_csv import CsvHeader
 from fact_eval.files.jsonl import read_record
@@ -57,12 +58,20 @@ class _Row:
 def is_table(columns: Iterable[str]) -> bool:
     """Return whether columns with these names are meant as a table of attitudes."""
     names = set(map(_column_name, columns))
+    if names >= {"original", "source", "target"}:
+        return True
     return (
         "target" in names
         and not names.isdisjoint({"text", "id"})
-        and not names.isdisjoint({"source", "label", "score", "original"})
+        and not names.isdisjoint({"source", "label", "score"})
         and names.isdisjoint({"attitudes", "targets", "target_text"})
     )
+
+
+def is_surely_table(columns: Iterable[str]) -> bool:
+    """Return whether these are the table's columns, and no other data with a source and target."""
+    names = set(map(_column_name, columns))
+    return "source" in names and not names.isdisjoint({"start", "meaning", "original"})
 
 
 def read_table(
@@ -92,7 +101,7 @@ def _at_row(name: str, number: int, problem: object) -> FactError:
 
 def _column_name(written: str) -> str:
     """Return a known column's name however it was written, and any other name as it is."""
-    folded = "_".join(written.lower().split())
+    folded = folded_name(written)
     return folded if folded in _KNOWN_COLUMNS else written.strip()
 
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, TextIO
 
 import msgspec
@@ -11,6 +11,7 @@ from fact_eval.attitude_table.cells import cell_text, is_fragile
 from fact_eval.files.jsonl import RECORD_FIELDS
 from fact_eval.labels import MEANINGS, label_of
 from fact_eval.mentions import in_sentence_order, place
+from fact_eval.notebooks import ROWS_SHOWN, DisplayedList, html_of_dicts
 from fact_eval.records import Attitude, Mention, Record, chain_name, chain_of, speaker_name
 from fact_eval.tables import write_sheet
 
@@ -25,12 +26,16 @@ ATTITUDE_COLUMNS = (
 _FIRST_COLUMNS = ("id", "document", "text", *ATTITUDE_COLUMNS, "projection", "exhaustive")
 _LAST_COLUMNS = ("sentence_number", "original")
 TABLE_COLUMNS = frozenset(_FIRST_COLUMNS + _LAST_COLUMNS)
+_SHOWN_COLUMNS = (
+    *("id", "text", "source", "speaker", "target", "label", "meaning", "score", "confidence"),
+    "refusal",
+)
 #: Stands in `source_start` for a source of a chain that has no place in the sentence.
 NO_START = "_"
 
 # A record's own field `source` gets the column `sentence_source`.
 _FIELD_PREFIX = "sentence_"
-_TAKEN_NAME = re.compile(rf"(?:{_FIELD_PREFIX})*(?:{'|'.join(TABLE_COLUMNS)})", re.IGNORECASE)
+_FIELD_PREFIXES = re.compile(f"^(?:{_FIELD_PREFIX})*")
 
 
 class RowOriginal(msgspec.Struct, omit_defaults=True):
@@ -43,12 +48,22 @@ class RowOriginal(msgspec.Struct, omit_defaults=True):
 
 def column_of_field(name: str) -> str:
     """Return the column for one of a record's other fields."""
-    return _FIELD_PREFIX + name if _TAKEN_NAME.fullmatch(name.strip()) else name
+    return _FIELD_PREFIX + name if _is_taken(name) else name
 
 
 def field_of_column(column: str) -> str:
     """Return the name of the field in a column that is not one of the table's own."""
-    return column.removeprefix(_FIELD_PREFIX) if _TAKEN_NAME.fullmatch(column) else column
+    return column.removeprefix(_FIELD_PREFIX) if _is_taken(column) else column
+
+
+def folded_name(written: str) -> str:
+    """Return a column's name in lower case, with `_` for a space."""
+    return "_".join(written.lower().split())
+
+
+def _is_taken(name: str) -> bool:
+    bare_name = _FIELD_PREFIXES.sub("", name)
+    return folded_name(bare_name) in TABLE_COLUMNS and bare_name not in RECORD_FIELDS
 
 
 def table_rows(records: Iterable[Record]) -> tuple[list[str], list[AttitudeRow]]:
@@ -127,3 +142,19 @@ def write_table(records: Iterable[Record], stream: TextIO) -> None:
     """Write the table of attitudes as CSV. No text in it becomes a formula."""
     columns, rows = table_rows(records)
     write_sheet([columns, *(list(row.values()) for row in rows)], stream)
+
+
+def displayed_records(records: Iterable[Record]) -> list[Record]:
+    """Return the records as a list that a notebook shows as the table of their attitudes."""
+    return DisplayedList(records, _records_html)
+
+
+def _records_html(records: Sequence[Record]) -> str:
+    _, rows = table_rows(records[: ROWS_SHOWN + 1])
+    return rows_html(rows, f"{len(records):,} sentences")
+
+
+def rows_html(rows: Sequence[AttitudeRow], note: str = "") -> str:
+    """Return the first rows as HTML, with only the columns that a reader needs."""
+    brief = [{name: row.get(name) for name in _SHOWN_COLUMNS} for row in rows[: ROWS_SHOWN + 1]]
+    return html_of_dicts(brief, note or f"{len(rows):,} rows")

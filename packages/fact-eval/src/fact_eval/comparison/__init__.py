@@ -14,8 +14,11 @@ from typing import Any
 
 from fact_eval.comparison import resampling
 from fact_eval.comparison.resampling import UnitCounts
+from fact_eval.comparison.table import Comparison as Comparison
+from fact_eval.comparison.table import comparison_html
 from fact_eval.figure_names import RAW_PREFIX, comparable_figures, figure_name, has_figure
 from fact_eval.inputs import OpenedInput, Source, gold_records
+from fact_eval.notebooks import DisplayedDict, items_of
 from fact_eval.options import MAX_RESAMPLES, RESAMPLES, SEED, Options
 from fact_eval.problems import FactError, listing, unknown_name
 from fact_eval.records import Record
@@ -27,8 +30,6 @@ from fact_eval.scoring.tally import SystemTally, signature, tally_pairs
 
 #: Each system's name, with its predictions or a list of them, one for each seed.
 Systems = Mapping[str, Source | Sequence[Source]]
-#: The object that `compare` returns.
-Comparison = dict[str, Any]
 
 #: An error this small is rounding error, and no share of it can be reduced.
 _NO_ERROR = 1e-12
@@ -108,7 +109,7 @@ def compare(
         for against, name in pairs
     ]
     _correct_p_values(tests)
-    return {
+    comparison = {
         "metrics": names,
         "baseline": baseline,
         "systems": [_describe_system(system, names, estimates) for system in scored],
@@ -125,13 +126,14 @@ def compare(
             f"{signature(*tallies)}|{unit}s:{unit_count}|resamples:{resamples}|seed:{seed}"
         ),
     }
+    return DisplayedDict(comparison, comparison_html)
 
 
 def runs_of(system: Source | Sequence[Source]) -> list[Source]:
-    """Return a system's runs. A path, or a sequence of records, is a single run."""
+    """Return a system's runs. A path, a table or a sequence of records is a single run."""
     if isinstance(system, str | Path | OpenedInput):
         return [system]
-    elements: list[Any] = list(system)
+    elements: list[Any] = list(items_of(system))
     if all(isinstance(element, Record | Mapping) for element in elements):
         return [elements]
     if any(isinstance(element, Record) for element in elements):
@@ -155,6 +157,8 @@ def error_reduction(metric: str, before: float, after: float) -> float | None:
 
 
 def _check_arguments(systems: Systems, baseline: str | None, resamples: int, seed: int) -> None:
+    if not isinstance(systems, Mapping):
+        raise FactError('The systems have no names. Give a dict, such as {"mine": predictions}.')
     if not systems:
         raise FactError("There are no systems to compare. Give at least one.")
     if baseline is not None and baseline not in systems:

@@ -3,11 +3,14 @@
 import json
 from typing import Any
 
-from fact_eval.comparison import Comparison
 from fact_eval.figure_names import figure_title
+from fact_eval.notebooks import html_tables
 from fact_eval.options import TABLE_STYLES
 from fact_eval.problems import unknown_name
 from fact_eval.tables import figure, latex_table, markdown_table, printable, text_table
+
+#: The object that `compare` returns.
+Comparison = dict[str, Any]
 
 _TABLE_WRITERS = {"text": text_table, "markdown": markdown_table, "latex": latex_table}
 
@@ -29,6 +32,14 @@ def comparison_table(comparison: Comparison, style: str = "text") -> str:
         "latex": f"% {method}\n% signature: {signature}",
     }
     return "\n\n".join([*blocks, notes[style]])
+
+
+def comparison_html(comparison: Comparison) -> str:
+    """Return the result of `compare` as the tables that a notebook shows."""
+    tables = [system_rows(comparison)]
+    if comparison["tests"]:
+        tables.append(paired_rows(comparison))
+    return html_tables(tables, f"{method_note(comparison)}\nsignature: {comparison['signature']}")
 
 
 def system_rows(comparison: Comparison) -> list[list[str]]:

@@ -21,6 +21,7 @@ from fact_eval.error_analysis.findings import (
 )
 from fact_eval.inputs import Source, gold_records
 from fact_eval.labels import LABELS
+from fact_eval.notebooks import DisplayedDict, html_of_dicts
 from fact_eval.options import SEED, Options
 from fact_eval.records import Record, chain_name
 from fact_eval.scoring.tally import signature
@@ -45,7 +46,8 @@ def errors(gold: Source, predicted: Source | None = None, **options: Any) -> dic
             if finding and finding.kind != CORRECT:
                 answer = {"predicted": answer_text(finding), "kind": finding.kind}
                 items.append(_item(sentence, row) | answer)
-    return summary_of(review) | {"items": items, "signature": signature(review.tally)}
+    result = summary_of(review) | {"items": items, "signature": signature(review.tally)}
+    return DisplayedDict(result, _items_html)
 
 
 def differences(gold: Source, first: Source, second: Source, **options: Any) -> dict[str, Any]:
@@ -55,13 +57,20 @@ def differences(gold: Source, first: Source, second: Source, **options: Any) -> 
     for sentence, rows in aligned([one, other]):
         items += [_item(sentence, row) | _two_answers(row) for row in rows if row.differs]
     right = Counter(item["right"] for item in items)
-    return {
+    result = {
         "first": summary_of(one),
         "second": summary_of(other),
         "right": {who: right[who] for who in ("first", "second", "neither")},
         "items": items,
         "signature": signature(one.tally, other.tally),
     }
+    return DisplayedDict(result, _items_html)
+
+
+def _items_html(result: dict[str, Any]) -> str:
+    counts = result.get("kinds") or {f"{who} right": n for who, n in result["right"].items()}
+    note = ", ".join(f"{name}: {count:,}" for name, count in counts.items())
+    return html_of_dicts(result["items"], note)
 
 
 def summary_of(review: Review) -> dict[str, Any]:

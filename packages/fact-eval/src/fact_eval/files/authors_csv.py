@@ -1,15 +1,18 @@
 """The CSV of the papers' code: `input_text,target_text` or `sentence,gold,pred`."""
 
 import csv
-from collections.abc import Iterable, Iterator
+import io
+import json
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import Any, NamedTuple, TextIO
 
 from fact_eval.files.jsonl import ABSENT, value_at
 from fact_eval.files.text import Lines, at_line
 from fact_eval.files.values import read_output, read_sentence
 from fact_eval.formats import get_format
+from fact_eval.notebooks import as_json_line
 from fact_eval.prefixes import split_prefix, task_prefix
 from fact_eval.problems import FactError, listing, shown
 from fact_eval.records import Record
@@ -55,7 +58,7 @@ def find_header(first_lines: Lines, least: int = 2, field: str | None = None) ->
 
     The column that `field` names counts as a known one.
     """
-    kinds = [("id",), _SENTENCE_COLUMNS, _GOLD_COLUMNS, _PREDICTED_COLUMNS]
+    kinds = [("id",), ("target",), _SENTENCE_COLUMNS, _GOLD_COLUMNS, _PREDICTED_COLUMNS]
     if field:
         kinds.append((_column_name(field), _column_name(field.partition(".")[0])))
     best, most = None, least - 1
@@ -70,6 +73,23 @@ def find_header(first_lines: Lines, least: int = 2, field: str | None = None) ->
 
 def _column_name(cell: str) -> str:
     return "_".join(cell.strip().strip('"').lower().split())
+
+
+def has_its_columns(row: Mapping[str, Any]) -> bool:
+    """Return whether a row of a data frame is a row of the papers' CSV."""
+    header = CsvHeader(1, ",", [_column_name(str(name)) for name in row])
+    has_strings = header.has_gold or header.has_prediction
+    return has_strings and header.has_sentence and not header.among(["text", "attitudes"])
+
+
+def as_lines(rows: Iterable[Mapping[str, Any]]) -> Lines:
+    """Return the rows of a data frame as the lines of a CSV file."""
+    listed = list(rows)
+    stream = io.StringIO()
+    writer = csv.DictWriter(stream, list(listed[0]), extrasaction="ignore", lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(json.loads(as_json_line(row)) for row in listed)
+    return enumerate(stream.getvalue().split("\n"), 1)
 
 
 def parse_gold_csv(lines: Lines, name: str, header: CsvHeader) -> Iterator[tuple[int, Record]]:
@@ -143,6 +163,7 @@ def _records(
     other_columns = [
         other for other in header.columns if other not in _KNOWN_COLUMNS and other != column
     ]
+    other_columns += header.among(["split"])
     count = 0
     for line_number, cells in _rows(lines, name, header):
         if sentence_column and not any(cells[each] for each in text_columns):

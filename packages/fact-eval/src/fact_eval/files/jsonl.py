@@ -20,7 +20,6 @@ from fact_eval.files.values import (
     read_sentence,
 )
 from fact_eval.formats import ANSWER_FORMATS
-from fact_eval.outputs import atomic_writer
 from fact_eval.problems import FactError, shown
 from fact_eval.projections import check_projection
 from fact_eval.records import Attitude, Record
@@ -36,11 +35,6 @@ _RAW_FIELDS_DECODER = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _NOT_A_NUMBER = re.compile(r"[:,\[] ?-?(NaN|Infinity)[,\]}]")
 _LIST_INDEX = re.compile(r"\[(-?\d+)\]")
 _decode = msgspec.json.Decoder().decode
-
-
-def read_records(path: str | Path) -> list[Record]:
-    """Return every record of a JSON Lines file, checked. `-` is standard input."""
-    return list(iter_records(path))
 
 
 def iter_records(path: str | Path) -> Iterator[Record]:
@@ -285,9 +279,3 @@ def write_record_lines(records: Iterable[Record], stream: TextIO) -> None:
     """Write records to an open stream."""
     for record in records:
         stream.write(record_to_json(record) + "\n")
-
-
-def write_records(records: Iterable[Record], path: str | Path) -> None:
-    """Write records to a file that appears whole or not at all. `-` is standard output."""
-    with atomic_writer(path) as stream:
-        write_record_lines(records, stream)

@@ -16,6 +16,7 @@ from typing import Any
 
 from fact_eval.figure_names import EXACT_MATCH_GROUPS, PARTS
 from fact_eval.inputs import Source
+from fact_eval.notebooks import DisplayedDict, html_tables
 from fact_eval.options import Options
 from fact_eval.scoring.counting import calibration_error, judged_confidences
 from fact_eval.scoring.figures import figures
@@ -40,11 +41,12 @@ _COUNT_MEANINGS = {
 def score(gold: Source, predicted: Source | None = None, **options: Any) -> ScoreResult:
     """Return every figure for one system, as the object that `fact-eval score --json` prints.
 
-    `gold` and `predicted` are records or paths. Leave `predicted` out if one file holds both.
+    `gold` and `predicted` are paths, records or tables. Leave `predicted` out if one holds both.
     The keywords are the fields of `Options`.
     """
     settings = Options(**options)
-    return result_of(tally_pairs(pairs_of(gold, predicted, settings), settings))
+    tally = tally_pairs(pairs_of(gold, predicted, settings), settings)
+    return DisplayedDict(result_of(tally), _score_html)
 
 
 def confidence_outcomes(
@@ -92,6 +94,15 @@ def result_of(tally: SystemTally) -> ScoreResult:
 
 def score_report(result: ScoreResult) -> str:
     """Return a result as text: the figures that it has, what was counted, and the signature."""
+    blocks = map(text_table, _score_tables(result))
+    return "\n\n".join([*blocks, "\n".join(_closing_lines(result))])
+
+
+def _score_html(result: ScoreResult) -> str:
+    return html_tables(_score_tables(result), "\n".join(_closing_lines(result)))
+
+
+def _score_tables(result: ScoreResult) -> list[list[list[str]]]:
     raw = result["raw"]
     # The figures before normalization get a column only if some figure differs.
     versions = [result]
@@ -106,8 +117,7 @@ def score_report(result: ScoreResult) -> str:
         (["polarity", *f1_header, "support"], _class_rows([v["polarity"] for v in versions])),
         (["", *value_header], _value_rows(versions)),
     ]
-    blocks = [text_table([header, *rows]) for header, rows in tables if rows]
-    return "\n\n".join([*blocks, "\n".join(_closing_lines(result))])
+    return [[header, *rows] for header, rows in tables if rows]
 
 
 def _group_row(title: str, versions: Sequence[dict[str, Any] | None]) -> list[str]:

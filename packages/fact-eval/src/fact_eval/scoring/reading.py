@@ -11,6 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from fact_eval.answers import needs_parsing, parse_output, with_format_and_projection
+from fact_eval.attitude_table.writing import displayed_records
 from fact_eval.formats import Parsed
 from fact_eval.inputs import Source, predicted_records
 from fact_eval.mentions import place
@@ -71,7 +72,7 @@ def read_predictions(source: Source, **options: Any) -> list[Record]:
         read.append(
             replace(record, attitudes=normalized.attitudes, output=None, format=None, extra=extra)
         )
-    return read
+    return displayed_records(read)
 
 
 def read_answer(

@@ -5,17 +5,19 @@ A page is one file that needs no network, and it also shows in a notebook.
 
 import os
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
-from fact_eval.files import write_records
+from fact_eval.attitude_table.writing import write_table
+from fact_eval.files.jsonl import write_record_lines
+from fact_eval.inputs import Source, records_of
 from fact_eval.outputs import atomic_writer
 from fact_eval.records import Record
 from fact_eval.views.annotations import annotation_page
 from fact_eval.views.by_speaker import claims_by_speaker, speaker_report, write_speaker_sheet
 from fact_eval.views.pages import Page, PageOverview
-from fact_eval.views.terminal import terminal_view, write_annotation_csv
+from fact_eval.views.terminal import terminal_view
 
 if TYPE_CHECKING:
     from fact_eval.views.comparisons import comparison_page
@@ -56,7 +58,8 @@ def write_views(
     if len(paths) > 1:
         records = list(records)
     if jsonl:
-        write_records(records, jsonl)
+        with atomic_writer(jsonl) as stream:
+            write_record_lines(records, stream)
     if html:
         with atomic_writer(html) as stream:
             stream.write(annotation_page(records))
@@ -66,6 +69,11 @@ def write_views(
                 write_speaker_sheet(claims_by_speaker(records), stream)
             else:
                 write_annotation_csv(records, stream)
+
+
+def write_annotation_csv(records: Source, stream: TextIO) -> None:
+    """Write the table of attitudes as CSV, with a row for each attitude."""
+    write_table(records_of(records), stream)
 
 
 def __getattr__(name: str) -> Any:

@@ -1,15 +1,14 @@
 """Make the page of annotations: each sentence, with every speaker's view of its targets."""
 
-from collections.abc import Iterable
-
 from msgspec import Struct
 
+from fact_eval.inputs import Source, records_of
 from fact_eval.labels import label_of
 from fact_eval.mentions import Span
 from fact_eval.notes import notes_of
-from fact_eval.records import Attitude, Record
+from fact_eval.records import Attitude, speaker_name
 from fact_eval.views.pages import SENTENCES_AT_ONCE, Page, PageSentence, render_page
-from fact_eval.views.sentences import ordered_attitudes, source_title, speaker_name
+from fact_eval.views.sentences import ordered_attitudes, source_title
 from fact_eval.views.terminal import terminal_view
 
 
@@ -27,11 +26,11 @@ class _View(Struct, array_like=True, gc=False):
     confidence: int | None
 
 
-def annotation_page(records: Iterable[Record], title: str = "Who believes what") -> Page:
+def annotation_page(records: Source, title: str = "Who believes what") -> Page:
     """Return a page that shows each sentence with its targets and each source's view of them."""
     sentences = []
     shown_without_script: list[str] = []
-    for record in records:
+    for record in records_of(records):
         refusal = notes_of(record).refusal
         refusals = [("Not labelled", refusal)] if refusal else []
         views = [_view(attitude) for attitude in ordered_attitudes(record)]

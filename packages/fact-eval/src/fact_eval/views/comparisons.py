@@ -19,8 +19,9 @@ from fact_eval.error_analysis.findings import CORRECT, KINDS, Finding, FindingRo
 from fact_eval.figure_names import figure_title
 from fact_eval.inputs import Source, gold_records, rereadable
 from fact_eval.options import Options
+from fact_eval.records import speaker_name
 from fact_eval.views.pages import Page, PageOverview, PageSentence, render_page
-from fact_eval.views.sentences import source_title, speaker_name
+from fact_eval.views.sentences import source_title
 from fact_eval.views.verdict import verdict
 
 _KIND_TITLES = {kind: kind_title(kind) for kind in KINDS}

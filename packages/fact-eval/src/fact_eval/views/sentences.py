@@ -16,14 +16,6 @@ def ordered_attitudes(record: Record) -> list[Attitude]:
     return in_sentence_order(place(record.attitudes, record.text))
 
 
-def speaker_name(attitude: Attitude) -> str:
-    """Return who holds an attitude: the innermost source's speaker, else its word, or AUTHOR."""
-    chain = chain_of(attitude) if attitude.source else ()
-    if not chain:
-        return AUTHOR
-    return chain[-1].speaker or chain[-1].text
-
-
 def source_title(attitude: Attitude, with_speakers: bool = True) -> str:
     """Return whose attitude this is, for a reader: `Author`, `Wu` or `Li Wu › Ana Ruiz (she)`."""
     chain = chain_of(attitude) if attitude.source else ()

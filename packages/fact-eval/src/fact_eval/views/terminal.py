@@ -1,21 +1,18 @@
-"""Show who believes what as plain text: in a terminal, and in a spreadsheet."""
+"""Show who believes what as plain text in a terminal."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TextIO
+from collections.abc import Iterator, Sequence
 
 import click
 
 from fact_eval.labels import MEANINGS, label_of
 from fact_eval.notes import notes_of
-from fact_eval.records import Attitude, Record, chain_name, phrase_text
-from fact_eval.tables import printable, terminal_width, write_sheet
+from fact_eval.records import Attitude, Record, phrase_text
+from fact_eval.tables import printable, terminal_width
 from fact_eval.views.sentences import ordered_attitudes, source_title
 
 LABEL_COLOURS = {"CT+": "green", "PR+": "cyan", "UU": "yellow", "PR-": "magenta", "CT-": "red"}
 # A longer target, such as a whole clause, does not push the other targets' labels to the right.
 _WIDEST_TARGET_COLUMN = 24
-_SENTENCE_COLUMNS = ("id", "document", "text")
-_ATTITUDE_COLUMNS = ("source", "target", "start", "end", "label", "meaning", "score", "confidence")
 
 
 def terminal_view(record: Record, color: bool = True) -> str:
@@ -90,27 +87,3 @@ def _judgement(attitude: Attitude) -> str:
     if details:
         judgement += click.style(f" ({', '.join(details)})", dim=True)
     return judgement
-
-
-def write_annotation_csv(records: Iterable[Record], stream: TextIO) -> None:
-    """Write a spreadsheet with a row for each attitude, and one for each sentence that has none.
-
-    The last column gives the reason if the model refused the sentence.
-    """
-    write_sheet(_sheet_rows(records), stream)
-
-
-def _sheet_rows(records: Iterable[Record]) -> Iterator[list[object]]:
-    yield [*_SENTENCE_COLUMNS, *_ATTITUDE_COLUMNS, "refusal"]
-    no_attitude = [None] * len(_ATTITUDE_COLUMNS)
-    for record in records:
-        sentence = [record.id, record.document, record.text]
-        refusal = notes_of(record).refusal
-        if not record.attitudes:
-            yield [*sentence, *no_attitude, refusal]
-        for attitude in ordered_attitudes(record):
-            target, label = attitude.target, label_of(attitude)
-            meaning = MEANINGS[label] if label else None
-            subject = [chain_name(attitude), target.text, target.start, target.end]
-            judgement = [label, meaning, attitude.score, attitude.confidence]
-            yield [*sentence, *subject, *judgement, refusal]

@@ -111,7 +111,8 @@ class _FileReader:
 
     def _read(self) -> Iterable[Record]:
         opened = open_input(self.file.path)
-        is_table_without_gold = opened.header is not None and not opened.header.has_gold
+        header = opened.header if opened.kind == "csv" else None
+        is_table_without_gold = header is not None and not header.has_gold
         is_corpus = opened.is_corpus and not is_table_without_gold
         if is_corpus and self.kind in ("auto", "records") and not self.options.text_column:
             return gold_records(opened)

@@ -14,8 +14,12 @@ from fact_eval import (
     FactError,
     PredictionNotes,
     Record,
+    Source,
     as_prediction,
+    displayed_records,
+    items_of,
     notes_of,
+    records_to_label,
     unknown_name,
     with_notes,
 )
@@ -64,7 +68,7 @@ class Predictor:
 
     def predict(
         self,
-        sentences: Iterable[str | Record] | str,
+        sentences: Iterable[str | Record] | Source,
         *,
         gold_heads: bool = False,
         decoding: Decoding | None = None,
@@ -74,6 +78,7 @@ class Predictor:
     ) -> list[Record]:
         """Return a record for each sentence, in order. Raise `Refused` for one past the limits.
 
+        `sentences` are strings, records, a `Path`, or dicts or a table with a column `text`.
         With `gold_heads` the model labels the targets that the records list. `task` names one
         of the run's tasks in place of its first, and `all` joins those of the first corpus.
         """
@@ -92,7 +97,7 @@ class Predictor:
             refusal = notes_of(prediction).refusal
             if refusal:
                 raise Refused(refusal)
-        return predictions
+        return displayed_records(predictions)
 
     def check_targets(self, settings: PredictionSettings, has_targets: bool) -> None:
         """Raise FactError if the input lists no target, and the model would so report nothing."""
@@ -192,18 +197,16 @@ def _unpickle(
     return replace(predictor, run=replace(predictor.run, published_name=name))
 
 
-def _as_records(sentences: Iterable[str | Record] | str) -> list[Record]:
+def _as_records(sentences: Iterable[str | Record] | Source) -> list[Record]:
     """Return what a caller gave to `predict` as records. A string's id is its number from 1."""
-    if isinstance(sentences, str | Record):
-        sentences = [sentences]
-    if isinstance(sentences, Mapping) or hasattr(sentences, "columns"):
-        raise FactError(
-            f"A {type(sentences).__name__} would give the names of its columns, and not its "
-            'sentences. Pass the column with the sentences, as in predict(table["text"]).'
-        )
+    if isinstance(sentences, Path):
+        return list(records_to_label(sentences))
+    items = list(items_of(sentences))
+    if items and isinstance(items[0], Mapping):
+        return list(records_to_label(items))
     records = []
     crowded = []
-    for number, sentence in enumerate(sentences, 1):
+    for number, sentence in enumerate(items, 1):
         if isinstance(sentence, Record):
             records.append(sentence)
         elif isinstance(sentence, str):
@@ -213,7 +216,7 @@ def _as_records(sentences: Iterable[str | Record] | str) -> list[Record]:
         else:
             raise FactError(
                 f"Sentence {number} is a {type(sentence).__name__}. "
-                "Pass a list of strings or of records."
+                'Pass strings, records, or a table with a column "text".'
             )
     if crowded:
         logger.warning(

@@ -15,6 +15,7 @@ from factbank_db.corpus import Corpus, Entry, Note, with_id_prefix, with_unique_
 from factbank_db.stated_splits import FileNames, ReadOptions, in_order_of_splits, with_stated_splits
 
 JSON_SUFFIXES = (".jsonl", ".json", ".ndjson")
+TABLE_SUFFIXES = (".csv", ".tsv")
 COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".zip", ".tar", ".tgz")
 
 #: A function that returns the entries of one file, and adds what is odd in it to the notes.

@@ -5,11 +5,12 @@
   github.com/njjiang/factuality_bert, and `factbank-db fetch` downloads them.
 - The unified CoNLL files of Stanovsky et al. (2017) hold UW, MEANTIME and UDS-IH2 with one token
   on each line. They are in the same repository.
-- Records and labelled text are this toolkit's own formats. `factbank-db export` writes both, and
-  the bundled corpus is labelled text.
+- Records, the table of attitudes and labelled text are this toolkit's own formats.
+  `factbank-db export` writes them, and the bundled corpus is labelled text.
 """
 
 import re
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -17,6 +18,7 @@ from msgspec.structs import replace
 from fact_eval import (
     FactError,
     Record,
+    Source,
     gold_records,
     iter_lines,
     open_input,
@@ -25,8 +27,14 @@ from fact_eval import (
 )
 from factbank_db.corpus import Corpus, Entry, Note
 from factbank_db.labelled_text import read_labelled_text
-from factbank_db.readers import JSON_SUFFIXES, is_skipped, read_files
-from factbank_db.stated_splits import SPLIT_FIELD, FileNames, ReadOptions
+from factbank_db.readers import (
+    JSON_SUFFIXES,
+    TABLE_SUFFIXES,
+    is_skipped,
+    joined_entries,
+    read_files,
+)
+from factbank_db.stated_splits import SPLIT_FIELD, FileNames, ReadOptions, with_stated_splits
 
 _CONLL_SUFFIXES = (".conll", ".tsv", ".txt")
 _SPLIT_COMMENT = re.compile(rf"#\s*{SPLIT_FIELD}\s*[=:]\s*(\S+)\s*", re.IGNORECASE)
@@ -45,8 +53,38 @@ def read_conll_corpus(path: Path, options: ReadOptions) -> Corpus:
 
 
 def read_records_corpus(path: Path, options: ReadOptions) -> Corpus:
-    """Read one file of records, or a folder of them."""
-    return read_files("records", path, options, JSON_SUFFIXES, _record_entries, FileNames.SPLITS)
+    """Read one file of records, one table of attitudes or papers' CSV, or a folder of them."""
+    papers_files = []
+
+    def read_file(file: Path, _notes: list[Note]) -> list[Entry]:
+        opened = open_input(file)
+        if opened.kind in ("jiant", "conll"):
+            raise FactError(f"{file}: This file does not hold records. Import it as {opened.kind}.")
+        if opened.kind == "csv":
+            papers_files.append(file)
+        return [] if opened.kind == "empty" else _entries(gold_records(opened))
+
+    suffixes = (*JSON_SUFFIXES, *TABLE_SUFFIXES)
+    corpus = read_files("records", path, options, suffixes, read_file, FileNames.SPLITS)
+    has_split = any(entry.split for entry in corpus.entries)
+    if papers_files and not has_split and not options.splitting_anew:
+        raise FactError(
+            f"{papers_files[0]}: The papers' CSV has lost the split that its sentences had. Import "
+            "it with --default-split SPLIT, or with --split-by sentence to make a new split. To "
+            "keep a corpus's split, export it with --format table or with --out-dir."
+        )
+    return corpus
+
+
+def read_held_corpus(held: Source, options: ReadOptions) -> Corpus:
+    """Read records, a data frame or a dataset, or a dict that has one of them for each split."""
+    root = Path("The table")
+    parts = {root: held}
+    if isinstance(held, Mapping) and not {"text", "id"} & {str(name).lower() for name in held}:
+        parts = {root / str(name): part for name, part in held.items()}
+    entries = {path: _entries(gold_records(part)) for path, part in parts.items()}
+    entries = with_stated_splits(root, entries, options, FileNames.SPLITS)
+    return Corpus("records", joined_entries(root, entries))
 
 
 def read_text_corpus(path: Path, options: ReadOptions) -> Corpus:
@@ -62,7 +100,7 @@ def read_text_corpus(path: Path, options: ReadOptions) -> Corpus:
 
 
 def read_any_file(file: Path) -> list[Entry]:
-    """Read a file in whichever of the four formats its suffix and its lines show."""
+    """Read a file in whichever of these formats its suffix and its lines show."""
     if file.suffix.lower() == ".txt":
         return _text_entries(file, [])
     if file.suffix.lower() == ".conll":
@@ -74,21 +112,11 @@ def read_any_file(file: Path) -> list[Entry]:
 
 
 def _jiant_entries(file: Path, _notes: list[Note]) -> list[Entry]:
-    return [Entry(_with_document(record)) for record in read_jiant(file)]
+    return _entries(read_jiant(file))
 
 
-def _record_entries(file: Path, _notes: list[Note]) -> list[Entry]:
-    opened = open_input(file)
-    if opened.kind == "empty":
-        return []
-    if opened.kind in ("jiant", "conll"):
-        raise FactError(f"{file}: This file does not hold records. Import it as {opened.kind}.")
-    if opened.kind == "csv":
-        raise FactError(
-            f"{file}: This file is a CSV table, and records are JSON Lines. "
-            "Convert it with `fact-eval convert`, and import the result."
-        )
-    return [Entry(_with_document(record)) for record in gold_records(opened)]
+def _entries(records: Iterable[Record]) -> list[Entry]:
+    return [Entry(_with_document(record)) for record in records]
 
 
 def _with_document(record: Record) -> Record:
