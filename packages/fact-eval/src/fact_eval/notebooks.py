@@ -52,14 +52,25 @@ def _rows_of_data_frame(frame: Any) -> Iterable[Any]:
     return rows
 
 
+def holds_columns(fields: Mapping[Any, Any]) -> bool:
+    """Return whether a dict has a whole column as its text or its id, and so is no single row."""
+    return any(
+        isinstance(value, Iterable) and not isinstance(value, str) for value in _text_and_id(fields)
+    )
+
+
+def _text_and_id(fields: Mapping[Any, Any]) -> list[Any]:
+    return [value for name, value in fields.items() if str(name).lower() in ("text", "id")]
+
+
 def _rows_of_dict(columns: Mapping[Any, Any]) -> Iterable[Any]:
-    if any(isinstance(value, str) for value in columns.values()):
-        return [columns]
-    if {"text", "id"}.isdisjoint(str(name).lower() for name in columns):
+    if not _text_and_id(columns):
         raise FactError(
             f'This dict has no column "text" among its keys {shown(list(columns))}. If it holds '
             'splits, pass one of them, as in data["test"].'
         )
+    if not holds_columns(columns):
+        return [columns]
     try:
         rows = zip(*map(items_of, columns.values()), strict=True)
         return [dict(zip(columns, row, strict=True)) for row in rows]

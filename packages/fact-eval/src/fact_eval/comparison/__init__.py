@@ -18,7 +18,7 @@ from fact_eval.comparison.table import Comparison as Comparison
 from fact_eval.comparison.table import comparison_html
 from fact_eval.figure_names import RAW_PREFIX, comparable_figures, figure_name, has_figure
 from fact_eval.inputs import OpenedInput, Source, gold_records
-from fact_eval.notebooks import DisplayedDict, items_of
+from fact_eval.notebooks import DisplayedDict, holds_columns, items_of
 from fact_eval.options import MAX_RESAMPLES, RESAMPLES, SEED, Options
 from fact_eval.problems import FactError, listing, unknown_name
 from fact_eval.records import Record
@@ -134,7 +134,7 @@ def runs_of(system: Source | Sequence[Source]) -> list[Source]:
     if isinstance(system, str | Path | OpenedInput):
         return [system]
     elements: list[Any] = list(items_of(system))
-    if all(isinstance(element, Record | Mapping) for element in elements):
+    if all(map(_is_one_row, elements)):
         return [elements]
     if any(isinstance(element, Record) for element in elements):
         raise FactError(
@@ -142,6 +142,12 @@ def runs_of(system: Source | Sequence[Source]) -> list[Source]:
             "run, or a list of such lists or of paths for several."
         )
     return elements
+
+
+def _is_one_row(element: object) -> bool:
+    if isinstance(element, Mapping):
+        return not holds_columns(element)
+    return isinstance(element, Record)
 
 
 def error_reduction(metric: str, before: float, after: float) -> float | None:
