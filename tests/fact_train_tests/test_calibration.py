@@ -8,6 +8,7 @@ import sys
 from dataclasses import replace
 from statistics import fmean
 
+import msgspec
 import pytest
 
 from fact_baselines import SpanConfig
@@ -59,6 +60,12 @@ def test_a_few_right_answers_move_confidence_only_a_little():
     confidence = learnt([(0.8, True), (0.9, True), (0.95, True)])
     assert 0.5 < confidence(0.5) < 0.6
     assert 0.9 < confidence(0.9) < 0.98
+
+
+def test_right_answers_count_even_if_an_expected_score_lies_under_another_label():
+    gold = TOY[4]
+    unsure = msgspec.structs.replace(gold.attitudes[0], score=0.2, confidence=0.4)
+    assert confidence_outcomes([gold], [Record(gold.id, gold.text, (unsure,))]) == [(0.4, True)]
 
 
 @pytest.fixture(scope="module", params=["generative", "span"])
