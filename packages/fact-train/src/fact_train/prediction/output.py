@@ -29,7 +29,7 @@ from fact_eval import (
     reporting_full_disk,
 )
 from fact_train.documents.files import find_inputs
-from fact_train.harness.run import MANIFEST, SCORES, Run
+from fact_train.harness.run import MANIFEST, MODEL, SCORES, Run
 from fact_train.prediction.job import CheckedInput, SentenceCounts, check_input, label_sentences
 from fact_train.prediction.settings import Job
 from fact_train.publishing import claim_folder, discard, publish
@@ -76,7 +76,7 @@ def check_job_outputs(job: Job, outputs: Iterable[str | Path | None], overwrite:
     files = [path for path in outputs if path is not None and not is_stream(path)]
     inputs = [file.path for file in find_inputs(job.inputs)]
     run = Run.open(job.run)
-    check_outputs(files, [*inputs, run.path / MANIFEST, run.model])
+    check_outputs(files, [*inputs, run.path / MANIFEST, run.path / MODEL])
     for path in files:
         if os.path.exists(path) and not overwrite:
             raise FactError(f"{path}: This file exists. Choose another name, or add --overwrite.")

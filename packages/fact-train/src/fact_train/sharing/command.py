@@ -22,4 +22,4 @@ def share_command(
 
     paragraphs = "\n".join(line for _, line in iter_lines(notes)) if notes else ""
     share_run(run, out, compact=compact, notes=paragraphs, license=license)
-    click.echo(f"Wrote {out}. Read its README.md, then run: hf upload USER/REPO {out}", err=True)
+    click.echo(f"Wrote {out}. Read its README.md, then run `hf upload USER/REPO {out} .`", err=True)
