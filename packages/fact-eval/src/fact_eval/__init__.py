@@ -86,6 +86,7 @@ from fact_eval.tables import latex_table, markdown_table, printable, text_table
 from fact_eval.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from fact_eval.asking import ask as ask
     from fact_eval.attitude_table.writing import displayed_records, write_table
     from fact_eval.comparison import Comparison, compare
     from fact_eval.comparison.table import (
@@ -116,6 +117,7 @@ if TYPE_CHECKING:
         records_to_label,
     )
     from fact_eval.normalize import normalize_attitudes
+    from fact_eval.prompts import prompt
     from fact_eval.scoring import confidence_outcomes, score
     from fact_eval.scoring.reading import read_predictions
     from fact_eval.views import write_views
@@ -146,6 +148,8 @@ __all__ = [  # noqa: RUF022
     "read_figure",
     "read_predictions",
     "score",
+    # Prompted models. `ask` is left out, so that `import *` works without its libraries.
+    "prompt",
     # Records
     "AUTHOR",
     "DUMMY",
@@ -262,6 +266,8 @@ __all__ = [  # noqa: RUF022
 
 # The scorer, the readers and the views are imported on first use, so that `--help` is quick.
 _MODULE_OF = {
+    "ask": "asking",
+    "prompt": "prompts",
     "Comparison": "comparison",
     "compare": "comparison",
     "comparison_table": "comparison.table",

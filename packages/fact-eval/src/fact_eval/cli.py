@@ -15,6 +15,7 @@ from fact_eval.formats import FORMATS
 from fact_eval.options import CHOICES, FILE_KINDS, MAX_RESAMPLES, RESAMPLES, SEED, TABLE_STYLES
 from fact_eval.outputs import atomic_writer, check_outputs
 from fact_eval.problems import FactError, shown
+from fact_eval.prompt_commands import ask_command, prompt_command
 from fact_eval.version import __version__
 
 _Decorator = Callable[[Callable[..., None]], Callable[..., None]]
@@ -155,6 +156,10 @@ def cli() -> None:
     Predictions may also be {id, output} JSON Lines, or one generated string on each line.
     `-` is standard input.
     """
+
+
+cli.add_command(prompt_command)
+cli.add_command(ask_command)
 
 
 @cli.command("score")

@@ -16,7 +16,7 @@ from typing import Any, Literal
 from fact_eval.answers import Predictions, parse_output
 from fact_eval.answers.detection import with_formats, with_projections
 from fact_eval.attitude_table.reading import is_surely_table, is_table, read_table
-from fact_eval.files import authors_csv, conll, jiant
+from fact_eval.files import authors_csv, batch, conll, jiant
 from fact_eval.files.authors_csv import HEADER_WITHIN_LINES, CsvHeader, find_header
 from fact_eval.files.jsonl import read_json_lines, read_record, record_to_json, with_answer_from
 from fact_eval.files.text import Lines, at_line, iter_lines, name_of
@@ -29,7 +29,7 @@ from fact_eval.records import Record
 
 InputKind = Literal["records", "jiant", "conll", "csv", "table", "strings", "empty"]
 
-_SENTENCE_KEYS = frozenset({"id", "text", "output", "targets"})
+_SENTENCE_KEYS = frozenset({"id", "text", "output", "targets"}) | batch.SERVICE_KEYS
 _FOLDED_KEYS = _SENTENCE_KEYS | {"attitudes"}
 #: An index, a word and a score. The reader explains a row that a spreadsheet has changed.
 _CONLL_LINE = re.compile(r'"?[01][.\de+"]*([\t ,;]+)\S*\1"?(_|DEFAULT|[-−+]?\d)', re.IGNORECASE)
@@ -332,6 +332,11 @@ def predicted_records(source: Source, options: Options) -> Predictions:
         file = _identify("The list", enumerate(map(record_to_json, file), 1))
     if options.field:
         file = _identify(file.name, file.lines, options.field)
+    if file.kind == "records" and batch.is_batch_output(file.fields or {}):
+        replies = batch.read_batch_output(file.lines, file.name, options.field)
+        return Predictions(replies, name=file.name, has_text=False)
+    if file.kind == "records" and batch.is_harness_sample(file.fields or {}):
+        return _harness_predictions(file, options)
     if file.kind == "records":
         return _json_predictions(file, options)
     if file.kind == "jiant":
@@ -387,6 +392,11 @@ def _json_predictions(file: OpenedInput, options: Options) -> Predictions:
         return record
 
     names = list(file.fields or ["id"])
+    if {"custom_id", "url", "body"}.issubset(names) and not options.field:
+        raise FactError(
+            f"{file.name}: These are requests, and not answers. Send them with `fact-eval ask`, "
+            "and give the file that it writes."
+        )
     if options.field and "custom_id" in names:
         names.append("id")
     unread: UnreadFields = {}
@@ -397,6 +407,23 @@ def _json_predictions(file: OpenedInput, options: Options) -> Predictions:
         has_text="text" in names,
         unread=unread,
     )
+
+
+def _harness_predictions(file: OpenedInput, options: Options) -> Predictions:
+    field = options.field
+    if not field:
+        raise FactError(
+            f"{file.name}: These are samples of lm-evaluation-harness. Name the answer with "
+            "--field filtered_resps, or --field resps for the answer before the task's filters."
+        )
+
+    def read(fields: dict[str, Any], number: int) -> Record:
+        return read_record(batch.harness_prediction(fields, field), number, predicted=True)
+
+    names = ["doc_id", *batch.harness_prediction(file.fields or {}, field)]
+    join = _join_for(file.name, names, options)
+    records = read_json_lines(file.lines, file.name, read)
+    return Predictions(records, join, name=file.name, has_text="text" in names)
 
 
 def _jiant_predictions(file: OpenedInput, options: Options) -> Predictions:

@@ -4,13 +4,14 @@ In a file, and in `Record.extra`, each note is a field with the note's name. An 
 field of its own with such a name. A prediction keeps that field as `input_NAME`.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 import msgspec
 from msgspec.structs import replace
 
 from fact_eval.mentions import Span
+from fact_eval.problems import listing, shown
 from fact_eval.records import Attitude, Record
 
 
@@ -33,10 +34,22 @@ class PredictionNotes(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=T
     quoted: tuple[Span, ...] = ()
     #: Why the system made no prediction for the sentence.
     refusal: str | None = None
+    #: The server gave no answer, so the model was never tested. `refusal` has the reason.
+    request_failed: bool = False
 
 
 NO_NOTES = PredictionNotes()
 NOTE_NAMES = frozenset(PredictionNotes.__struct_fields__)
+
+#: A sentence that has no whole answer, as its `id`, the `kind` of gap, and the `reason` if known.
+Incomplete = dict[str, Any]
+#: Each kind of gap, with what a report calls the sentences that have it.
+INCOMPLETE_KINDS = {
+    "failed": "requests that failed",
+    "refused": "sentences that the system refused",
+    "cut_off": "answers that were cut off",
+}
+_MOST_IDS_NAMED = 10
 
 
 def notes_of(record: Record) -> PredictionNotes:
@@ -123,3 +136,29 @@ def keep_as_input(extra: dict[str, Any], name: str, value: object) -> None:
     while name in extra:
         name = f"input_{name}"
     extra[name] = value
+
+
+def incomplete_kind(notes: PredictionNotes) -> str | None:
+    """Return which of `INCOMPLETE_KINDS` a prediction is, or None if its answer is whole."""
+    if notes.request_failed:
+        return "failed"
+    if notes.refusal is not None:
+        return "refused"
+    return "cut_off" if notes.truncated else None
+
+
+def incomplete_lines(items: Sequence[Incomplete]) -> list[str]:
+    """Return a line for each kind of gap, with its count, the first ids and the first reason."""
+    lines = []
+    for kind, title in INCOMPLETE_KINDS.items():
+        of_kind = [item for item in items if item["kind"] == kind]
+        if not of_kind:
+            continue
+        names = [shown(item["id"]) for item in of_kind[:_MOST_IDS_NAMED]]
+        if len(of_kind) > len(names):
+            names.append(f"{len(of_kind) - len(names):,} more")
+        line = f"{title}: {len(of_kind):,} ({listing(names)})"
+        if of_kind[0]["reason"]:
+            line += f", the first with the reason {of_kind[0]['reason']!r}"
+        lines.append(line)
+    return lines

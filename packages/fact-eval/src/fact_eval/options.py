@@ -24,6 +24,12 @@ CHOICES = {
 RESAMPLES = 10_000
 MAX_RESAMPLES = 1_000_000
 SEED = 7
+#: The defaults of `prompt` and `ask`.
+SHOTS = 5
+KEY_VARIABLE = "OPENAI_API_KEY"
+CONCURRENCY = 4
+RETRIES = 4
+TIMEOUT_SECONDS = 600.0
 TABLE_STYLES = ("text", "markdown", "latex", "json")
 FILE_KINDS = ("records", "table", "jiant", "conll", "csv", "outputs", "strings")
 

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from fact_eval.answers.parsing import parse_output, says_nothing, unwrapped
 from fact_eval.formats import Parsed, projection_read
+from fact_eval.notes import notes_of
 from fact_eval.problems import FactError, shown
 from fact_eval.projections import narrow
 from fact_eval.records import AUTHOR, Record
@@ -73,7 +74,8 @@ def with_formats(
         return replace(record, format=best_format([record], aliases, (usual, *others)))
 
     if check:
-        _check_most_parse(list(map(with_format, sample)), len(records), aliases)
+        whole = [with_format(record) for record in sample if not notes_of(record).truncated]
+        _check_most_parse(whole, len(records), aliases)
     return list(map(with_format, records))
 
 

@@ -9,8 +9,9 @@ from msgspec.structs import replace
 
 from fact_eval.files.values import AttitudeReader
 from fact_eval.formats.spelling import LabelReader
+from fact_eval.mentions import occurrences, span_of
 from fact_eval.problems import FactError
-from fact_eval.records import Attitude
+from fact_eval.records import UNPLACED_SOURCES, Attitude, Mention, mention_at
 
 _SYNONYMS = {
     "event": "target",
@@ -26,6 +27,7 @@ _PYTHON_OPENING = re.compile(r"""(?:[\[({]\s*)+'|\[\s*\(""")
 #: Each failed try may read the rest of the answer, so their number is limited.
 _MOST_FAILED_TRIES = 4
 _SHOWN_END = 80
+_NUMBERED = re.compile(r"(.*\S) ?#([0-9]{1,6})", re.DOTALL)
 
 
 def parse_json(
@@ -115,9 +117,36 @@ def _attitude(item: Any, text: str, is_opinion: bool, labels: LabelReader) -> At
         return None
     if not all(mention.text.strip() for mention in (*attitude.source, attitude.target)):
         return None
+    if "#" in attitude.target.text or attitude.source:
+        chain = tuple(_at_occurrence(source, text) for source in attitude.source)
+        attitude = replace(attitude, source=chain, target=_at_occurrence(attitude.target, text))
     if is_opinion:
         return replace(attitude, label=None)
     if written is None:
         return attitude if attitude.label or attitude.score is not None else None
     label = labels.read([str(written)])  # JSON's own true and false are label words too.
     return replace(attitude, label=label) if label else None
+
+
+def numbered_mention(mention: Mention, text: str) -> str:
+    """Return a mention as an answer names it: `said`, or `said#2` if the word is repeated."""
+    spans = occurrences(mention.text, text)
+    span = span_of(mention)
+    if span not in spans or (len(spans) == 1 and mention.text not in UNPLACED_SOURCES):
+        return mention.text
+    number = str(spans.index(span) + 1)
+    while occurrences(f"{mention.text}#{number}", text):  # The sentence itself has `said#2`.
+        number = f"0{number}"
+    return f"{mention.text}#{number}"
+
+
+def _at_occurrence(mention: Mention, text: str) -> Mention:
+    """Return the mention that `said#2` stands for, and any other mention as it is."""
+    numbered = _NUMBERED.fullmatch(mention.text) if "#" in mention.text else None
+    if not numbered or mention.start is not None or occurrences(mention.text, text):
+        return mention
+    words, number = numbered[1], int(numbered[2])
+    spans = occurrences(words, text)
+    if 1 <= number <= len(spans):
+        return mention_at(text, *spans[number - 1])
+    return Mention(words)

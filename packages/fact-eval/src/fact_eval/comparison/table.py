@@ -5,6 +5,7 @@ from typing import Any
 
 from fact_eval.figure_names import figure_title
 from fact_eval.notebooks import html_tables
+from fact_eval.notes import INCOMPLETE_KINDS, incomplete_lines
 from fact_eval.options import TABLE_STYLES
 from fact_eval.problems import unknown_name
 from fact_eval.tables import figure, latex_table, markdown_table, printable, text_table
@@ -25,6 +26,9 @@ def comparison_table(comparison: Comparison, style: str = "text") -> str:
     blocks = [write_table(system_rows(comparison))]
     if comparison["tests"]:
         blocks.append(write_table(paired_rows(comparison), left=2))
+    gaps = _named_gaps(comparison)
+    if gaps and style == "text":
+        blocks.append("\n".join(gaps))
     method, signature = method_note(comparison), printable(comparison["signature"])
     notes = {
         "text": f"{method}\nsignature: {signature}",
@@ -40,6 +44,16 @@ def comparison_html(comparison: Comparison) -> str:
     if comparison["tests"]:
         tables.append(paired_rows(comparison))
     return html_tables(tables, f"{method_note(comparison)}\nsignature: {comparison['signature']}")
+
+
+def _named_gaps(comparison: Comparison) -> list[str]:
+    """Return lines that name the sentences for which a run has no whole answer."""
+    lines = []
+    for system in comparison["systems"]:
+        for number, run in enumerate(system["runs"], start=1):
+            for line in incomplete_lines(run.get("incomplete", [])):
+                lines.append(printable(f"{system['name']}, run {number}: {line}"))
+    return lines
 
 
 def system_rows(comparison: Comparison) -> list[list[str]]:
@@ -68,7 +82,7 @@ def paired_rows(comparison: Comparison) -> list[list[str]]:
 
 
 def method_note(comparison: Comparison) -> str:
-    """Return how the intervals and tests were made, and whether a system was trained on gold."""
+    """Return how the intervals and tests were made, and what else a reader must know."""
     method = comparison["resampling"]
     note = (
         f"Mean ± sample sd over runs. {method['resamples']:,} resamples of {method['units']:,} "
@@ -82,6 +96,10 @@ def method_note(comparison: Comparison) -> str:
                 f" The system in row {number} was trained on {trained_on:,} of these sentences, "
                 "so its figures overstate how it does on new text."
             )
+        for kind, title in INCOMPLETE_KINDS.items():
+            count = sum(run["counts"].get(kind, 0) for run in system["runs"])
+            if count:
+                note += f" The figures in row {number} include {title} ({count:,})."
     return note
 
 

@@ -22,6 +22,7 @@ from fact_eval.error_analysis.findings import (
 from fact_eval.inputs import Source, gold_records
 from fact_eval.labels import LABELS
 from fact_eval.notebooks import DisplayedDict, html_of_dicts
+from fact_eval.notes import incomplete_lines
 from fact_eval.options import SEED, Options
 from fact_eval.records import Record, chain_name
 from fact_eval.scoring.tally import signature
@@ -93,6 +94,7 @@ def summary_of(review: Review) -> dict[str, Any]:
         CORRECT: kinds[CORRECT],
         "kinds": {kind: kinds[kind] for kind in KINDS},
         "confusion": confusion if has_labels else None,
+        "incomplete": review.tally.incomplete,
     }
 
 
@@ -149,6 +151,7 @@ def errors_report(result: dict[str, Any], examples: int) -> str:
         items = [item for item in result["items"] if item["kind"] == kind][:examples]
         if items:
             blocks.append(_examples_text(kind_title(kind), items, {"predicted": "predicted"}))
+    blocks += incomplete_lines(result["incomplete"])
     return "\n\n".join([*blocks, printable(f"signature: {result['signature']}")])
 
 
@@ -167,6 +170,9 @@ def differences_report(result: dict[str, Any], names: Sequence[str], examples: i
         items = [item for item in result["items"] if item["right"] == key][:examples]
         if items:
             blocks.append(_examples_text(title, items, name_of))
+    for key, name in name_of.items():
+        gaps = incomplete_lines(result[key]["incomplete"])
+        blocks += [printable(f"{name}: {line}") for line in gaps]
     return "\n\n".join([*blocks, printable(f"signature: {result['signature']}")])
 
 

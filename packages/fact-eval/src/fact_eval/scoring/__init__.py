@@ -17,6 +17,7 @@ from typing import Any
 from fact_eval.figure_names import EXACT_MATCH_GROUPS, PARTS
 from fact_eval.inputs import Source
 from fact_eval.notebooks import DisplayedDict, html_tables
+from fact_eval.notes import INCOMPLETE_KINDS, incomplete_lines
 from fact_eval.options import Options
 from fact_eval.scoring.counting import calibration_error, judged_confidences
 from fact_eval.scoring.figures import figures
@@ -32,7 +33,6 @@ _COUNT_MEANINGS = {
     "repaired_mentions": "mentions repaired",
     "repaired_labels": "labels repaired",
     "missing": "sentences with no prediction, scored as no output",
-    "refused": "sentences that the system refused, scored as no output",
     "misplaced": "mentions whose offsets point at other words",
     "unjudged": "predictions set aside, as gold does not label their targets",
 }
@@ -85,9 +85,10 @@ def result_of(tally: SystemTally) -> ScoreResult:
             "predicted": predicted,
             "missing": len(tally.missing),
             **{name: tally.reported[name] for name in ReadingCounts._fields},
-            "refused": tally.reported["refused"],
+            **{kind: tally.reported[kind] for kind in INCOMPLETE_KINDS},
             "trained_on": tally.reported["trained_on"],
         },
+        "incomplete": tally.incomplete,
         "signature": signature(tally),
     }
 
@@ -186,6 +187,7 @@ def _closing_lines(result: ScoreResult) -> Iterator[str]:
     for name, meaning in _COUNT_MEANINGS.items():
         if counts[name]:
             yield f"{meaning}: {counts[name]:,}"
+    yield from incomplete_lines(result.get("incomplete", []))
     if result["gold_heads"] and result["per_label"] and result["mae"] is None:
         yield "no Pearson or MAE: they need one prediction at the offsets of every gold target"
     if counts["trained_on"]:

@@ -11,7 +11,7 @@ from itertools import count, zip_longest
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fact_eval.answers import Joined, Predictions, with_answers
+from fact_eval.answers import Joined, Predictions, needs_parsing, with_answers
 from fact_eval.inputs import Source, gold_and_predictions
 from fact_eval.normalize import all_in_place, has_empty_mention, has_wrong_offsets
 from fact_eval.notes import notes_of
@@ -98,7 +98,9 @@ def _placed_gold(sentence: Record) -> Record:
 def _pair(number: int, gold: Record, record: Record, options: Options) -> SentencePair:
     """Read a prediction, and set aside the attitudes that its gold sentence cannot judge."""
     raw, normalized, counts = read_answer(record, options, gold.attitudes)
-    if options.gold_heads or not gold.exhaustive:
+    # A model that writes freely may stray from the targets that it was given.
+    may_stray = record.output is not None and notes_of(record).gold_heads and needs_parsing(record)
+    if options.gold_heads or may_stray or not gold.exhaustive:
         judged = on_gold_targets(normalized.attitudes, gold.attitudes, options.match)
         counts = counts._replace(unjudged=len(normalized.attitudes) - len(judged))
         normalized = replace(normalized, attitudes=judged)

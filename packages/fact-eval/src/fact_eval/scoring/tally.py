@@ -10,7 +10,13 @@ import numpy as np
 
 from fact_eval.answers import needs_parsing
 from fact_eval.labels import LABELS
-from fact_eval.notes import notes_of
+from fact_eval.notes import (
+    INCOMPLETE_KINDS,
+    Incomplete,
+    incomplete_kind,
+    incomplete_lines,
+    notes_of,
+)
 from fact_eval.options import Options
 from fact_eval.problems import FactError, listing, shown
 from fact_eval.projections import Coverage, coverage_of
@@ -49,10 +55,11 @@ class SystemTally:
     #: The counts before normalization.
     raw_counts: Counts = field(default_factory=dict)
     confidences: list[Confidences | None] = field(default_factory=list)
-    #: The totals of each field of `ReadingCounts`, and of `trained_on` and `refused` sentences.
+    #: The totals of each field of `ReadingCounts`, of `trained_on`, and of `INCOMPLETE_KINDS`.
     reported: Counter[str] = field(default_factory=Counter)
     #: Gold sentences that needed a prediction and have none.
     missing: list[Record] = field(default_factory=list)
+    incomplete: list[Incomplete] = field(default_factory=list)
 
     gold_hash: int = 0
     gold_projections: set[str] = field(default_factory=set)
@@ -117,6 +124,8 @@ def tally_pairs(pairs: Iterable[SentencePair], options: Options) -> SystemTally:
     tally.counts = tally.raw_counts = _joined(parts, np.array(order))
     if any(raw is not counts for counts, raw in zip(parts, raw_parts, strict=True)):
         tally.raw_counts = _joined(raw_parts, np.array(order))
+    tally.incomplete.sort(key=lambda item: item["id"])
+    _check_failed(tally)
     _check_missing(tally)
     _check_shared_figures(tally)
     _check_labelled(tally)
@@ -141,8 +150,9 @@ def _signature_fields(tally: SystemTally) -> dict[str, str]:
         fields["polarity-only"] = "yes"
     if tally.reported["unjudged"]:
         fields["other-targets"] = "ignored"
-    if tally.reported["trained_on"]:
-        fields["trained-on"] = str(tally.reported["trained_on"])
+    for name in ("trained_on", *INCOMPLETE_KINDS):
+        if tally.reported[name]:
+            fields[name.replace("_", "-")] = str(tally.reported[name])
     return fields
 
 
@@ -180,7 +190,10 @@ def _note_predictions(tally: SystemTally, pairs: Sequence[SentencePair]) -> None
             tally.gold_heads |= notes.gold_heads
             tally.polarity_only |= notes.polarity_only
             tally.reported["trained_on"] += notes.trained_on
-            tally.reported["refused"] += notes.refusal is not None
+            kind = incomplete_kind(notes)
+            if kind:
+                tally.reported[kind] += 1
+                tally.incomplete.append({"id": pair.gold.id, "kind": kind, "reason": notes.refusal})
 
 
 def _numbered(pairs: Sequence[SentencePair], numbers: MentionNumbers) -> _NumberedBatch:
@@ -215,6 +228,16 @@ def _count(batches: Sequence[_NumberedBatch]) -> tuple[Counts, Counts, Confidenc
 
 def _joined(parts: Sequence[Counts], order: Integers) -> Counts:
     return {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
+
+
+def _check_failed(tally: SystemTally) -> None:
+    """Raise FactError if a request failed, which is no fault of the model's, unless allowed."""
+    if tally.reported["failed"] and tally.options.missing != "empty":
+        gaps = "\n".join(f"  {line}" for line in incomplete_lines(tally.incomplete))
+        raise FactError(
+            f"Some requests have no answer.\n{gaps}\nSend the failed requests again, or score "
+            "them as no output with --missing empty."
+        )
 
 
 def _check_missing(tally: SystemTally) -> None:
