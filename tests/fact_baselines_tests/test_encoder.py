@@ -54,6 +54,22 @@ def test_states_and_gradients_are_those_of_transformers_on_each_sentence_alone(k
     torch.testing.assert_close(ours, theirs, atol=1e-3, rtol=1e-3)
 
 
+@pytest.mark.parametrize(("lengths", "rows"), [([20, 21, 22, 22], 4), ([3, 9, 40], 1)])
+@torch.inference_mode()
+def test_prediction_gives_the_states_of_transformers_in_either_layout(lengths, rows, tmp_path):
+    encoder = encoder_of("bert", tmp_path).eval()
+    sentences = [list(range(2, 2 + length)) for length in lengths]
+    grid = encoder.lay_out(lengths, fixed_shapes=False)
+    ids = grid.fill(sentences, encoder.padding_id)
+    states = encoder({"ids": ids, "positions": grid.positions(), "segments": grid.segments()})
+
+    assert grid.rows == rows
+    for start, sentence in zip(grid.starts, sentences, strict=True):
+        alone = encoder.model(torch.tensor([sentence])).last_hidden_state[0]
+        ours = states[start : start + len(sentence)]
+        torch.testing.assert_close(ours, alone, atol=1e-4, rtol=1e-4)
+
+
 @pytest.mark.parametrize("old_names", [False, True])
 @pytest.mark.parametrize("kind", ["bert", "roberta", "xlm-roberta"])
 def test_a_model_loaded_without_transformers_gives_the_same_states(kind, old_names, tmp_path):

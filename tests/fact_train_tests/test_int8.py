@@ -22,8 +22,8 @@ def test_each_row_is_rounded_on_its_own_scale():
 @torch.inference_mode()
 def test_a_token_with_huge_values_costs_the_others_no_precision(bias, dtype):
     torch.manual_seed(0)
-    linear = nn.Linear(96, 40, bias=bias)
-    states = torch.randn(4, 30, 96)
+    linear = nn.Linear(512, 256, bias=bias)
+    states = torch.randn(10, 30, 512)
     states[0, 0] *= 1e4
     expected = linear(states)
     found = Int8Linear(linear).to(dtype)(states.to(dtype))
@@ -35,22 +35,23 @@ def test_a_token_with_huge_values_costs_the_others_no_precision(bias, dtype):
 @needs_int8
 @torch.inference_mode()
 def test_the_largest_products_do_not_overflow():
-    linear = nn.Linear(64, 2, bias=False)
-    linear.weight[0], linear.weight[1] = 1, -1
-    states = torch.tensor([[1.0] * 64, [-1.0] * 64, [0.0] * 64] * 40)
+    linear = nn.Linear(512, 256, bias=False)
+    linear.weight[:128], linear.weight[128:] = 1, -1
+    states = torch.tensor([[1.0] * 512, [-1.0] * 512, [0.0] * 512] * 100)
     torch.testing.assert_close(Int8Linear(linear)(states), linear(states))
 
 
 def test_a_few_tokens_are_multiplied_as_floats():
-    linear, states = nn.Linear(8, 4), torch.randn(3, 8)
+    linear, states = nn.Linear(512, 256), torch.randn(3, 512)
     assert torch.equal(Int8Linear(linear)(states), linear(states))
 
 
 @pytest.mark.parametrize("is_fast", [True, False])
-def test_only_transformer_layers_change_and_only_where_int8_is_fast(is_fast, monkeypatch):
+def test_only_wide_transformer_layers_change_and_only_where_int8_is_fast(is_fast, monkeypatch):
     monkeypatch.setattr(int8, "has_fast_int8", lambda: is_fast)
-    layers = nn.ModuleList([nn.Sequential(nn.Linear(4, 4))])
-    network = nn.ModuleDict({"layers": layers, "head": nn.Linear(4, 2)})
+    layers = nn.ModuleList([nn.Sequential(nn.Linear(256, 256), nn.Linear(256, 4))])
+    network = nn.ModuleDict({"layers": layers, "head": nn.Linear(256, 256)})
     quantize_layers(network)
     assert isinstance(layers[0][0], Int8Linear) == is_fast
+    assert isinstance(layers[0][1], nn.Linear)
     assert isinstance(network["head"], nn.Linear)

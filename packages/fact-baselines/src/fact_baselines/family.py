@@ -55,7 +55,7 @@ from fact_train import (
 )
 
 # A GPU needs large batches to be busy. A CPU is quickest while a batch fits in its cache.
-_TOKENS_IN_A_BATCH = {"cpu": 2048, "mps": 8192, "cuda": 32_768}
+_TOKENS_IN_A_BATCH = {"cpu": 1024, "mps": 8192, "cuda": 32_768}
 # `pair` is not listed, because the figure that suits it depends on the projection.
 _MONITORED_FIGURES = {
     "regression": "pearson-mae",

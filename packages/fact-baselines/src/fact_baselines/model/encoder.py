@@ -9,7 +9,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
+import torch
 from torch import Tensor, nn
+from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 from fact_eval import FactError
@@ -29,6 +31,9 @@ from fact_train import (
 _ROBERTA_TYPES = ("roberta", "xlm-roberta")
 _TYPES_WITH_POOLER = ("bert", *_ROBERTA_TYPES)
 _PACKED_TYPES = (*_TYPES_WITH_POOLER, "electra")
+# Attention costs more in a shared row, which is wider. So in prediction, sentences get a row each
+# if their lengths are so similar that less than this share of the grid is padding.
+_NEGLIGIBLE_PADDING = 0.1
 
 
 class SpanEncoder(nn.Module):
@@ -105,7 +110,9 @@ class SpanEncoder(nn.Module):
 
     def lay_out(self, lengths: Sequence[int], fixed_shapes: bool) -> TokenGrid:
         """Return where sentences of these lengths go: in shared rows, or each in its own row."""
-        if self.is_packed:
+        padding_share = 1 - sum(lengths) / (len(lengths) * max(lengths))
+        is_even = padding_share < _NEGLIGIBLE_PADDING
+        if self.is_packed and (self.training or fixed_shapes or not is_even):
             [grid] = pack(lengths, fixed_shapes=fixed_shapes)
             return grid
         width = round_up(max(lengths)) if fixed_shapes else max(lengths)
@@ -154,7 +161,11 @@ class SpanEncoder(nn.Module):
             for projection in (attention.query, attention.key, attention.value)
         )
         rate = config.attention_probs_dropout_prob if self.training else 0.0
-        attended = attend(query, key, value, bias, head_size**-0.5, rate)
+        if states.is_cpu and states.dtype == torch.float32 and torch.is_inference_mode_enabled():
+            # Without gradients or dropout, torch's fused kernel is the quickest here.
+            attended = functional.scaled_dot_product_attention(query, key, value, bias)
+        else:
+            attended = attend(query, key, value, bias, head_size**-0.5, rate)
         return attended.transpose(1, 2).flatten(2)
 
     def _add_and_normalize(self, block: Any, update: Tensor, states: Tensor) -> Tensor:

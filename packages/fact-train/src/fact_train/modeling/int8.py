@@ -14,8 +14,11 @@ from torch.nn import functional
 
 logger = logging.getLogger(__name__)
 
-#: With fewer tokens than this, converting them to integers takes longer than the product saves.
-FEWEST_INT8_TOKENS = 48
+# For a small product, the conversions to and from integers take longer than int8 saves. So a
+# layer multiplies floats unless both of its sizes, its tokens and its work reach these limits.
+_NARROWEST_LAYER = 256
+_FEWEST_TOKENS = 64
+_FEWEST_MULTIPLICATIONS = 32_000_000
 
 _LARGEST_INT8 = 127
 # AVX2 adds each two products of bytes in 16 bits. With weights of 7 bits that cannot overflow.
@@ -64,12 +67,14 @@ class Int8Linear(nn.Module):
 
     def forward(self, states: Tensor) -> Tensor:
         tokens = states.flatten(0, -2)
-        if len(tokens) < FEWEST_INT8_TOKENS:
+        multiplications = len(tokens) * self.weight.numel()
+        if len(tokens) < _FEWEST_TOKENS or multiplications < _FEWEST_MULTIPLICATIONS:
             return functional.linear(states, self.weight, self.bias)
         tokens = tokens.float()
         token_scales = _row_scales(tokens, _LARGEST_INT8)
-        # The conversion to uint8 drops the fraction, so adding a half makes it round.
-        integers = (tokens * token_scales.reciprocal()).add_(_INPUT_ZERO + 0.5).to(torch.uint8)
+        # The conversion to an integer drops the fraction, so adding a half makes it round.
+        scaled = (tokens * token_scales.reciprocal()).add_(_INPUT_ZERO + 0.5)
+        integers = scaled.to(torch.int16).to(torch.uint8)  # One step would be four times slower.
         product = self._multiply(integers)
         if self.bias is None:
             product.mul_(token_scales)
@@ -111,7 +116,8 @@ def has_fast_int8() -> bool:
 def quantize_layers(network: nn.Module) -> None:
     """Make the linear layers inside the network's transformer layers multiply in int8.
 
-    Embeddings and heads stay as they are, and so does everything on a CPU without fast int8.
+    Embeddings, heads and narrow layers stay as they are. So does everything on a CPU that has no
+    fast int8.
     """
     if not has_fast_int8():
         logger.warning("This CPU is no faster in int8, so the model runs with floats.")
@@ -120,5 +126,5 @@ def quantize_layers(network: nn.Module) -> None:
     for layer_list in layer_lists:
         for parent in list(layer_list.modules()):
             for name, child in parent.named_children():
-                if isinstance(child, nn.Linear):
+                if isinstance(child, nn.Linear) and min(child.weight.shape) >= _NARROWEST_LAYER:
                     setattr(parent, name, Int8Linear(child))
