@@ -20,7 +20,12 @@ from tests.support import ROOT
 #: In the order in which they may import each other.
 PACKAGES = ("fact_eval", "factbank_db", "fact_train", "fact_baselines")
 #: Libraries that a package needs although it does not import them, with the reason.
-USED_THROUGH_ANOTHER_LIBRARY = {}
+USED_THROUGH_ANOTHER_LIBRARY = {
+    "fact_train": {
+        "protobuf": "transformers reads a tokenizer's spiece.model with it",
+        "sentencepiece": "the same, for mT5, T5 v1.1 and DeBERTa-v3",
+    }
+}
 #: Libraries that are not installed on every version of Python.
 NOT_ALWAYS_INSTALLED = {"editdistance", "rapidfuzz"}
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("packages/*/README.md")]

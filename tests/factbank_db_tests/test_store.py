@@ -6,12 +6,13 @@ import subprocess
 import sys
 import tempfile
 from contextlib import closing
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import pytest
 
 from fact_eval.problems import FactError
 from factbank_db import check_corpora, import_corpus, list_corpora, load_corpus
+from factbank_db.store import _sqlite_uri
 from tests.factbank_db_tests.examples import TEXT, brief, flat, write
 from tests.support import INVENTED_FACTBANK, ROOT
 
@@ -76,6 +77,16 @@ def test_a_file_that_is_not_our_store_is_refused_untouched(db, run, kind):
     for command in (["import", "factbank", INVENTED_FACTBANK], ["list"], ["remove", "factbank"]):
         assert message in run(*command, fails=True)
     assert db.read_bytes() == before
+
+
+def test_sqlite_opens_the_uri_of_a_windows_share(tmp_path):
+    """Unix reads `//tmp/x` as `/tmp/x`, so the share's first folder can stand in for a server."""
+    path = tmp_path / "100% ours #1.db"
+    share = PureWindowsPath(f"/{path}")
+    assert share.drive.startswith("\\\\")
+    with closing(sqlite3.connect(f"{_sqlite_uri(share)}?mode=rwc", uri=True)) as connection:
+        connection.execute("CREATE TABLE facts (id)")
+    assert path.stat().st_size > 0
 
 
 def test_reading_creates_no_store(run):

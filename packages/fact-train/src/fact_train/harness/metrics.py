@@ -11,6 +11,7 @@ from typing import Any
 
 import msgspec
 import pytorch_lightning.loggers
+from pytorch_lightning.utilities import rank_zero_only
 
 from fact_eval import FactError
 from fact_train.harness.config import TrainConfig
@@ -28,6 +29,8 @@ class MetricsLog:
     @contextmanager
     def opened(self, config: TrainConfig, folder: Path, run_name: str) -> Iterator[None]:
         """Start the loggers of `config`, or raise FactError. Close them after the block."""
+        # Loggers are silent on other ranks, and Lightning takes any Slurm task's number for one.
+        rank_zero_only.rank = 0
         names = ["csv", *config.logger]
         if find_spec("tensorboard"):
             names.append("tensorboard")

@@ -7,7 +7,7 @@ transaction. `schema.sql` defines the tables, and `rows.py` reads and writes the
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from fact_eval import FactError
 
@@ -103,8 +103,17 @@ def writing(db: str | Path) -> Iterator[sqlite3.Connection]:
 
 
 def _connect(db: str | Path, mode: str) -> sqlite3.Connection:
-    uri = f"{Path(db).resolve().as_uri()}?mode={mode}"
+    uri = f"{_sqlite_uri(Path(db).resolve())}?mode={mode}"
     return sqlite3.connect(uri, timeout=_SECONDS_TO_WAIT_FOR_LOCK, isolation_level=None, uri=True)
+
+
+def _sqlite_uri(path: PurePath) -> str:
+    """Return the URI by which SQLite opens an absolute path."""
+    uri = path.as_uri()
+    if uri.startswith("file:///"):
+        return uri
+    # SQLite allows no host in a URI, so a Windows share such as `//server/data` goes in the path.
+    return "file://" + uri.removeprefix("file:")
 
 
 def _is_missing_or_empty(db: str | Path) -> bool:
