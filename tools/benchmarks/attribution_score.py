@@ -16,7 +16,6 @@ as wrong. Discarded parts of an article are ignored.
 """
 
 import itertools
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -27,6 +26,7 @@ from polnear import (
     MarkedArticle,
     SentenceNumbers,
     Stretch,
+    head_of_source,
     lies_in,
     percent,
     read_articles,
@@ -39,7 +39,6 @@ from fact_eval import Mention, Record, read_records
 Counts = Counter[tuple[str, str]]
 
 ALL, SAME, OTHER = "all", "source in the same sentence", "source in another sentence"
-_END_OF_CORE = re.compile(r",| \(| (?:of|in|at|for|from|with|who|that) ")
 
 
 @dataclass(frozen=True)
@@ -60,14 +59,6 @@ def place_in_article(record: Record, articles: dict[str, MarkedArticle]) -> int:
             "Predict with --as documents."
         )
     return int(start)
-
-
-def head_of_source(text: str, source: Stretch) -> Stretch | None:
-    """Return a marked source's last word before any comma or attached phrase."""
-    start, end = source
-    core = _END_OF_CORE.split(text[start:end])[0]
-    words = words_in(text, [(start, start + len(core))])
-    return words[-1] if words else None
 
 
 def _places(mention: Mention, shift: int) -> list[Stretch]:

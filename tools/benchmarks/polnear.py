@@ -29,6 +29,7 @@ _ABBREVIATION = re.compile(
     r"\b([A-Z]|[ap]\.m|vs?|Mrs?|Ms|Dr|Prof|Sens?|Reps?|Gov|Gen|Lt|Col|Sgt|Rev|St|Jr|Sr|No|Inc|Corp"
     r"|Co|Jan|Feb|Aug|Sept?|Oct|Nov|Dec)\.$"
 )
+_END_OF_CORE = re.compile(r",| \(| (?:of|in|at|for|from|with|who|that) ")
 _SENTENCE_GAP = re.compile(r"""\n\s*|(?<=[.!?])["”’')\]]*\s+(?=["“‘'(\[]*[A-Z0-9])""")
 
 
@@ -66,6 +67,14 @@ def words_in(text: str, stretches: Iterable[Stretch]) -> list[Stretch]:
         for start, end in stretches
         for word in re.finditer(r"\w+", text[start:end])
     ]
+
+
+def head_of_source(text: str, source: Stretch) -> Stretch | None:
+    """Return a marked source's last word before any comma or attached phrase."""
+    start, end = source
+    core = _END_OF_CORE.split(text[start:end])[0]
+    words = words_in(text, [(start, start + len(core))])
+    return words[-1] if words else None
 
 
 class SentenceNumbers:
