@@ -4,7 +4,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 PACKAGES := . $(wildcard packages/*)
 TEST_TOOLS := datasets hypothesis mypy openai pandas playwright pytest ruff scikit-learn scipy types-defusedxml types-tqdm
 
-.PHONY: demo test lint test-install reference benchmark
+.PHONY: demo test lint test-install reference benchmark en
 
 demo: .venv/installed
 	$(BIN)/fact demo
@@ -26,6 +26,9 @@ reference: .venv/installed
 benchmark: .venv/installed
 	$(INSTALL) ctranslate2
 	$(BIN)/python tools/benchmarks/models.py $(ARGS)
+
+en: .venv/installed
+	PYTHONPATH=tools/benchmarks $(BIN)/python tools/distillation/distil.py $(ARGS)
 
 .venv/installed: constraints.txt $(PACKAGES:%=%/pyproject.toml)
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11")'

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 from polnear import Attribution, MarkedArticle, Stretch, head_of_source, lies_in
 
-from fact_eval import Attitude, Mention, Record, mention_at
+from fact_eval import Attitude, Mention, Record, bare_mention, mention_at
 
 _LEAST_SHARE_FOUND = 0.5
 _LEAST_USES_OF_A_CUE = 3
@@ -42,7 +42,12 @@ def with_attributions(record: Record, article: MarkedArticle) -> TaughtSentence:
         Attribution(within(marked.source), within(marked.cue), within(marked.content))
         for marked in article.attributions
     ]
-    return TaughtSentence(record, [each for each in attributions if each.source or each.content])
+    attitudes = tuple(
+        replace(a, source=tuple(map(bare_mention, a.source)), target=bare_mention(a.target))
+        for a in record.attitudes
+    )
+    touching = [each for each in attributions if each.source or each.content]
+    return TaughtSentence(replace(record, attitudes=attitudes), touching)
 
 
 def correct_sources(sentences: Sequence[TaughtSentence]) -> Iterator[Record]:

@@ -22,21 +22,21 @@ from polnear import MarkedArticle, lies_in, read_articles
 
 from fact_baselines import SpanConfig
 from fact_eval import Record, notes_of, read_records, write_records
-from fact_train import Predictor, Run, fit, is_finished, read_sentences, show_progress
+from fact_train import Predictor, Run, fit, is_finished, read_sentences, share_run, show_progress
 from factbank_db import leak_key, load_corpus
 
 BUNDLED_CORPUS = "sample-large:chains"
 TEACHER = SpanConfig(sharing="shared", seed=7, epochs=1, weight=(2.0, 1.5), learning_rate=1e-4)
-FIRST_STUDENT = SpanConfig(
+STUDENT = SpanConfig(
     model="sentence-transformers/all-MiniLM-L12-v2",
     sharing="shared",
     seed=7,
     epochs=3,
-    learning_rate=3e-4,
+    batch_size=24,
+    learning_rate=3.5e-4,
     head_rate=3.0,
     layer_decay=0.95,
 )
-STUDENT = replace(FIRST_STUDENT, epochs=2, batch_size=32, warmup=0.05)
 _WORDS_IN_A_SENTENCE = range(4, 61)
 
 
@@ -59,17 +59,23 @@ class Distillation:
         labelled = self.work / "taught.jsonl"
         if not labelled.exists():
             sentences = self._choose_sentences(articles, count)
-            write_records(Predictor.load(teacher.path).predict(sentences), labelled)
+            predictor = Predictor.load(teacher.path, precision="int8")
+            write_records(predictor.predict(sentences), labelled)
         taught = [with_attributions(r, articles[r.document or ""]) for r in read_records(labelled)]
         return [Record(r.id, r.text, r.attitudes) for r in correct_sources(taught)]
 
     def student(self, news: Sequence[Record]) -> Run:
-        """Train MiniLM on the bundled corpus, and then on that and the teacher's news."""
-        bundled = load_corpus("sample-large", "chains")["train"]
-        data: tuple[str, ...] = (self._corpus("bundled", bundled),)
-        first = self._train(replace(FIRST_STUDENT, data=data), "first-student")
+        """Train MiniLM on the teacher's news and the bundled corpus."""
         data = (self._corpus("polnear", news), BUNDLED_CORPUS)
-        return self._train(replace(STUDENT, data=data, init=str(first.path)), "student")
+        return self._train(replace(STUDENT, data=data), "student")
+
+    def compact_model(self, student: Run) -> Path:
+        """Write the student as the folder that ships, with int8 weights and a model card."""
+        out = self.work / "en"
+        if not out.exists():
+            notes = Path(__file__).with_name("card.md").read_text(encoding="utf-8")
+            share_run(student.path, out, compact=True, notes=notes, license="mit")
+        return out
 
     def _choose_sentences(self, articles: dict[str, MarkedArticle], count: int) -> list[Record]:
         """Return different sentences at random, without bylines and parts of long quotations."""
@@ -109,7 +115,8 @@ def main(polnear: Path, own: str, work: Path, sentences: int) -> None:
     steps = Distillation(work, load_corpus(own, "chains"))
     teacher = steps.teacher()
     news = steps.taught_news(teacher, polnear, sentences)
-    steps.student(news)
+    model = steps.compact_model(steps.student(news))
+    click.echo(f"Wrote {model}. To ship it, copy it over fact_baselines/models/en.")
 
 
 if __name__ == "__main__":
