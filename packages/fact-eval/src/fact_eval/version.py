@@ -1,3 +1,3 @@
 """The version of fact-eval, which every signature names."""
 
-__version__ = "0.1.1"
+__version__ = "0.2.0"
