@@ -161,6 +161,9 @@ def test_no_default_of_the_toolkit_reaches_a_papers_system(name):
     for system in SHIPPED[name].systems.values():
         if system.family:
             settings = {field.name for field in dataclasses.fields(system.config())}
+            if system.family == "generative":  # It validates each epoch, which TOML cannot state.
+                settings.remove("validate_every")
+                assert system.config().validate_every is None
             assert settings - unset - machine == system.settings.keys(), "state it in recipes.toml"
             assert not system.config().keep_overlap
 

@@ -1,6 +1,7 @@
 """Runs: what they hold, how they stop, resume and fail, and that nothing is lost."""
 
 import json
+import re
 import resource
 import shutil
 import signal
@@ -17,6 +18,7 @@ from fact_eval.problems import FactError
 from fact_train import GenerativeConfig, Predictor, Run, fit
 from fact_train.cli import cli
 from fact_train.generative.family import GenerativeFamily
+from fact_train.generative.prompts import make_prompts
 from fact_train.harness.data import load_data
 from fact_train.harness.family import Task
 from fact_train.harness.schedule import Stage, epoch_order, learning_rate, updates
@@ -85,7 +87,12 @@ def test_logits_survive_save_and_load(tmp_path, tied):
 
 
 @pytest.mark.parametrize(
-    "settings", [{"epochs": 4}, {"epochs": 2, "finetune_epochs": 2, "lora_rank": 2}]
+    "settings",
+    [
+        {"epochs": 4},
+        {"epochs": 4, "validate_every": 3},
+        {"epochs": 2, "finetune_epochs": 2, "lora_rank": 2},
+    ],
 )
 def test_a_run_stopped_in_its_third_epoch_resumes_to_the_same_weights(quick, tmp_path, settings):
     model = tiny_t5(tmp_path / "t5", dropout_rate=0.1)
@@ -146,6 +153,38 @@ def test_training_stops_when_dev_stops_improving(quick, memorized_run, tmp_path)
     config = replace(quick, init=str(memorized_run), epochs=9, patience=2, learning_rate=1e-6)
     history = fit(config, tmp_path).manifest["training"]["history"]
     assert [epoch["dev_full"] for epoch in history] == [1, 1, 1]
+
+
+def test_patience_counts_validations_inside_an_epoch(quick, memorized_run, tmp_path):
+    config = replace(quick, init=str(memorized_run), epochs=9, patience=2, learning_rate=1e-6)
+    config = replace(config, weight=(2.0,), batch_size=1, validate_every=2, finetune_epochs=1)
+    log = (fit(config, tmp_path).path / "train.log").read_text()
+    moments = re.findall(r" (update \d+|epoch \d+): ", log)
+    first_stage = ["update 2", "update 4", "update 6", "epoch 1"]
+    assert moments == [*first_stage, "update 8", "update 10", "epoch 2"]
+
+
+def test_a_run_shorter_than_the_interval_is_validated_once_at_its_end(quick, tmp_path):
+    training = fit(replace(quick, epochs=2, validate_every=500), tmp_path).manifest["training"]
+    assert ["dev_full" in epoch for epoch in training["history"]] == [False, True]
+    assert training["best_epoch"] == 2
+
+
+def test_the_training_time_includes_the_time_before_a_stop(quick, tmp_path):
+    with interrupt_in_epoch(1):
+        fit(quick, tmp_path)
+    workspace = Workspace(tmp_path)
+    state = workspace.load_state()
+    assert state["seconds"] > 0
+    workspace.save_state(state | {"seconds": 5000})
+    assert fit(quick, tmp_path, resume=True).manifest["training"]["seconds"] > 5000
+
+
+@pytest.mark.parametrize(("protocol", "name"), [("default", "cb "), ("paper", "")])
+def test_only_the_papers_protocol_gives_a_second_corpus_the_plain_prefix(quick, protocol, name):
+    tasks = [Task("news", "source-target"), Task("cb", "author")]
+    prompts = make_prompts(replace(quick, protocol=protocol), tasks, [TOY, TOY])
+    assert prompts["cb:author"].prefix == f"{name}author only factuality: "
 
 
 def test_the_best_epoch_is_kept_not_the_last(quick, memorized_run, tmp_path):

@@ -151,6 +151,9 @@ class RunCache:
         """Return the run for `config`, whether or not it has been trained."""
         config, datasets = self._with_full_names(config, parent)
         content = [list(map(self.corpora.hashes, datasets)), self._first_weights(config, parent)]
+        is_mixed = len({dataset.corpus for dataset in datasets}) > 1
+        if is_mixed and config.family == "generative" and config.protocol == "paper":
+            content.append("plain prefixes")  # Such a run of fact-train 0.2 learnt other prefixes.
         corpora = "+".join(dict.fromkeys(dataset.short_corpus for dataset in datasets))
         corpora = re.sub(r"[^\w+-]", "_", corpora)[:60]
         stem = f"{config.family}-{corpora}-seed{config.seed}-{short_hash(content)}"

@@ -45,8 +45,9 @@ def make_prompts(
     prompts = {}
     for task, records in zip(tasks, train, strict=True):
         prefix = task_prefix(task.projection)
-        if task.corpus != main_task.corpus:
-            # Corpora label the same sentence differently, so each further one has its own prefix.
+        # Corpora label the same sentence differently, so each further one has its own prefix.
+        # The 2023 paper gives it the task's plain prefix (section 6.3).
+        if task.corpus != main_task.corpus and config.protocol != "paper":
             prefix = f"{task.corpus} {prefix}"
         prompts[task.name] = TaskPrompt(
             prefix,

@@ -65,7 +65,10 @@ class TrainConfig:
     seed: Seed = setting(42, "The seed for new weights, the order of the batches, and dropout.")
     epochs: Count = setting(10, "The most epochs to train for.")
     finetune_epochs: Amount = setting(0, "Further epochs on the first --data alone.")
-    patience: Count = setting(5, "Stop after this many epochs without a better dev score.")
+    patience: Count = setting(5, "Stop after this many validations without a better dev score.")
+    validate_every: Count | None = setting(
+        None, "Validate on dev after this many updates, in place of after each epoch."
+    )
     monitor: Monitor = setting("auto", "The dev figure that picks the best epoch.")
     batch_size: Count = setting(16, "The number of sentences in a batch, on each device.")
     accumulate: Count = setting(1, "The number of batches whose gradients make one update.")

@@ -65,11 +65,17 @@ class TrainingProgress:
     #: The number of updates in all finished epochs, and in the epoch that has begun.
     earlier_updates: int = 0
     updates_in_epoch: int = 0
+    #: The number of validations in a row without a gain. Saved states hold it under this name.
     epochs_without_gain: int = 0
     best_epoch: int = 0
     best_figure: float = -math.inf
-    #: The loss and the dev figure of each finished epoch.
+    #: The loss of each finished epoch, and its dev figure if the epoch's end was validated.
     history: list[dict[str, float]] = field(default_factory=list)
+
+    @property
+    def updates(self) -> int:
+        """The number of updates so far."""
+        return self.earlier_updates + self.updates_in_epoch
 
 
 class Loop(pl.LightningModule):
@@ -260,31 +266,58 @@ class Loop(pl.LightningModule):
             self.metrics.add({"step_loss": loss}, step)
         self.bar.set_postfix(loss=sum(values) / len(values), refresh=False)
 
+    def on_train_batch_end(self, *arguments: Any) -> None:
+        """Validate if `validate_every` says so, and end the epoch if the patience is used up."""
+        if self._is_at_interval():
+            self._report_losses()
+            figures = self._validate()
+            if figures:
+                self._log_figures(f"update {self.progress.updates}", figures)
+                self.metrics.add(figures, self.progress.updates)
+            self.trainer.should_stop = self._is_out_of_patience()
+
+    def _is_at_interval(self) -> bool:
+        interval = self.job.config.validate_every
+        return interval is not None and self.progress.updates % interval == 0
+
     def on_train_epoch_end(self) -> None:
-        """Validate, and keep the weights if they are the best."""
+        """Record the epoch. Under `validate_every`, only a stage's last epoch is validated here."""
         self._report_losses()
         self.bar.close()
-        self._record_epoch()
-        self._keep_if_best()
-        if self._stage_is_over():
+        progress = self.progress
+        progress.epoch_in_stage += 1
+        is_last = progress.epoch_in_stage == self.job.stages[progress.stage].epochs
+        figures = {"loss": float(self.trainer.strategy.reduce(torch.stack(self.losses).mean()))}
+        if self.job.config.validate_every is None or (is_last and not self._is_at_interval()):
+            figures |= self._validate()
+        self._record_epoch(figures)
+        if is_last or self._is_out_of_patience():
             self._begin_next_stage()
         self.trainer.should_stop = self.finished
 
-    def _record_epoch(self) -> None:
-        """Add the epoch's loss and dev figure to the history and to the logs."""
-        evaluator = self.job.evaluator
+    def _record_epoch(self, figures: dict[str, float]) -> None:
+        """Add the epoch's figures to the history and to the logs."""
         epoch = len(self.progress.history) + 1
-        figures = {"loss": float(self.trainer.strategy.reduce(torch.stack(self.losses).mean()))}
-        if evaluator.data.dev:
-            figures[f"dev_{evaluator.monitor}"] = evaluator.dev_figure(self._predict_dev())
         self.progress.history.append({"epoch": epoch, **figures})
-        self.progress.epoch_in_stage += 1
         self.progress.earlier_updates += self.progress.updates_in_epoch
         self.progress.updates_in_epoch = 0
-        shown = ", ".join(f"{name} {value:.4f}" for name, value in figures.items())
-        log.info("epoch %d: %s", epoch, shown)
-        self.metrics.add({"epoch": epoch, **figures}, self.progress.earlier_updates)
+        self._log_figures(f"epoch {epoch}", figures)
+        self.metrics.add({"epoch": epoch, **figures}, self.progress.updates)
         self.metrics.flush()
+
+    def _log_figures(self, moment: str, figures: dict[str, float]) -> None:
+        shown = ", ".join(f"{name} {value:.4f}" for name, value in figures.items())
+        log.info("%s: %s", moment, shown)
+
+    def _validate(self) -> dict[str, float]:
+        """Return the dev figure by its name, and keep the weights if they are the best."""
+        evaluator = self.job.evaluator
+        if not evaluator.data.dev:  # Later weights then always count as better.
+            self._keep_if_best(self.progress.updates)
+            return {}
+        figure = evaluator.dev_figure(self._predict_dev())
+        self._keep_if_best(figure)
+        return {f"dev_{evaluator.monitor}": figure}
 
     def _predict_dev(self) -> list[Record]:
         """Predict this process's share of dev, and return the predictions of all processes."""
@@ -304,27 +337,22 @@ class Loop(pl.LightningModule):
         parameters = self.network.named_parameters()
         return {name: weight.detach() for name, weight in parameters if weight.requires_grad}
 
-    def _keep_if_best(self) -> None:
+    def _keep_if_best(self, figure: float) -> None:
         progress = self.progress
-        latest = progress.history[-1]
-        # Without a dev split, each epoch counts as better than the one before.
-        figure = latest.get(f"dev_{self.job.evaluator.monitor}", latest["epoch"])
         if figure > progress.best_figure:
             progress.epochs_without_gain = 0
         else:
             progress.epochs_without_gain += 1
         if figure >= progress.best_figure:  # A tie goes to the later epoch, which trained longer.
             progress.best_figure = figure
-            progress.best_epoch = len(progress.history)
+            progress.best_epoch = len(progress.history) + 1
             # A copy on the GPU is quick, but --checkpointing says that its memory is short.
             place = "cpu" if self.job.config.checkpointing else self.device
             for name, weight in self._trained_weights().items():
                 self.best_weights[name] = weight.to(place, copy=True)
 
-    def _stage_is_over(self) -> bool:
-        stage = self.job.stages[self.progress.stage]
-        out_of_patience = self.progress.epochs_without_gain >= self.job.config.patience
-        return out_of_patience or self.progress.epoch_in_stage == stage.epochs
+    def _is_out_of_patience(self) -> bool:
+        return self.progress.epochs_without_gain >= self.job.config.patience
 
     def _begin_next_stage(self) -> None:
         """Start the next stage from the best weights, with a fresh optimizer."""

@@ -66,6 +66,7 @@ def train(config: TrainConfig, out: Path, resume: bool, overwrite: bool) -> None
             state = workspace.load_state()
             data = load_resumed_data(config, state["manifest"], out)
             _log_resuming(state["progress"])
+            started -= state.get("seconds", 0)  # The time before the stop counts too.
         else:
             data = load_data(config)
 
@@ -79,9 +80,11 @@ def train(config: TrainConfig, out: Path, resume: bool, overwrite: bool) -> None
         lora_model = _add_lora(job.family, config.lora_rank) if config.lora_rank else None
 
         # 5. Run the epochs, and validate each one on dev. The state is saved for --resume.
-        loop = Loop(
-            job, signals, lambda now: workspace.save_state(now | {"manifest": manifest}), state
-        )
+        def save_state(of_loop: dict[str, Any]) -> None:
+            seconds = time.monotonic() - started
+            workspace.save_state(of_loop | {"manifest": manifest, "seconds": seconds})
+
+        loop = Loop(job, signals, save_state, state)
         del state  # The loop has taken what it needs, and the rest is as large as the model.
         if writes:
             on_failure.callback(loop.save_if_finished)
