@@ -174,10 +174,16 @@ def test_each_published_row_stands_on_one_line_of_its_paper(name):
     (paper,) = PAPERS.glob("2022*" if name.startswith("2022") else "2023*")
     text = paper.read_text(encoding="utf-8").replace(r"\pm", "±")
     text = re.sub(r"\\scriptstyle|[{}$~ ]", "", text)
-    lines = [set(re.findall(r"\d\.\d+(?:±\d\.\d+)?", line)) for line in text.splitlines()]
-    for system in SHIPPED[name].systems.values():
-        for cells in system.published.values():
-            # Its author-only rows join a figure of Table 5 and one of Table 6.
-            rows = [[cell] for cell in cells] if name == "generative-vs-span" else [cells]
+    lines = [set(re.findall(r"\d\.\d+(?:±\d\.\d+)?|\d+%", line)) for line in text.splitlines()]
+    published = [system.published for system in SHIPPED[name].systems.values()]
+    for by_corpus in [*published, *SHIPPED[name].quoted.values()]:
+        for cells in by_corpus.values():
+            rows = [cells]
+            if (
+                name == "generative-vs-span"
+            ):  # Its rows join a figure of Table 5 and one of Table 6.
+                rows = [[cell] for cell in cells]
+            elif SHIPPED[name].error_reduction:  # The paper's text gives these with their sign.
+                rows = [cells[:-1], cells[-1:]]
             for row in rows:
-                assert any(set(row) - {"-"} <= line for line in lines), (system.name, row)
+                assert any(set(row) - {"-"} <= line for line in lines), row

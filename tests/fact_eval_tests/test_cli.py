@@ -33,7 +33,8 @@ def test_reports_are_readable(paths):
     assert run("score", gold, first).stdout.splitlines()[1].split()[::3] == ["full", f"{f1:.3f}"]
     assert "wrong polarity\n  s0" in run("errors", gold, first).stdout
     assert f"only {first} is right" in run("errors", *paths).stdout
-    assert run("compare", *paths, "--table", "latex").stdout.startswith(r"\begin{tabular}")
+    latex = run("compare", *paths, "--table", "latex", "--caption", "5%", "--label", "tab:a").stdout
+    assert "\\caption{5\\%}\n\\label{tab:a}" in latex
 
 
 def test_seeds_are_lists_patterns_or_a_repeated_name(paths, tmp_path):

@@ -198,6 +198,16 @@ def test_an_absent_corpus_skips_its_rows_and_those_made_from_them():
     assert len(listed["runs"]) == 4
 
 
+def test_a_dry_run_names_every_missing_corpus_model_and_tagger(monkeypatch, tmp_path):
+    monkeypatch.setattr("fact_baselines.combiners.pos_switch.SPACY_MODEL", "absent_tagger")
+    text = FILE.replace('"ensemble"', '"pos-switch"').replace('"span"\n', '"span"\ntest = "cb"\n')
+    changes = ["pair.data=uw", "span.model=nobody/absent", f"generative.model={tmp_path}"]
+    planned = plan(text, set=changes)
+    assert list(outline(planned)["data_needed"]) == ["uw", "cb"]
+    assert list(outline(planned)["also_needed"]) == ["nobody/absent", "pos-switch"]
+    assert "spacy download absent_tagger" in outline_text(planned)
+
+
 def test_a_corpus_without_the_projection_is_skipped_but_a_damaged_one_is_an_error(tmp_path):
     write_records(load_corpus("./other", "author")["train"], "other/train.jsonl")
     skipped = outline(plan(set=["tuned.data=./other:source-target"]))["skipped"]

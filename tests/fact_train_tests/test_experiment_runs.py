@@ -294,6 +294,38 @@ def test_a_published_figure_stands_under_ours_only_on_the_corpuss_own_split(opti
     assert "published" not in report_table(run_experiment(file, options()))
 
 
+def test_a_papers_table_has_its_own_pairs_quoted_rows_and_costs(options, tiny_encoder):
+    import_corpus("records", "a", "mine")
+    top = """error_reduction = true
+        costs = true
+        quoted."earlier work".mine = ["0.204", "0.702", "-"]"""
+    systems = f"""model = {json.dumps(str(tiny_encoder))}
+        epochs = 1
+        [systems.one]
+        [systems.fast]
+        head_rate = 999
+        [systems.both]
+        combiner = "ensemble"
+        inputs = ["one", "fast"]
+        against = "fast"
+        published.mine = ["-", "-", "33%"]
+        notes = "A caveat." """
+    report = run_experiment(written(top + REGRESSION.replace("./a", "mine") + systems), options())
+    one, fast, both = (entries(report)[name] for name in ("one", "fast", "both"))
+    assert (fast.test["against"], both.test["against"]) == ("one", "fast")
+    network = Predictor.load(one.runs[0]).family.network
+    assert one.costs.parameters == sum(weight.numel() for weight in network.parameters())
+    assert both.costs.parameters == 2 * one.costs.parameters
+    assert one.costs.training_seconds == Run.open(one.runs[0]).manifest["training"]["seconds"]
+    assert 0 < both.costs.sentences_per_second < one.costs.sentences_per_second
+    markdown = report_table(report, "markdown")
+    assert f"| {both.test['error_reduction']:.1%} |" in markdown and "| 33% |" in markdown
+    assert "| earlier work |  | 0.204 | 0.702 |" in markdown
+    assert "[^tab:mine-1]: A caveat." in markdown
+    assert r"\label{tab:mine-costs}" in report_table(report, "latex")
+    assert "sentences/s" in Path("runs/experiments/mine/page.html").read_text(encoding="utf-8")
+
+
 def test_the_greedy_search_adds_the_best_corpus_first_and_stops_by_dev(options):
     systems = "".join(f'[systems.{c}]\ndata = ["./a:author", "./{c}:author"]\n' for c in "bcd")
     absent = '[systems.e]\ndata = ["./a:author", "ldccb"]\n'

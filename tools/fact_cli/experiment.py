@@ -83,7 +83,7 @@ def _read_share(
 )
 @click.option("--db", default="facts.db", show_default=True, help="The store of corpora.")
 @click.option("--out", default="runs", show_default=True, help="The folder for runs and tables.")
-@click.option("--dry-run", is_flag=True, help="List the runs, and the data that is still needed.")
+@click.option("--dry-run", is_flag=True, help="List the runs, and everything that they lack.")
 @click.option("--prepare", is_flag=True, help="Fetch corpora and weights, and check spaCy's model.")
 @click.option(
     "--shard",

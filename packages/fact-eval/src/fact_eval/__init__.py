@@ -82,7 +82,7 @@ from fact_eval.records import (
     mention_at,
     phrase_text,
 )
-from fact_eval.tables import latex_table, markdown_table, printable, text_table
+from fact_eval.tables import markdown_table, printable, text_table
 from fact_eval.version import __version__ as __version__
 
 if TYPE_CHECKING:
@@ -91,9 +91,10 @@ if TYPE_CHECKING:
     from fact_eval.comparison import Comparison, compare
     from fact_eval.comparison.table import (
         comparison_table,
-        mean_and_sd,
+        figure_cell,
+        legend,
         method_note,
-        p_value_text,
+        paired_texts,
     )
     from fact_eval.conversion import attitude_rows, convert, read_records, write_records
     from fact_eval.error_analysis import differences, errors
@@ -117,6 +118,8 @@ if TYPE_CHECKING:
         records_to_label,
     )
     from fact_eval.normalize import normalize_attitudes
+    from fact_eval.paper_tables import write_paper_tables
+    from fact_eval.paper_tables.layout import PaperCell, PaperTable
     from fact_eval.prompts import prompt
     from fact_eval.scoring import confidence_outcomes, score
     from fact_eval.scoring.reading import read_predictions
@@ -141,10 +144,8 @@ __all__ = [  # noqa: RUF022
     "errors",
     "figure_name",
     "figure_title",
-    "mean_and_sd",
     "method_note",
     "normalize_attitudes",
-    "p_value_text",
     "read_figure",
     "read_predictions",
     "score",
@@ -246,8 +247,13 @@ __all__ = [  # noqa: RUF022
     "task_prefix",
     # Tables and pages
     "PageOverview",
+    "PaperCell",
+    "PaperTable",
     "comparison_page",
-    "latex_table",
+    "figure_cell",
+    "legend",
+    "paired_texts",
+    "write_paper_tables",
     "markdown_table",
     "printable",
     "claims_by_speaker",
@@ -271,9 +277,13 @@ _MODULE_OF = {
     "Comparison": "comparison",
     "compare": "comparison",
     "comparison_table": "comparison.table",
-    "mean_and_sd": "comparison.table",
+    "figure_cell": "comparison.table",
+    "legend": "comparison.table",
     "method_note": "comparison.table",
-    "p_value_text": "comparison.table",
+    "paired_texts": "comparison.table",
+    "write_paper_tables": "paper_tables",
+    "PaperCell": "paper_tables.layout",
+    "PaperTable": "paper_tables.layout",
     "attitude_rows": "conversion",
     "convert": "conversion",
     "displayed_records": "attitude_table.writing",

@@ -12,7 +12,15 @@ import click
 
 from fact_eval.commands import FactGroup
 from fact_eval.formats import FORMATS
-from fact_eval.options import CHOICES, FILE_KINDS, MAX_RESAMPLES, RESAMPLES, SEED, TABLE_STYLES
+from fact_eval.options import (
+    CHOICES,
+    FILE_KINDS,
+    MAX_RESAMPLES,
+    RESAMPLES,
+    SEED,
+    TABLE_LABEL,
+    TABLE_STYLES,
+)
 from fact_eval.outputs import atomic_writer, check_outputs
 from fact_eval.problems import FactError, shown
 from fact_eval.prompt_commands import ask_command, prompt_command
@@ -199,10 +207,21 @@ def score_command(gold: str, predicted: str | None, as_json: bool, **options: An
     show_default=True,
     help="The style of the tables.",
 )
+@click.option("--caption", default="", help="The caption of a Markdown or LaTeX table.")
+@click.option(
+    "--label", default=TABLE_LABEL, show_default=True, help="The table's label, for references."
+)
 @click.option("--html", metavar="FILE", help="Also write a page with plots, errors and sentences.")
 @_scoring_options
 def compare_command(
-    gold: str, systems: tuple[str, ...], table: str, html: str | None, as_json: bool, **options: Any
+    gold: str,
+    systems: tuple[str, ...],
+    table: str,
+    caption: str,
+    label: str,
+    html: str | None,
+    as_json: bool,
+    **options: Any,
 ) -> None:
     """Compare systems, with intervals and paired tests.
 
@@ -226,7 +245,9 @@ def compare_command(
             stream.write(comparison_page(sentences, runs, comparison, **options))
     else:
         comparison = compare(gold, files, **options)
-    click.echo(comparison_table(comparison, "json" if as_json else table))
+    click.echo(
+        comparison_table(comparison, "json" if as_json else table, caption=caption, label=label)
+    )
 
 
 def _named_systems(arguments: Sequence[str]) -> dict[str, list[str]]:

@@ -84,6 +84,11 @@ def figure_title(name: str) -> str:
     return " ".join(_TITLES.get(key, key) for key in keys if key != "per_label")
 
 
+def lower_is_better(name: str) -> bool:
+    """Return whether a figure is an error, as MAE is."""
+    return name.endswith("mae")
+
+
 def read_figure(result: Mapping[str, Any], name: str) -> float | None:
     """Return a figure from a result of `score`, or None if the result does not have it."""
     value: Any = result

@@ -31,6 +31,7 @@ CONCURRENCY = 4
 RETRIES = 4
 TIMEOUT_SECONDS = 600.0
 TABLE_STYLES = ("text", "markdown", "latex", "json")
+TABLE_LABEL = "tab:comparison"
 FILE_KINDS = ("records", "table", "jiant", "conll", "csv", "outputs", "strings")
 
 

@@ -1,4 +1,4 @@
-"""Write rows of cells as a table: for a terminal, in Markdown, in LaTeX or for a spreadsheet.
+"""Write rows of cells as a table: for a terminal, in Markdown or for a spreadsheet.
 
 A cell may hold a user's text. In every kind of table that text stays text, and never becomes an
 escape sequence, markup or a formula.
@@ -19,13 +19,7 @@ FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 # Control characters, line separators, and the characters that change the direction of writing.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
-_MARKDOWN_SPECIAL = re.compile(r"[\\`*_\[\]<>|&$~]")
-_LATEX_SPELLINGS = str.maketrans(
-    {special: f"\\{special}" for special in "&%$#_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$"}
-    | {"[": "{[}", "]": "{]}", "*": "{*}", "–": "--", "Δ": r"$\Delta$"}
-)
+_MARKDOWN_SPECIAL = re.compile(r"[\\`*_\[\]<>|&$~^]")
 
 
 def printable(text: str) -> str:
@@ -69,20 +63,19 @@ def terminal_width(text: str) -> int:
 
 def markdown_table(rows: Rows, left: int = 1) -> str:
     """Return a Markdown table whose header is the first row, aligned as by `text_table`."""
-    header, *body = [list(map(_markdown_text, row)) for row in _printable_cells(rows)]
+    return pipe_table([list(map(markdown_text, row)) for row in _printable_cells(rows)], left)
+
+
+def pipe_table(rows: Sequence[Sequence[str]], left: int) -> str:
+    """Return a Markdown table of cells that are already Markdown."""
+    header, *body = rows
     alignments = [":--" if column < left else "--:" for column in range(len(header))]
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, alignments, *body])
 
 
-def latex_table(rows: Rows, left: int = 1) -> str:
-    """Return a LaTeX `tabular` whose header is the first row. It needs the booktabs package."""
-    header, *body = (
-        " & ".join(cell.translate(_LATEX_SPELLINGS) for cell in row) + r" \\"
-        for row in _printable_cells(rows)
-    )
-    alignments = "l" * left + "r" * (len(rows[0]) - left)
-    begin, end = r"\begin{tabular}{" + alignments + "}", r"\end{tabular}"
-    return "\n".join([begin, r"\toprule", header, r"\midrule", *body, r"\bottomrule", end])
+def markdown_text(text: str) -> str:
+    """Return the Markdown that shows `text` as it is, on one line."""
+    return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", printable(text))
 
 
 def write_sheet(rows: Iterable[Sequence[object]], stream: TextIO) -> None:
@@ -105,10 +98,6 @@ def _printable_cells(rows: Rows) -> list[list[str]]:
     return [
         [f"{cell:,}" if isinstance(cell, int) else printable(cell) for cell in row] for row in rows
     ]
-
-
-def _markdown_text(cell: str) -> str:
-    return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", cell)
 
 
 def _sheet_text(cell: str) -> str:

@@ -16,7 +16,13 @@ from fact_eval.comparison import resampling
 from fact_eval.comparison.resampling import UnitCounts
 from fact_eval.comparison.table import Comparison as Comparison
 from fact_eval.comparison.table import comparison_html
-from fact_eval.figure_names import RAW_PREFIX, comparable_figures, figure_name, has_figure
+from fact_eval.figure_names import (
+    RAW_PREFIX,
+    comparable_figures,
+    figure_name,
+    has_figure,
+    lower_is_better,
+)
 from fact_eval.inputs import OpenedInput, Source, gold_records
 from fact_eval.notebooks import DisplayedDict, holds_columns, items_of
 from fact_eval.options import MAX_RESAMPLES, RESAMPLES, SEED, Options
@@ -73,6 +79,7 @@ def compare(
     *,
     baseline: str | None = None,
     all_pairs: bool = False,
+    pairs: Sequence[tuple[str, str]] | None = None,
     resamples: int = RESAMPLES,
     seed: int = SEED,
     **options: Any,
@@ -80,10 +87,15 @@ def compare(
     """Return the systems' figures and tests, as the object that `fact-eval compare --json` prints.
 
     `systems` maps each name to its predictions, or to a list of them, one for each seed. Each
-    system is tested against `baseline`, by default the first, on the first of `metrics`. The other
-    keywords are those of `score`.
+    system is tested against `baseline`, by default the first, on the first of `metrics`. With
+    `pairs`, only the second system of each pair is tested, against the first. The other keywords
+    are those of `score`.
     """
     _check_arguments(systems, baseline, resamples, seed)
+    for pair in pairs or ():
+        for name in pair:
+            if name not in systems:
+                raise unknown_name("system", name, systems)
     if baseline is None:
         baseline = next(iter(systems))
     if isinstance(metrics, str):
@@ -99,9 +111,9 @@ def compare(
     unit, units = resampling.units_of(tallies[0].documents)
     unit_count = int(units.max()) + 1
     estimates = _estimates(scored, names, units, resamples, seed)
-    if all_pairs:
+    if pairs is None and all_pairs:
         pairs = list(combinations(systems, 2))
-    else:
+    elif pairs is None:
         pairs = [(baseline, name) for name in systems if name != baseline]
     tested = names[0]
     tests = [
@@ -155,7 +167,7 @@ def error_reduction(metric: str, before: float, after: float) -> float | None:
 
     The error is MAE itself, or 1 minus any other figure.
     """
-    if not metric.endswith("mae"):
+    if not lower_is_better(metric):
         before, after = 1 - before, 1 - after
     if before <= _NO_ERROR:
         return None

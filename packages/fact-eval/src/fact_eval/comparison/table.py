@@ -1,41 +1,117 @@
 """Write a comparison as two tables: the figures of each system, and the tests between them."""
 
 import json
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
-from fact_eval.figure_names import figure_title
+from fact_eval.figure_names import RAW_PREFIX, figure_title, lower_is_better
 from fact_eval.notebooks import html_tables
 from fact_eval.notes import INCOMPLETE_KINDS, incomplete_lines
-from fact_eval.options import TABLE_STYLES
+from fact_eval.options import TABLE_LABEL, TABLE_STYLES
+from fact_eval.paper_tables import write_paper_tables
+from fact_eval.paper_tables.layout import PaperCell, PaperRow, PaperTable
 from fact_eval.problems import unknown_name
-from fact_eval.tables import figure, latex_table, markdown_table, printable, text_table
+from fact_eval.tables import figure, printable, text_table
 
 #: The object that `compare` returns.
 Comparison = dict[str, Any]
 
-_TABLE_WRITERS = {"text": text_table, "markdown": markdown_table, "latex": latex_table}
 
+def comparison_table(
+    comparison: Comparison, style: str = "text", *, caption: str = "", label: str = TABLE_LABEL
+) -> str:
+    """Return the result of `compare` as `text`, `markdown`, `latex` or `json`.
 
-def comparison_table(comparison: Comparison, style: str = "text") -> str:
-    """Return the result of `compare` as `text`, `markdown`, `latex` or `json`."""
+    In Markdown and LaTeX, the table of figures has the caption and the label.
+    """
     if style not in TABLE_STYLES:
         raise unknown_name("table style", style, TABLE_STYLES)
     if style == "json":
         return json.dumps(comparison, indent=2)
-    write_table = _TABLE_WRITERS[style]
-    blocks = [write_table(system_rows(comparison))]
+    if style != "text":
+        tables = [_figures_table(comparison, caption, label)]
+        if comparison["tests"]:
+            tables.append(_tests_table(comparison, label))
+        return write_paper_tables(tables, style)
+    blocks = [text_table(system_rows(comparison))]
     if comparison["tests"]:
-        blocks.append(write_table(paired_rows(comparison), left=2))
+        blocks.append(text_table(paired_rows(comparison), left=2))
     gaps = _named_gaps(comparison)
-    if gaps and style == "text":
+    if gaps:
         blocks.append("\n".join(gaps))
-    method, signature = method_note(comparison), printable(comparison["signature"])
-    notes = {
-        "text": f"{method}\nsignature: {signature}",
-        "markdown": f"{method} Signature: `{signature}`",
-        "latex": f"% {method}\n% signature: {signature}",
-    }
-    return "\n\n".join([*blocks, notes[style]])
+    blocks.append(f"{method_note(comparison)}\nsignature: {printable(comparison['signature'])}")
+    return "\n\n".join(blocks)
+
+
+def _figures_table(comparison: Comparison, caption: str, label: str) -> PaperTable:
+    """Return the table of `system_rows`, with the best figures in bold and the tests' marks."""
+    baseline = comparison["baseline"]
+    tests = {}
+    for test in comparison["tests"]:
+        if test["against"] == baseline:
+            tests[test["system"]] = test
+        elif test["system"] == baseline:
+            tests[test["against"]] = test
+    header, *plain_rows = system_rows(comparison)
+    rows = []
+    for system, (name, runs, _, interval, *_) in zip(
+        comparison["systems"], plain_rows, strict=True
+    ):
+        cells = []
+        for metric, summary in system["figures"].items():
+            rivals = [each["figures"][metric] for each in comparison["systems"]]
+            cells.append(figure_cell(metric, summary, rivals, tests.get(name)))
+        rows.append([PaperCell(name), PaperCell(runs), cells[0], PaperCell(interval), *cells[1:]])
+    notes = [*legend(rows, against=f"“{baseline}”"), method_note(comparison)]
+    sentences = comparison["systems"][0]["runs"][0]["counts"]["sentences"]
+    caption = caption or f"Event factuality results on {sentences:,} sentences."
+    return PaperTable(caption, label, header, rows, 1, notes, [comparison["signature"]])
+
+
+def _tests_table(comparison: Comparison, label: str) -> PaperTable:
+    header, *rows = paired_rows(comparison)
+    tested = figure_title(comparison["metrics"][0])
+    caption = f"Paired permutation tests on {tested}, with Holm's correction."
+    cells = [[PaperCell(text) for text in row] for row in rows]
+    return PaperTable(caption, f"{label}-tests", header, cells, left=2)
+
+
+def figure_cell(
+    name: str,
+    summary: dict[str, Any] | None,
+    rivals: Iterable[dict[str, Any] | None],
+    test: dict[str, Any] | None,
+) -> PaperCell:
+    """Return the cell of one system's figure, with a mark if its test is significant.
+
+    `rivals` has this figure for every system that is ranked. The cell is bold if none of them is
+    better as printed, so figures that look equal are all bold.
+    """
+    cell = PaperCell(mean_and_sd(summary))
+    if summary is None:
+        return cell
+    means = [rival["mean"] for rival in rivals if rival]
+    if len(means) > 1:
+        best = min(means) if lower_is_better(name) else max(means)
+        cell = replace(cell, bold=figure(best) == figure(summary["mean"]))
+    is_tested = test and test["metric"] in (name, RAW_PREFIX + name)
+    if test and is_tested and test["p_value"] is not None and test["p_value"] < 0.05:
+        cell = replace(cell, mark="‡" if test["p_value"] < 0.01 else "†")
+    return cell
+
+
+def legend(rows: Sequence[PaperRow], against: str) -> list[str]:
+    """Return the sentences that explain the bold type and the marks, if the rows have any."""
+    cells = [cell for row in rows for cell in row]
+    sentences = []
+    if any(cell.bold for cell in cells):
+        sentences.append("The best figures are in bold.")
+    if any(cell.mark for cell in cells):
+        sentences.append(
+            f"† (p < 0.05) and ‡ (p < 0.01) mark a figure that differs from that of {against}."
+        )
+    return sentences
 
 
 def comparison_html(comparison: Comparison) -> str:
@@ -75,10 +151,20 @@ def paired_rows(comparison: Comparison) -> list[list[str]]:
     rows = [["system", "against", f"Δ {title}", "95% interval", "error reduction", "p"]]
     for test in comparison["tests"]:
         row = [test["system"], test["against"]]
-        row += [_number_text(test["difference"], "+.3f"), _interval_text(test, "+.3f")]
-        row += [_number_text(test["error_reduction"], ".1%"), p_value_text(test["p_value"])]
+        texts = paired_texts(test)
+        row += [texts["difference"], _interval_text(test, "+.3f")]
+        row += [texts["error_reduction"], texts["p"]]
         rows.append(row)
     return rows
+
+
+def paired_texts(test: dict[str, Any]) -> dict[str, str]:
+    """Return the `difference`, the `error_reduction` and the `p` of a test, as a table has them."""
+    return {
+        "difference": _number_text(test["difference"], "+.3f"),
+        "error_reduction": _number_text(test["error_reduction"], ".1%"),
+        "p": p_value_text(test["p_value"]),
+    }
 
 
 def method_note(comparison: Comparison) -> str:

@@ -2,7 +2,7 @@
 
 from fact_eval.comparison import Comparison
 from fact_eval.comparison.table import p_value_text
-from fact_eval.figure_names import figure_title
+from fact_eval.figure_names import figure_title, lower_is_better
 from fact_eval.problems import listing
 from fact_eval.tables import figure
 
@@ -20,7 +20,7 @@ def verdict(comparison: Comparison) -> str:
     }
     if not means:
         return f"No system leads, because {title} could not be computed for any."
-    is_error = metric.endswith("mae")
+    is_error = lower_is_better(metric)
     ranked = sorted(means, key=means.__getitem__, reverse=not is_error)
     best = means[ranked[0]]
     leaders = [name for name in ranked if means[name] == best]

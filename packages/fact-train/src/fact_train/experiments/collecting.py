@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from fact_eval import RAW_PREFIX, Record, comparable_figures, compare, label_of, read_figure, score
 from fact_train.experiments.caches import CorpusCache, Dataset, PlannedRun
+from fact_train.experiments.costs import costs_of
 from fact_train.experiments.definition import ExperimentSystem
 from fact_train.experiments.plan import ExperimentPlan, PlannedRow
 from fact_train.experiments.predictions import predictions_of, runs_behind
@@ -51,7 +52,8 @@ def collect(plan: ExperimentPlan, failures: RunFailures | None = None) -> Experi
     for corpus, how_to_obtain in plan.corpora.missing.items():
         notes.append(f"The corpus {corpus} is absent. {how_to_obtain}")
     title = f"{plan.experiment.title} ({plan.options.split} split)"
-    return ExperimentReport(title, plan.figures, sections, skipped, notes)
+    name, error_reduction = plan.results_folder.name, plan.experiment.error_reduction
+    return ExperimentReport(title, plan.figures, sections, skipped, notes, name, error_reduction)
 
 
 def _sections_on(
@@ -75,6 +77,8 @@ def _sections_on(
         section = ReportSection(name, gold, group, conditions.normalization, overlap_notes)
         for part in _split_if_incomparable(section, plan):
             _compare_entries(part, conditions.normalized, plan)
+            if any(entry.published for entry in part.entries):
+                part.entries = [*part.entries, *_quoted_entries(test, plan)]
             sections.append(part)
     if scored:
         last_conditions = list(groups)[-1]
@@ -189,14 +193,31 @@ def _score_row(
             entry.predictions[seed] = predicted
             entry.scores.append(score(gold, predicted, normalize=_normalization(system, test)))
         entry.runs = [str(run.folder) for run in runs_behind(row, plan) if run.finished]
+        if plan.experiment.costs and entry.predictions:
+            entry.costs = costs_of(row, test, plan)
     except Exception as error:
         entry.fail(describe_failure(error))
     cells = system.published.get(test.corpus)
     if cells and _has_published_splits(row, test, plan):
-        published = zip(plan.figures, cells, strict=True)
-        entry.published = {name: cell for name, cell in published if cell != "-"}
+        entry.published = _by_column(cells, plan)
         entry.published_notes = list(system.published_notes)
     return entry
+
+
+def _by_column(cells: Sequence[str], plan: ExperimentPlan) -> dict[str, str]:
+    """Return a paper's cells by the name of their column, without those that the paper lacks."""
+    columns = list(plan.figures)
+    if plan.experiment.error_reduction:
+        columns.append("error_reduction")
+    return {name: cell for name, cell in zip(columns, cells, strict=True) if cell != "-"}
+
+
+def _quoted_entries(test: Dataset, plan: ExperimentPlan) -> Iterator[ReportEntry]:
+    """Yield an entry for each published row on this dataset that no system repeats."""
+    for heading, cells in plan.experiment.quoted.items():
+        if test.corpus in cells:
+            published = _by_column(cells[test.corpus], plan)
+            yield ReportEntry(heading, heading, "quoted", published=published)
 
 
 def _has_published_splits(row: PlannedRow, test: Dataset, plan: ExperimentPlan) -> bool:
@@ -259,9 +280,21 @@ def _compare_entries(section: ReportSection, normalized: bool, plan: ExperimentP
     if not normalized:
         figures = [RAW_PREFIX + name for name in figures]
     labels = {entry.name: entry.label for entry in scored.values()}
-    baseline = labels.get(plan.experiment.baseline or "")  # None means the first entry.
+    baseline = labels.get(plan.experiment.baseline or "", next(iter(scored)))
+    pairs = []
+    for name, label in labels.items():
+        against = plan.rows[name].system.against
+        if against in labels:
+            pairs.append((labels[against], label))
+        elif against is None and label != baseline:
+            pairs.append((baseline, label))
     section.comparison = compare(
-        section.gold, section.systems, figures, baseline=baseline, normalize=section.normalization
+        section.gold,
+        section.systems,
+        figures,
+        baseline=baseline,
+        pairs=pairs,
+        normalize=section.normalization,
     )
     for system in section.comparison["systems"]:
         for name, estimate in system["figures"].items():

@@ -22,7 +22,7 @@ _NOTE_KEYS = ("notes", "published_notes")
 # Each of these keys takes a list, for which a single value may be written.
 _LIST_KEYS = ("corpus", "figures", "only", "seeds", "test", *_NOTE_KEYS)
 # These keys describe one row of the table, so no system inherits them from another system.
-_ROW_KEYS = ("label", "hidden", "published", *_NOTE_KEYS)
+_ROW_KEYS = ("label", "hidden", "against", "published", *_NOTE_KEYS)
 
 
 class ExperimentSystem(Struct, frozen=True, kw_only=True):
@@ -52,6 +52,8 @@ class ExperimentSystem(Struct, frozen=True, kw_only=True):
     normalize: bool | str = True
     #: Whether to score on the test sentences that the model trained on.
     keep_overlap: bool = False
+    #: The earlier system that this one is tested against, in place of the baseline.
+    against: str | None = None
 
     #: For each test corpus, the paper's cells as printed, in the order of the experiment's figures.
     published: dict[str, tuple[str, ...]] = field(default_factory=dict)
@@ -95,6 +97,9 @@ class _ExperimentFile(Struct, frozen=True, kw_only=True):
     figures: tuple[str, ...] = ()
     baseline: str | None = None
     notes: tuple[str, ...] = ()
+    error_reduction: bool = False
+    costs: bool = False
+    quoted: dict[str, dict[str, tuple[str, ...]]] = field(default_factory=dict)
     quick: TomlTable = field(default_factory=dict)
     recipes: dict[str, TomlTable] = field(default_factory=dict)
     defaults: TomlTable = field(default_factory=dict)
@@ -112,6 +117,12 @@ class Experiment:
     figures: tuple[str, ...]
     baseline: str | None
     notes: tuple[str, ...]
+    #: Whether the table has the error reduction, which is then the last of a published row's cells.
+    error_reduction: bool
+    #: Whether the report has each system's model, size, training time and speed.
+    costs: bool
+    #: Published rows that no system repeats: for each heading, the cells on each test corpus.
+    quoted: Mapping[str, Mapping[str, tuple[str, ...]]]
     #: The names of the corpora that `--corpus NEW` replaces.
     corpus: tuple[str, ...]
     #: The corpus that replaces them if `--corpus` is not given.
@@ -144,6 +155,9 @@ def read_experiment(path: str | Path, library: str | Path | None = None) -> Expe
         figures=file.figures,
         baseline=file.baseline,
         notes=file.notes,
+        error_reduction=file.error_reduction,
+        costs=file.costs,
+        quoted=file.quoted,
         corpus=file.corpus,
         default_corpus=file.default_corpus,
         library_quick=shared.quick,
@@ -208,10 +222,12 @@ def _read_systems(
         table = _with_inherited_keys(own_keys, defaults, recipes, f"system {name}")
         system = _make_system(name, table)
         _check_against_earlier(system, systems, file)
-        _check_published(system, file.figures)
+        _check_published(system.published, file, f"system {name}: published")
         systems[name] = system
         # A later system can name this one as its recipe.
         recipes[name] = {key: value for key, value in table.items() if key not in _ROW_KEYS}
+    for heading, cells in file.quoted.items():
+        _check_published(cells, file, f"quoted.{heading!r}")
     if file.baseline and file.baseline not in systems:
         raise FactError(f"baseline: {unknown_name('system', file.baseline, systems)}")
     return systems
@@ -284,16 +300,22 @@ def _check_against_earlier(
         is_run_folder = system.family and name not in file.systems
         if name not in allowed and not is_run_folder:
             raise FactError(f"{place}: {unknown_name(kind, name, allowed)}")
+    if system.against is not None and system.against not in earlier:
+        raise FactError(f"{place}: {unknown_name('earlier system', system.against, earlier)}")
     if any(other.title == system.title for other in earlier.values()):
         raise FactError(
             f"{place}: An earlier system is labelled {system.title!r} too. Give another `label`."
         )
 
 
-def _check_published(system: ExperimentSystem, figures: Sequence[str]) -> None:
-    for corpus, cells in system.published.items():
-        if len(cells) != len(figures):
-            raise FactError(
-                f"system {system.name}: published.{corpus} needs one cell for each of the "
-                f'{len(figures)} `figures`. Write "-" where the paper has none.'
-            )
+def _check_published(
+    published: Mapping[str, Sequence[str]], file: _ExperimentFile, key: str
+) -> None:
+    wanted = f"one cell for each of the {len(file.figures)} `figures`"
+    count = len(file.figures)
+    if file.error_reduction:
+        wanted += ", and one for the error reduction"
+        count += 1
+    for corpus, cells in published.items():
+        if len(cells) != count:
+            raise FactError(f'{key}.{corpus} needs {wanted}. Write "-" where the paper has none.')

@@ -176,7 +176,7 @@ def _plan_model(system: ExperimentSystem, plan: ExperimentPlan) -> PlannedRow:
         check_weights(config)
     except FactError as error:
         raise FactError(f"system {system.name}: {error}") from error
-    plan.corpora.require(config.data)
+    plan.corpora.require([*config.data, *system.test])
     parent_row = plan.rows.get(config.init or "")
     if parent_row:
         _require_rows([parent_row])
@@ -208,6 +208,7 @@ def _plan_combiner_or_search(system: ExperimentSystem, plan: ExperimentPlan) -> 
         # A search goes on without the candidates whose corpus is absent.
         start, *candidates = inputs
         inputs = [start, *(row for row in candidates if not row.skipped)]
+    plan.corpora.require(system.test)
     _require_rows(inputs)
     return PlannedRow(system, inputs=inputs, tests=_test_datasets(system, inputs[0].tests, plan))
 

@@ -1,5 +1,6 @@
 """Get a system's predictions on test data. A model's are made once, and kept in its run folder."""
 
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from fact_train.experiments.caches import Dataset, PlannedRun, short_hash
 from fact_train.experiments.definition import ExperimentSystem
 from fact_train.experiments.plan import ExperimentPlan, PlannedRow, dataset_of_task, load_combiner
 from fact_train.experiments.search import search_progress
-from fact_train.harness.run import Run
+from fact_train.harness.run import Run, write_json
 from factbank_db import project
 
 PredictionsBySeed = dict[int, list[Record]]
@@ -46,30 +47,41 @@ def predictions_file(
 ) -> Path:
     """Return the file of a finished run's predictions on `test`, and write it if it is missing.
 
-    The file's name has a hash of the test data and of the settings of the prediction.
+    The file's name has a hash of the test data and of the settings of the prediction. The time
+    that the prediction took is kept beside it, in its `timing_file`.
     """
     saved = Run.open(run.folder)
     split = plan.options.split
     task = "all" if system.task == "all" else saved.tasks[_task_index(run, system, test)].name
     is_main_task = test == run.datasets[0] and task == saved.tasks[0].name
-    if is_main_task and not system.gold_heads and not system.test_decoding:
+    is_timed = plan.experiment.costs
+    if is_main_task and not (system.gold_heads or system.test_decoding or is_timed):
         return saved.predictions(split)  # The training has already made these predictions.
     gold = plan.corpora.records(test, split)
     # Gold that is only partly labelled cannot check the targets that a model finds.
     gold_heads = system.gold_heads or not any(record.exhaustive for record in gold)
     key = short_hash([plan.corpora.hashes(test), task, gold_heads, system.test_decoding])
     path = run.folder / "scored" / f"{test.short_corpus}-{split}-{key}.jsonl"
-    if not path.is_file():
+    if not path.is_file() or (is_timed and not timing_file(path).is_file()):
         # This imports torch, which a table of finished predictions does not need.
         from fact_train.prediction.predictor import Predictor
 
         config = run.config
         predictor = Predictor.load(run.folder, device=config.device, precision=config.precision)
+        started = time.perf_counter()
         predicted = predictor.predict(
             gold, gold_heads=gold_heads, decoding=system.test_decoding, task=task
         )
+        seconds = time.perf_counter() - started
         write_records(predicted, path)
+        device = next(predictor.family.network.parameters()).device.type
+        write_json({"seconds": seconds, "device": device}, timing_file(path))
     return path
+
+
+def timing_file(predictions: Path) -> Path:
+    """Return the file that says how long the predictions took, and on which kind of device."""
+    return predictions.with_suffix(".timing.json")
 
 
 def _task_index(run: PlannedRun, system: ExperimentSystem, test: Dataset) -> int:

@@ -1,9 +1,11 @@
 """Carry out a plan: list what it will do, fetch what it needs, and train its missing runs."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from fact_eval import FactError, printable, text_table
@@ -18,6 +20,13 @@ log = logging.getLogger(__name__)
 
 #: Each run that failed, with the reason.
 RunFailures = dict[PlannedRun, str]
+
+# A pretrained model has one of these files.
+_WEIGHT_FILES = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin")
+_MISSING_MODEL = (
+    "This model is neither a folder nor in the Hugging Face cache. "
+    "If it is on the hub, --prepare or the first run downloads it."
+)
 
 
 def train_missing(plan: ExperimentPlan, share: tuple[int, int] | None = None) -> RunFailures:
@@ -114,7 +123,7 @@ def _make_predictions(
 
 
 def outline(plan: ExperimentPlan) -> dict[str, Any]:
-    """Return what `--dry-run --json` prints: runs, searches, skipped systems and missing data."""
+    """Return what `--dry-run --json` prints: the runs, the searches and all that is missing."""
     return {
         "runs": [
             {
@@ -128,7 +137,41 @@ def outline(plan: ExperimentPlan) -> dict[str, Any]:
         "searches": [row.system.name for row in plan.runnable_rows if row.system.greedy],
         "skipped": {name: row.skipped for name, row in plan.rows.items() if row.skipped},
         "data_needed": dict(plan.corpora.missing),
+        "also_needed": dict(_other_needs(plan)),
     }
+
+
+def _other_needs(plan: ExperimentPlan) -> Iterator[tuple[str, str]]:
+    """Yield each model, library or tagger that is missing, with the way to obtain it."""
+    for row in plan.rows.values():
+        system = row.system
+        if system.combiner:
+            try:
+                _check_combiner(system)
+            except FactError as error:
+                yield system.combiner, str(error)
+        is_trained = row.runs and all(run.finished for run in row.runs)
+        if not system.family or is_trained:
+            continue
+        config = system.config()
+        if not config.init and not _is_at_hand(config.model):
+            yield config.model, _MISSING_MODEL
+        for logger in config.logger:
+            library = "comet_ml" if logger == "comet" else logger
+            if find_spec(library) is None:
+                yield library, f"The logger needs this library. Run `pip install {library}`."
+
+
+def _is_at_hand(model: str) -> bool:
+    """Return whether a pretrained model is a folder, or has its weights in the hub's cache."""
+    from huggingface_hub import try_to_load_from_cache  # It takes a moment to import.
+
+    if Path(model).is_dir():
+        return True
+    try:
+        return any(isinstance(try_to_load_from_cache(model, name), str) for name in _WEIGHT_FILES)
+    except ValueError:  # The name is a path, and cannot be a name on the hub.
+        return False
 
 
 def outline_text(plan: ExperimentPlan) -> str:
@@ -144,7 +187,12 @@ def outline_text(plan: ExperimentPlan) -> str:
     lines += [f"  {line}" for line in text_table(rows, left=4).splitlines()]
     for name in parts["searches"]:
         lines.append(f"The search {name} may add runs, depending on the dev figures.")
-    for heading, key in (("Skipped:", "skipped"), ("Data still needed:", "data_needed")):
+    headings = {
+        "skipped": "Skipped:",
+        "data_needed": "Data still needed:",
+        "also_needed": "Also needed:",
+    }
+    for key, heading in headings.items():
         if parts[key]:
             lines.append(heading)
             lines += [f"  {name}: {text}" for name, text in parts[key].items()]
