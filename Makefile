@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 PACKAGES := . $(wildcard packages/*)
-TEST_TOOLS := datasets hypothesis mypy openai pandas playwright pytest ruff scikit-learn scipy types-defusedxml types-tqdm
+TEST_TOOLS := datasets hypothesis markdown-it-py mypy openai pandas playwright pytest ruff scikit-learn scipy types-defusedxml types-tqdm
 
 .PHONY: demo test lint test-install reference benchmark en
 

@@ -175,17 +175,18 @@ def method_note(comparison: Comparison) -> str:
         f"{method['unit']}s: bootstrap intervals, "
         "and paired permutation tests with Holm's correction."
     )
-    for number, system in enumerate(comparison["systems"], start=1):
+    for system in comparison["systems"]:
+        name = printable(system["name"])
         trained_on = max(run["counts"].get("trained_on", 0) for run in system["runs"])
         if trained_on:
             note += (
-                f" The system in row {number} was trained on {trained_on:,} of these sentences, "
+                f" “{name}” was trained on {trained_on:,} of these sentences, "
                 "so its figures overstate how it does on new text."
             )
         for kind, title in INCOMPLETE_KINDS.items():
             count = sum(run["counts"].get(kind, 0) for run in system["runs"])
             if count:
-                note += f" The figures in row {number} include {title} ({count:,})."
+                note += f" The figures of “{name}” include {title} ({count:,})."
     return note
 
 

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 from fact_eval.paper_tables.layout import (
     INDENT,
-    PAGE_WIDTH,
     WIDEST_CELL,
     PaperCell,
     PaperRow,
@@ -16,8 +15,10 @@ from fact_eval.paper_tables.layout import (
 )
 from fact_eval.tables import printable, terminal_width
 
-# About this many characters fit into one of two columns, and this many lines on a page.
+# About this many characters fit into one of two columns, and into a line of the notes.
 _COLUMN_WIDTH = 52
+_NOTE_WIDTH = 88
+# A float has at most about this many lines.
 _PAGE_LINES = 42
 # A table is made smaller only if it is wider than the text.
 _FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
@@ -61,7 +62,7 @@ def latex_floats(table: PaperTable) -> str:
         lines += [rf"\begin{{{environment}}}[tp]", r"\centering\small\setlength{\tabcolsep}{4pt}"]
         for columns in table.panels:
             lines += [_FIT, *_tabular(table, rows, columns), r"}\par\smallskip"]
-        lines += _notes(table, rows, table.notes if rows is pages[-1] else ())
+        lines += _notes(table, rows, table.notes if rows is pages[0] else ())
         if rows is pages[0]:
             lines += [rf"\caption{{{latex_text(table.caption)}}}", rf"\label{{{table.anchor}}}"]
         else:
@@ -103,7 +104,7 @@ def _pages(table: PaperTable) -> list[list[PaperRow]]:
     heading: list[PaperRow] = []
     for group in groups:
         has_heading = len(group[0]) == 1
-        notes = table.notes if group is groups[-1] else ()
+        notes = table.notes if len(pages) == 1 else ()
         if pages[-1] and _height(table, [*pages[-1], *group], notes) > _PAGE_LINES:
             pages.append([] if has_heading else list(heading))
         pages[-1] += group
@@ -121,7 +122,7 @@ def _height(table: PaperTable, rows: Sequence[PaperRow], notes: Sequence[str]) -
         else:
             lines += max(math.ceil(terminal_width(cell.text) / WIDEST_CELL) for cell in row)
     paragraphs = [" ".join(notes), *footnotes_of(rows)]
-    note_lines = sum(math.ceil(len(paragraph) / PAGE_WIDTH) for paragraph in paragraphs)
+    note_lines = sum(math.ceil(len(paragraph) / _NOTE_WIDTH) for paragraph in paragraphs)
     return lines * len(table.panels) + note_lines
 
 

@@ -8,8 +8,8 @@ from functools import cached_property
 
 from fact_eval.tables import terminal_width
 
-#: About this many characters of a table's type fit across a page.
-PAGE_WIDTH = 92
+# About this many characters of a table's type fit across a page, in type that is easy to read.
+_PAGE_WIDTH = 116
 #: A cell with more characters than this is set on several lines.
 WIDEST_CELL = 36
 #: This starts the name of a row that belongs to the row above it.
@@ -74,7 +74,7 @@ class PaperTable:
         """
         names = list(range(self.left))
         widths = self.widths[self.left :]
-        room = max(PAGE_WIDTH - sum(self.widths[: self.left]), WIDEST_CELL)
+        room = max(_PAGE_WIDTH - sum(self.widths[: self.left]), WIDEST_CELL)
         count = math.ceil(sum(widths) / room)
         panels: dict[int, list[int]] = {}
         start = 0
