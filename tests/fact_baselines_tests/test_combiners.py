@@ -1,5 +1,6 @@
 from importlib.util import find_spec
 
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -13,6 +14,7 @@ from fact_baselines import (
     majority_baseline,
 )
 from fact_baselines.combiners import pos_switch
+from fact_eval import attitude_rows, write_records
 from fact_eval.labels import LABELS
 from fact_eval.problems import FactError
 from fact_eval.records import Attitude, Mention, Record
@@ -263,3 +265,14 @@ def test_a_generated_string_is_read_as_the_scorer_reads_it():
         "left": "UU",
         "Ana>left": "PR+",
     }
+
+
+def test_the_combiners_take_paths_and_tables(tmp_path):
+    frame, path = pd.DataFrame(attitude_rows([FELL])), tmp_path / "system.csv"
+    write_records([FELL], path)
+    expected = [record.attitudes for record in combine_ensemble([[FELL], [FELL]])]
+    for combined in (combine_ensemble([frame, path]), combine("ensemble", [frame, [FELL]])):
+        assert [record.attitudes for record in combined] == expected
+    assert majority_baseline(frame, path) == majority_baseline([FELL], [FELL])
+    with pytest.raises(FactError, match="not in a list"):
+        combine_ensemble(frame)

@@ -22,6 +22,7 @@ from fact_eval import (
     write_records,
 )
 from fact_eval.cli import cli
+from fact_eval.views import write_annotation_csv
 
 TEXT = "Wu said he rose, and he said it rose 007 times, true."
 SAID, ROSE, SAID_AGAIN, ROSE_AGAIN = (mention_at(TEXT, at, at + 4) for at in (3, 11, 24, 32))
@@ -274,8 +275,23 @@ def test_labelled_text_is_named_with_the_way_to_convert_it(tmp_path, start):
 
 
 def test_a_stream_in_memory_gets_no_byte_order_mark():
-    from fact_eval.views import write_annotation_csv
-
     stream = io.StringIO()
     write_annotation_csv(attitude_rows(RECORDS), stream)
     assert stream.getvalue().startswith('"id"')
+
+
+def test_the_spreadsheet_shows_an_answer_that_is_only_a_string():
+    stream = io.StringIO()
+    write_annotation_csv([Record("1", "It fell.", output="fell false")], stream)
+    assert '"fell",3,7,"CT-"' in stream.getvalue()
+
+
+@pytest.mark.parametrize(("cell", "expected"), [("1/5/20", "2020-01-05"), ("1/6/2020", "1/6/2020")])
+def test_a_reformatted_date_is_restored_and_an_edited_one_is_not(cell, expected):
+    [row] = attitude_rows([Record("a", "Hi", extra={"date": "2020-01-05"})])
+    assert read_records([row | {"date": cell}])[0].extra == {"date": expected}
+
+
+def test_gold_without_its_sentences_is_refused():
+    with pytest.raises(FactError, match="row 1: No row with this id has a text"):
+        read_records([row | {"text": ""} for row in attitude_rows(RECORDS[:1])])

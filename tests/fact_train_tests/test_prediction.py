@@ -6,12 +6,14 @@ import shutil
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
 from click.testing import CliRunner
+from datasets import Dataset
 from filelock import FileLock
 
-from fact_eval import FactError, score, write_records
-from fact_train import Predictor
+from fact_eval import FactError, attitude_rows, score, write_records
+from fact_train import Predictor, read_sentences
 from fact_train.cli import cli
 from fact_train.harness.family import Refused
 from fact_train.prediction import Job, iter_predictions, predict_files
@@ -338,3 +340,20 @@ def test_an_endless_pipe_streams_without_spacy_and_ends_quietly(memorized_run):
         process.stdout.close()
         assert process.stderr.read() == b""
     assert json.loads(first)["text"] == "The yard."
+
+
+def test_a_table_gives_its_rows(predictor, tmp_path):
+    columns = {"id": ["a", "b"], "text": ["The yard.", "The mill."], "source": ["AP", "UPI"]}
+    expected = [record.attitudes for record in predictor.predict(columns["text"])]
+    for table in (columns, pd.DataFrame(columns), Dataset.from_dict(columns)):
+        predicted = predictor.predict(table)
+        assert [record.attitudes for record in predicted] == expected
+        assert [(each.id, each.extra["source"]) for each in predicted] == [
+            ("a", "AP"),
+            ("b", "UPI"),
+        ]
+    assert "The mill." in predicted._repr_html_()
+    write_records(TOY, tmp_path / "gold.csv")
+    for gold in (pd.DataFrame(attitude_rows(TOY)), tmp_path / "gold.csv"):
+        assert [each.id for each in predictor.predict(gold, gold_heads=True)] == [r.id for r in TOY]
+    assert [each.id for each in read_sentences([tmp_path / "gold.csv"])] == [r.id for r in TOY]

@@ -26,7 +26,7 @@ def files(folder):
     return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
 
 
-@pytest.mark.parametrize("kind", ["records", "jiant", "conll", "text"])
+@pytest.mark.parametrize("kind", ["records", "table", "jiant", "conll", "text"])
 def test_an_export_to_one_file_is_imported_with_the_same_split(db, run, kind):
     run("export", "factbank", "--format", kind, "--out", "whole")
     run("export", "factbank", "--format", kind, "--split", "test", "--out", "gold")

@@ -65,8 +65,7 @@ def attitude_rows(source: Source, **options: Any) -> list[AttitudeRow]:
 
     The arguments are those of `read_records`.
     """
-    records = list(_iter_records(source, options))
-    _, rows = table_rows(_with_strings_parsed(records))
+    _, rows = table_rows(with_strings_parsed(_iter_records(source, options)))
     return DisplayedList(rows, rows_html)
 
 
@@ -84,11 +83,18 @@ def write_records(records: Source, path: str | Path, *, overwrite: bool = False)
     check_outputs([path], [records] if isinstance(records, str | Path) else [])
     kind = _KIND_OF_SUFFIX.get(suffix, "records")
     read = _iter_records(records, {})
-    _write(read if kind == "records" else _with_strings_parsed(list(read)), path, kind, overwrite)
+    _write(with_strings_parsed(read) if kind == "conll" else read, path, kind, overwrite)
 
 
-def _with_strings_parsed(records: list[Record]) -> Iterable[Record]:
-    return load(records) if any(map(needs_parsing, records)) else records
+def with_strings_parsed(records: Iterable[Record]) -> list[Record]:
+    """Return the records, with attitudes for those whose answer is only a generated string."""
+    listed = list(records)
+    places = [
+        place for place, each in enumerate(listed) if needs_parsing(each) and not each.attitudes
+    ]
+    for place, parsed in zip(places, load([listed[place] for place in places]), strict=True):
+        listed[place] = parsed
+    return listed
 
 
 def convert(
@@ -128,7 +134,7 @@ def _write(
         if to == "records":
             write_record_lines(records, stream)
         elif to == "table":
-            write_table(records, stream)
+            write_table(with_strings_parsed(records), stream)
         elif to == "jiant":
             write_jiant(records, stream)
         elif to == "conll":

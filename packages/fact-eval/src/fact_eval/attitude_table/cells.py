@@ -23,6 +23,8 @@ _TRUTH_VALUES = {
 #: pandas reads these words in a CSV file as a missing value.
 _MISSING_WORDS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", "None")
 _DIGIT = re.compile(r"\d")
+#: The groups leave out the century, which a program may add or drop.
+_DATE = re.compile(r"(?:\d\d(?=\d\d))?(\d\d?)[-/.](\d\d?)[-/.](?:\d\d(?=\d\d))?(\d\d?)(?!\d)")
 
 
 def cell_text(value: object) -> str:
@@ -95,9 +97,19 @@ def _is_same_value(cell: str, written: str) -> bool:
         return math.isclose(number, written_number, rel_tol=tolerance, abs_tol=1e-6)
     if written.isdigit():
         return False
+    if _is_another_date(cell, written):
+        return False
     # Other digits in the very same form were typed by a person.
     has_same_form = _DIGIT.sub("0", cell) == _DIGIT.sub("0", written)
     return not has_same_form and _WRITTEN_VALUE.fullmatch(cell) is not None
+
+
+def _is_another_date(cell: str, written: str) -> bool:
+    """Return whether two dates in digits differ in their day, month or year, in whatever order."""
+    date, written_date = _DATE.match(cell), _DATE.match(written)
+    if date is None or written_date is None:
+        return False
+    return sorted(map(int, date.groups())) != sorted(map(int, written_date.groups()))
 
 
 def _bare(text: str) -> str:

@@ -265,7 +265,8 @@ def _read_sentence(rows: list[_Row], number: int, name: str, rules: RowRules) ->
     try:
         if len(rows) > MAX_ATTITUDES:
             raise FactError(f"The sentence has more than {MAX_ATTITUDES:,} rows. Split it.")
-        if "text" not in fields and not rules.predicted and rows[0].original is None:
+        is_blank_sentence = rows[0].original is not None and not rows[0].cells.get("target")
+        if "text" not in fields and not rules.predicted and not is_blank_sentence:
             raise FactError("No row with this id has a text. Correct the id, or give the text.")
         record = read_record({"text": ""} | fields, number)
     except FactError as error:
@@ -303,7 +304,8 @@ def _sentence_fields(rows: list[_Row], name: str, rules: RowRules) -> dict[str, 
         for column, value in row.sentence.items():
             first = first_rows.setdefault(column, row.number)
             distinct = values.setdefault(column, {})
-            distinct.setdefault(cell_text(value), value)
+            key = cell_text(value)
+            distinct.setdefault(key.lower() if column in ("projection", "split") else key, value)
             if len(distinct) > 1 and column in _KNOWN_COLUMNS:
                 problem = (
                     f"The {column} is {shown(value)}, but row {first} of the same sentence has "

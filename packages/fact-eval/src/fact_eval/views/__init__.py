@@ -73,7 +73,9 @@ def write_views(
 
 def write_annotation_csv(records: Source, stream: TextIO) -> None:
     """Write the table of attitudes as CSV, with a row for each attitude."""
-    write_table(records_of(records), stream)
+    from fact_eval.conversion import with_strings_parsed  # It imports numpy.
+
+    write_table(with_strings_parsed(records_of(records)), stream)
 
 
 def __getattr__(name: str) -> Any:
