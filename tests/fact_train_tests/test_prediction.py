@@ -309,6 +309,7 @@ def test_a_shard_and_a_resumed_job_name_speakers_from_the_whole_document(predict
     for source, text in (("a.txt", None), ("-", ARTICLE)):
         last = predict(source, "--as", "documents", "--shard", "4/4", input=text).stdout
         assert speakers(last) == {"DUMMY": "Li Wu"}
+    assert speakers(predict("a.txt", "--no-quotations").stdout)["Wu"] == "Wu"
     arguments = ("a.txt", "--as", "documents", "--out", "out.jsonl", "--resume")
     predict(*arguments)
     (tmp_path / "out.jsonl").write_text("".join(whole.splitlines(keepends=True)[:3]))

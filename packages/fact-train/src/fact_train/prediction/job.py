@@ -93,15 +93,16 @@ def check_input(job: Job) -> CheckedInput:
     Run.open(job.run)
     records = _read(job, warn=True)
     shard, shards = job.shard
+    alone = not job.quotations
     if any(file.is_pipe for file in find_inputs(job.inputs)):
         head = list(islice(records, _SENTENCES_CHECKED_IN_PIPE))
         count, has_targets = _count_and_find_targets(head)
-        every_nth = islice(in_documents(chain(head, records)), shard - 1, None, shards)
+        every_nth = islice(in_documents(chain(head, records), alone), shard - 1, None, shards)
         checked = CheckedInput(every_nth, None, has_targets)
     else:
         count, has_targets = _count_and_find_targets(records)
         first, end = ceil(count * (shard - 1) / shards), ceil(count * shard / shards)
-        share = islice(in_documents(_read(job, warn=False)), first, end)
+        share = islice(in_documents(_read(job, warn=False), alone), first, end)
         checked = CheckedInput(share, end - first, has_targets)
     if count:
         check_gold_heads_are_listed(job, has_targets)

@@ -92,7 +92,7 @@ class Job(PredictionSettings):
         None, "The CSV column or JSON field with the text, if it is not `text`.", metavar="NAME"
     )
     quotations: bool = _setting(
-        True, "Follow quotations from one sentence into the next.", "--quotations/--no-quotations"
+        True, "Follow quotations and speakers across sentences.", "--quotations/--no-quotations"
     )
     spacy_model: str | None = _setting(
         None, "A spaCy pipeline to split documents with.", metavar="NAME"

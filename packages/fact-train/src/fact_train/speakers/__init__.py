@@ -1,19 +1,26 @@
 """Give the sources of a prediction their speakers, and its sources and targets their phrases.
 
-`names` finds a document's names, `references` its pronouns, descriptions and quoted speakers,
-and `phrases` the phrases of one sentence. All three are rules for English, and need no model.
+These are rules for English, which need no model. They run in this order:
+
+1. `words` cuts each sentence into words.
+2. `names` finds the document's names, and joins each short form to its full name.
+3. `references` gives pronouns and descriptions their names, with the help of `subjects`.
+4. `quoted` says whose words each quotation holds.
+5. `phrases` finds the phrases around the heads that the model chose.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import groupby, islice
+from itertools import groupby, islice, pairwise
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from fact_eval import DUMMY, Mention, Record, chain_of
+from fact_train.documents.quotations import marks_pair_up
 from fact_train.speakers.phrases import PhraseFinder, WordRange
-from fact_train.speakers.references import ResolvedSentence, resolve_document
+from fact_train.speakers.quoted import find_quoted_speakers
+from fact_train.speakers.references import ResolvedSentence, resolve_document, starts_paragraph
 
 #: A longer document is read in parts of this many sentences, which bounds the memory in use.
 MAX_DOCUMENT_SENTENCES = 5_000
@@ -27,7 +34,19 @@ class _Document:
 
     @cached_property
     def sentences(self) -> list[ResolvedSentence]:
-        return resolve_document(self.records)
+        parts = [[record] for record in self.records] if self._is_shuffled() else [self.records]
+        sentences = []
+        for part in parts:
+            resolved = resolve_document(part)
+            find_quoted_speakers(resolved)
+            sentences += resolved
+        return sentences
+
+    def _is_shuffled(self) -> bool:
+        """Return whether this is a list without paragraphs whose quotation marks fail to pair."""
+        if any(starts_paragraph(*pair) for pair in pairwise(self.records)):
+            return False
+        return not marks_pair_up(record.text for record in self.records)
 
 
 class SentenceInDocument(NamedTuple):
@@ -44,10 +63,13 @@ class SentenceInDocument(NamedTuple):
         return _described(prediction, self.document.sentences[self.number])
 
 
-def in_documents(records: Iterable[Record]) -> Iterator[SentenceInDocument]:
-    """Yield each record with its document, which is the consecutive records of that `document`."""
+def in_documents(records: Iterable[Record], alone: bool = False) -> Iterator[SentenceInDocument]:
+    """Yield each record with its document, which is the consecutive records of that `document`.
+
+    With `alone`, each record is a document by itself.
+    """
     for name, group in groupby(records, lambda record: record.document):
-        size = 1 if name is None else MAX_DOCUMENT_SENTENCES
+        size = 1 if alone or name is None else MAX_DOCUMENT_SENTENCES
         while part := list(islice(group, size)):
             document = _Document(part)
             for number, record in enumerate(part):

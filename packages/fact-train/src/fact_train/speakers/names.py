@@ -24,6 +24,7 @@ _GIVEN_NAMES = dict.fromkeys(word_list("male_names"), "he")
 _GIVEN_NAMES |= dict.fromkeys(word_list("female_names"), "she")
 _BEFORE_A_NAME = ROLES | {f"{role}s" for role in ROLES} | word_list("qualifiers")
 _COMMON_NOUNS = word_list("common_nouns") | BODIES
+BEFORE_A_PLACE = ("of", "in", "at", "from")
 _FAMILY = word_list("family")
 _PARTICLES = word_list("name_particles")
 _NAME_ENDINGS = word_list("name_endings")
@@ -31,7 +32,7 @@ _NAME_ENDINGS = word_list("name_endings")
 _OFFICES = ("secretary", "minister", "chief")
 _NEWSPAPERS = ("times", "post", "journal", "herald", "tribune")
 _CAPITAL_AFTER_PREFIX = re.compile(r"(?:al-|el-|d['’]|[a-z])[A-Z]")
-_COMMON_ENDING = re.compile(r"...(?:ing|ed|ly|tion|ment|ence|ity|ist)$")
+_COMMON_ENDING = re.compile(r"...(?:ing|ed|ly|tion|ment|ence|ity|ist|ogy|ness|ship)$")
 _LONGEST_NAME = 10
 # A short form that fits more names than this stands for none of them.
 _MOST_NAMESAKES = 8
@@ -200,6 +201,18 @@ def _is_common_word(words: SentenceWords, start: int, end: int, seen_in_lower_ca
     return seen_in_lower_case or is_before_name or bool(_COMMON_ENDING.search(word))
 
 
+def _shows_person(words: SentenceWords, name: WrittenName, referent: Referent) -> bool:
+    """Return whether a name stands as in `Wu, 45,` or `Wu, who`, or is a surname by itself."""
+    mark, following = words.plain[name.end : name.end + 2]
+    if mark == "," and (following == "who" or (following.isdigit() and len(following) == 2)):
+        return words.plain[name.first - 1] not in (*BEFORE_A_PLACE, ",")
+    return (
+        len(referent.key) > 1
+        and name.key == referent.key[-1:]
+        and not words.written[name.start].isupper()
+    )
+
+
 class NameDirectory:
     """The people and bodies of one document, under each form of their names."""
 
@@ -235,8 +248,10 @@ class NameDirectory:
         if titles and BODIES.isdisjoint(referent.key):
             referent.is_person = True
             referent.gender = GENDERS.get(titles[-1], referent.gender)
-        elif referent.is_person is None and before in ("the", "in") and not is_modifier:
+        elif referent.is_person is None and before in ("the", "a", "an", "in") and not is_modifier:
             referent.is_person = False
+        if referent.is_person is None and _shows_person(words, name, referent):
+            referent.is_person = True
         if len(name.key) > 1 and not referent.acts:
             follows_verb = before in SPEECH_VERBS or words.plain[after] == ","
             if referent.is_person or follows_verb or words.looks_like_verb(after):
