@@ -40,6 +40,15 @@ def test_records_a_spreadsheet_and_a_page_come_from_one_pass(annotate, tmp_path)
     assert "Okafor" in (tmp_path / "a.html").read_text(encoding="utf-8")
 
 
+def test_the_report_by_speaker_joins_documents(annotate, tmp_path):
+    (tmp_path / "more.txt").write_text("Wu said prices will rise.")
+    report = annotate("news.txt", "more.txt", "--by-speaker", "--as", "documents").stdout
+    assert "Wu: 2 certainly true" in report and "prices will [rise]  (more.txt:1)" in report
+    sheet = annotate("news.txt", "--by-speaker", "--csv", "-").stdout
+    rows = [(row["speaker"], row["claim"]) for row in csv.DictReader(sheet.splitlines())]
+    assert rows == [("Wu", "prices will [rise]")]
+
+
 def test_a_users_text_stays_text(annotate):
     text = "=1+1 <script>alert(1)</script>"
     assert "<script>alert" not in annotate("-", "--html", "-", input=text).stdout

@@ -33,6 +33,12 @@ def test_attitudes_are_spans_of_the_doc(nlp):
     assert doc[5:].as_doc(copy_user_data=True)._.attitudes is None
 
 
+def test_speakers_come_from_the_doc_itself(nlp):
+    named, alone = (doc._.attitudes[-1] for doc in nlp.pipe([f"Li Wu spoke. {TEXT}", TEXT]))
+    assert (named.speakers, alone.speakers) == (("Li Wu",), ("Wu",))
+    assert (named.source_phrases[0].text, named.claim.text) == ("Wu", "prices will rise")
+
+
 def test_pipe_gives_each_doc_its_own_attitudes(nlp):
     docs = nlp.pipe([TEXT, "", "The mill may shut.", " \n", TEXT], batch_size=3)
     assert [rows(doc) for doc in docs] == [ROWS, [], [("shut", "PR+")], [], ROWS]

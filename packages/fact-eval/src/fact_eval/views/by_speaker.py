@@ -3,14 +3,15 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
-from pathlib import Path
 from typing import NamedTuple, TextIO
 
 import click
 from msgspec.structs import replace
 
-from fact_eval.conversion import load
+from fact_eval.conversion import read_records
+from fact_eval.inputs import Source
 from fact_eval.labels import MEANINGS, label_of
+from fact_eval.notebooks import DisplayedList, html_of_dicts
 from fact_eval.records import Attitude, Mention, Record, chain_of, phrase_text
 from fact_eval.tables import printable, write_sheet
 from fact_eval.views.sentences import UNNAMED_SOURCES, ordered_attitudes, source_title
@@ -41,20 +42,24 @@ class SpeakerClaim(NamedTuple):
     text: str
 
 
-def claims_by_speaker(records: str | Path | Iterable[Record]) -> list[SpeakerClaim]:
-    """Return a row for each view of a source other than the author, from records or their file.
+def claims_by_speaker(source: Source) -> list[SpeakerClaim]:
+    """Return a row for each view of a source other than the author.
 
-    Named speakers come first, and those with more rows before those with fewer. Each speaker's
-    rows are in the order of the records.
+    `source` is records or their file. Named speakers come first, and those with more rows before
+    those with fewer. Each speaker's rows are in the order of the records.
     """
     groups: defaultdict[tuple[str, str | None], list[SpeakerClaim]] = defaultdict(list)
-    for record in load(records) if isinstance(records, str | Path) else records:
+    for record in read_records(source):
         for attitude in ordered_attitudes(record):
             if chain_of(attitude):
                 row = _row(record, attitude)
                 groups[_group_of(row)].append(row)
     ordered = sorted(groups.values(), key=lambda rows: (not rows[0].is_named, -len(rows)))
-    return [row for rows in ordered for row in rows]
+    return DisplayedList((row for rows in ordered for row in rows), _rows_html)
+
+
+def _rows_html(rows: Sequence[SpeakerClaim]) -> str:
+    return html_of_dicts([row._asdict() for row in rows])
 
 
 def _group_of(row: SpeakerClaim) -> tuple[str, str | None]:

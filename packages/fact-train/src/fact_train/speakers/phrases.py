@@ -258,7 +258,9 @@ class PhraseFinder:
                 plain[v] for v in verbs
             ):
                 return first, end
-        return max(first, self._start_after_other_verb(target, clause.first)), end
+        return max(
+            first, self._start_after_other_verb(target, max(clause.first, target - REACH))
+        ), end
 
     def _start_after_other_verb(self, target: int, clause_start: int) -> int:
         """Return where `prices rose` begins in `said prices rose`, or `to go` in `tried to go`."""
@@ -273,13 +275,13 @@ class PhraseFinder:
             return 0
         previous = earlier[-1]
         if previous not in self._targets and plain[previous] in AUXILIARIES:
-            return self._start_after_other_verb(previous, max(clause_start, target - REACH))
+            return self._start_after_other_verb(previous, clause_start)
         if plain[group - 1] == "to":
             if (
                 plain[group - 2] in ("going", "have", "has", "had")
                 and group - 2 not in self._targets
             ):
-                return self._start_after_other_verb(group - 2, max(clause_start, target - REACH))
+                return self._start_after_other_verb(group - 2, clause_start)
             return group - 1
         if plain[group - 1] in PREPOSITIONS:
             return group
