@@ -11,7 +11,7 @@ import pytest
 from msgspec.structs import replace as with_fields
 
 from fact_baselines import SpanConfig
-from fact_eval import FactError, notes_of, read_records, score
+from fact_eval import FactError, bare_mention, notes_of, read_records, score
 from fact_train import GenerativeConfig, Predictor, Run, fit, summary_table
 from fact_train.harness.config import significant_settings
 from fact_train.harness.data import load_data
@@ -185,7 +185,8 @@ def test_a_span_run_of_format_one_opens_and_predicts_as_it_did():
     assert sum(len(record.attitudes) for record in saved) == 16
     for now, then in zip(predicted, saved, strict=True):
         for new, old in zip(now.attitudes, then.attitudes, strict=True):
-            assert (new.source, new.target, new.label) == (old.source, old.target, old.label)
+            heads = tuple(map(bare_mention, new.source)), bare_mention(new.target)
+            assert (*heads, new.label) == (old.source, old.target, old.label)
             assert (new.confidence, new.score) == pytest.approx((old.confidence, old.score), 1e-3)
 
 

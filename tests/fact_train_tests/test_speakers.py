@@ -51,6 +51,7 @@ NAMED = [
     ("Ana Ruiz", "Filmmaker Ana {Ruiz} said no."),
     ("Tamsin Rau", '"No," said the {author}, oceanographer Tamsin Rau. "It {}sank."'),
     ("Casimiro Paz", "It was found by Casimiro Paz, a dentist who digs. {He} said no."),
+    ("Ana Ruiz", 'When Mary Dray died, Ana Ruiz on Monday released this:\n\n"It {}hurts."'),
     ("Antony Dray", "Secretary of State Antony {Dray} said no."),
     ("Xi Lanping", "President Xi Lanping arrived. {Xi} said that {he} knew."),
     ("Ursula von der Mark", "Ursula von der Mark arrived. Von der {Mark} said no. {She} left."),

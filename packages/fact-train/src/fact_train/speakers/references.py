@@ -39,6 +39,7 @@ from fact_train.speakers.words import (
 )
 
 _EPITHETS = word_list("epithets")
+_SUBORDINATORS = word_list("subordinators")
 _COMPANY_NOUNS = word_list("company_nouns")
 _NOUNS_THAT_REFER = ROLES | BODIES | _COMPANY_NOUNS
 # A noun such as `dentist` or `dispatcher` is a person too, if it speaks.
@@ -48,7 +49,8 @@ _FIRST_PERSON = ("i", "me", "my", "we", "us", "our")
 
 # How likely a later pronoun is to mean someone, by their part in a sentence. Each sentence in
 # between takes 1 away, and a pronoun stays unnamed unless one candidate leads by the margin.
-_SPEAKER, _FIRST_SUBJECT, _LATER_SUBJECT, _INTRODUCED, _OTHER = 3.0, 2.6, 1.4, 0.9, 0.3
+_SPEAKER, _FIRST_SUBJECT, _LATER_SUBJECT, _INTRODUCED, _OTHER = 2.9, 2.6, 1.4, 0.9, 0.3
+_OPENING_OWNER = 2.1  # As in `Wu's tone was sharp.`
 _KNOWN_GENDER = 0.35  # This is added for a named person who is known to fit the pronoun.
 _MARGIN = 0.3
 _SENTENCES_REMEMBERED = 6
@@ -282,10 +284,15 @@ def _weigh(sentence: ResolvedSentence, reference: _Reference, narrated: list[_Re
     is_second_of_two = words.plain[first - 1] == "and" and any(
         (other.first, other.end) == (0, first - 1) for other in narrated[:1]
     )
+    if first == 0 and referent.name and words.plain[reference.end] == POSSESSIVE:
+        reference.weight = _OPENING_OWNER
     if verb is None or is_second_of_two:
         return
     if words.plain[verb] == "reported" and referent.is_person is None:
         referent.is_person = False  # This is a newspaper or a company.
+    if words.plain[0] in _SUBORDINATORS and words.plain[first - 1] == ",":
+        for other in narrated:  # In `When Bo left, Wu spoke`, Wu is the main subject.
+            other.weight = min(other.weight, _LATER_SUBJECT)
     is_later = any(other.is_main_subject for other in narrated)
     reference.weight = _LATER_SUBJECT if is_later else _FIRST_SUBJECT
     is_first_tag = words.plain[verb] in SPEECH_VERBS and sentence.speaker is None

@@ -25,7 +25,7 @@ def verb_of(words: SentenceWords, first: int, end: int) -> int | None:
     if plain[end - 1] in ("he", "she") and plain[end - 2] not in SPEECH_VERBS:
         return verb_after(words, end) or end
     follows_noun = words.written[first - 1].islower() and words.is_content(first - 1)
-    if follows_noun and words.written[first].istitle() and plain[end] in SPEECH_VERBS:
+    if follows_noun and words.written[first].istitle() and words.looks_like_verb(end):
         return end  # As in `In an interview Wu said`.
     before = words.noun_phrase_start(first) - 1
     is_whole = not words.is_content(end) or plain[end] in TIMES or words.is_adverb(end)
@@ -60,7 +60,7 @@ def verb_after(words: SentenceWords, index: int) -> int | None:
     for position in range(index, min(index + 5, words.count)):
         if words.plain[position] in AUXILIARIES:
             verb = position
-        elif not words.is_adverb(position):
+        elif not words.is_adverb(position) and not _is_in_time(words, position):
             word = words.written[position]
             is_present = word.islower() and word.endswith("s") and words.is_content(position)
             is_passive = verb is not None and words.plain[verb] in ("was", "is", "been")
@@ -68,6 +68,11 @@ def verb_after(words: SentenceWords, index: int) -> int | None:
                 return position
             break
     return verb
+
+
+def _is_in_time(words: SentenceWords, index: int) -> bool:
+    word = words.plain[index]
+    return word in TIMES or (word in ("on", "this") and words.plain[index + 1] in TIMES)
 
 
 def _stands_before_subject(words: SentenceWords, verb: int) -> bool:
