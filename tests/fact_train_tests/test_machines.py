@@ -207,6 +207,7 @@ def test_the_docs_label_a_corpus_on_two_workers_of_ray(tmp_path, expected):
         RAY_ON_LOOPBACK + example_with("import ray"),
         HOME=str(tmp_path),
         RAY_USAGE_STATS_ENABLED="0",
+        RAY_enable_worker_prestart="0",  # On a busy machine, Ray would not start in time.
         RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # This keeps Ray on the loopback address.
     )
     table = pyarrow.parquet.read_table(tmp_path / "labelled").sort_by("id")
