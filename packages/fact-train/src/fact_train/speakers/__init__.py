@@ -6,7 +6,7 @@ These are rules for English, which need no model. They run in this order:
 2. `names` finds the document's names, and joins each short form to its full name.
 3. `references` gives pronouns and descriptions their names, with the help of `subjects`.
 4. `quoted` says whose words each quotation holds.
-5. `phrases` finds the phrases around the heads that the model chose.
+5. `clauses` and `noun_phrases` find the phrases around the heads that the model chose.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,9 +18,11 @@ from msgspec.structs import replace
 
 from fact_eval import DUMMY, Mention, Record, chain_of
 from fact_train.documents.quotations import marks_pair_up
-from fact_train.speakers.phrases import PhraseFinder, WordRange
+from fact_train.speakers.clauses import ClauseFinder
+from fact_train.speakers.noun_phrases import source_phrase
 from fact_train.speakers.quoted import find_quoted_speakers
 from fact_train.speakers.references import ResolvedSentence, resolve_document, starts_paragraph
+from fact_train.speakers.words import WordRange
 
 #: A longer document is read in parts of this many sentences, which bounds the memory in use.
 MAX_DOCUMENT_SENTENCES = 5_000
@@ -102,15 +104,14 @@ def _described(prediction: Record, sentence: ResolvedSentence) -> Record:
         target, chain = word_of(attitude.target), chain_of(attitude)
         if target is not None:
             views.append((target, word_of(chain[-1]) if chain else None))
-    finder = PhraseFinder(words, views)
+    finder = ClauseFinder(words, views)
 
     sources: dict[Mention, Mention] = {}
     for source in {source for attitude in prediction.attitudes for source in attitude.source}:
         head = word_of(source)
         if head is not None:
-            sources[source] = with_phrase(
-                source, finder.source_phrase(head), sentence.name_at(head)
-            )
+            phrase = source_phrase(words, head, finder.verb_words)
+            sources[source] = with_phrase(source, phrase, sentence.name_at(head))
         elif source.text == DUMMY and any(words.quoted):
             sources[source] = replace(source, speaker=sentence.quoted_name())
     targets: dict[Mention, Mention] = {}

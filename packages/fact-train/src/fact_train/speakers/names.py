@@ -69,43 +69,53 @@ class WrittenName(NamedTuple):
 
 def find_names(sentences: Sequence[SentenceWords]) -> list[list[WrittenName]]:
     """Return the names in each sentence of a document."""
-    runs = [[] if _is_headline(words) else list(_capitalized_runs(words)) for words in sentences]
-    in_lower_case = {word for words in sentences for word in words.written if word.islower()}
-    inside_sentences = {
-        words.plain[index]
-        for words, spans in zip(sentences, runs, strict=True)
-        for first, end in spans
-        for index in range(first, end)
-        if not _starts_sentence(words, index)
-    }
-    whole_runs = {
-        tuple(words.plain[first:end])
-        for words, spans in zip(sentences, runs, strict=True)
-        for first, end in spans
-    }
-    surnames = inside_sentences - BODIES - FUNCTION_WORDS - in_lower_case
-    found = []
-    for words, spans in zip(sentences, runs, strict=True):
-        if not spans and _is_headline(words):  # Only the text shows which of its words are names.
-            spans = [(i, i + 1) for i, word in enumerate(words.plain) if word in surnames]
+    finder = _NameFinder(sentences)
+    return [finder.names_in(words) for words in sentences]
+
+
+class _NameFinder:
+    """Tells names from other capitalized words, by how the whole document writes those words."""
+
+    def __init__(self, sentences: Sequence[SentenceWords]) -> None:
+        # Capitals show nothing in a headline.
+        self._runs = {
+            words: list(_capitalized_runs(words)) for words in sentences if not _is_headline(words)
+        }
+        self._in_lower_case = {w for words in sentences for w in words.written if w.islower()}
+        self._inside_sentences: set[str] = set()
+        self._whole_runs: set[_Key] = set()
+        for words, runs in self._runs.items():
+            for first, end in runs:
+                self._whole_runs.add(tuple(words.plain[first:end]))
+                inside = first + 1 if _starts_sentence(words, first) else first
+                self._inside_sentences.update(words.plain[inside:end])
+        self._surnames = self._inside_sentences - BODIES - FUNCTION_WORDS - self._in_lower_case
+
+    def names_in(self, words: SentenceWords) -> list[WrittenName]:
+        """Return the names in one of the document's sentences."""
+        runs = self._runs.get(words)
+        if runs is None:
+            runs = [(i, i + 1) for i, word in enumerate(words.plain) if word in self._surnames]
         names = []
-        for first, end in spans:
-            start = _after_titles(words, first, end)
-            for index in range(start + 1, end - 1):
-                # `Ann Wu` stands alone elsewhere, so `Filmmaker` is no part of the name.
-                is_known = (
-                    words.plain[index] in _GIVEN_NAMES
-                    and tuple(words.plain[index:end]) in whole_runs
-                )
-                if is_known and words.plain[start] not in _GIVEN_NAMES:
-                    start = index
-            word = words.plain[start]
-            if start < end and _starts_sentence(words, start) and word not in inside_sentences:
-                start += _is_common_word(words, start, end, word in in_lower_case)
+        for first, end in runs:
+            start = self._name_start(words, _after_titles(words, first, end), end)
             if start < end:
                 names.append(WrittenName(first, start, end, tuple(words.plain[start:end])))
-        found.append(names)
-    return found
+        return names
+
+    def _name_start(self, words: SentenceWords, start: int, end: int) -> int:
+        """Return where the name begins in a run such as `Filmmaker Ann Wu`."""
+        word = words.plain[start]
+        if start == end or word in _GIVEN_NAMES:
+            return start
+        for index in range(start + 1, end - 1):
+            rest = tuple(words.plain[index:end])
+            if rest[0] in _GIVEN_NAMES and rest in self._whole_runs:
+                return index
+        may_be_common = _starts_sentence(words, start) and word not in self._inside_sentences
+        if may_be_common and _is_common_word(words, start, end, word in self._in_lower_case):
+            return start + 1
+        return start
 
 
 def _is_headline(words: SentenceWords) -> bool:
@@ -190,7 +200,7 @@ def _after_titles(words: SentenceWords, first: int, end: int) -> int:
 def _is_common_word(words: SentenceWords, start: int, end: int, seen_in_lower_case: bool) -> bool:
     """Return whether the word at `start` has a capital only because it begins the sentence."""
     word = words.plain[start]
-    if word in _GIVEN_NAMES or not words.written[start].istitle():
+    if not words.written[start].istitle():
         return False
     if end - start == 1:
         is_common = word in _COMMON_NOUNS or word.endswith("s") or _COMMON_ENDING.search(word)

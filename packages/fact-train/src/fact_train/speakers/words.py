@@ -37,6 +37,12 @@ _VERBS = AUXILIARIES | SPEECH_VERBS | word_list("irregular_verbs")
 #: No rule looks further than this many words from where it starts, so time stays linear.
 REACH = 30
 QUOTATION_MARK, DASH, POSSESSIVE = '"', "--", "'s"
+PAUSES = frozenset({",", ";", ":", DASH, "(", ")", ".", "!", "?"})
+#: A clause may end at any of these.
+BREAKS = PAUSES | CONJUNCTIONS | RELATIVES
+
+#: The number of a phrase's first word, and the number after that of its last.
+WordRange = tuple[int, int]
 
 _WORD = re.compile(
     r"""(?:[A-Z]\.)+(?!\w)
