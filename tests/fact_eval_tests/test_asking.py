@@ -87,6 +87,7 @@ def test_each_request_is_sent_once_as_it_is_and_the_output_scores(server, out):
     assert "this run: 70 in, 21 out" in printed
     assert "whole file: 120 in, 36 out" in printed
     assert ask(REQUESTS, out, base_url=server.url)["sent"] == 0
+    assert list(out.parent.iterdir()) == [out]
     assert sorted(server.calls) == sorted(each.id for each in GOLD)
     assert score(GOLD, out)["full"]["f1"] == 1
 
@@ -109,6 +110,7 @@ def test_rate_limits_are_waited_out_and_only_failures_are_sent_again(server, out
         "4": (200, "<html>Log in</html>", {}),
         "5": (200, completion('{"attitudes": [', "length"), {}),
         "6": (200, completion(None, refusal="No."), {}),
+        "7": (200, completion(""), {}),
     }
 
     def reply(id):
@@ -121,6 +123,7 @@ def test_rate_limits_are_waited_out_and_only_failures_are_sent_again(server, out
     assert result.exit_code == 1
     assert "failed: 3 ('2', '3' and '4')" in result.stderr
     assert "cut off: 1 ('5')" in result.stderr
+    assert "refused: 2 ('6' and '7')" in result.stderr
     assert [server.calls.count(id) for id in "1234"] == [3, 3, 1, 1]
     special.clear()
     server.calls.clear()

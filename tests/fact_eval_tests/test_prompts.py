@@ -179,6 +179,7 @@ def test_only_targets_that_come_from_gold_put_the_result_on_gold_heads():
     system = [*GOLD[:2], record("It fell.", ("It", "UU"), id="3")]
     assert says_gold("gold")
     assert says_gold(GOLD)
+    assert says_gold([narrow(each, "author") for each in GOLD])
     assert says_gold([replace(each, extra={"gold_heads": True}) for each in system])
     assert not says_gold(system)
     partly_labelled = [replace(each, exhaustive=False) for each in GOLD]

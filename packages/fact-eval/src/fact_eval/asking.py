@@ -9,8 +9,8 @@ import os
 import sys
 import threading
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from hashlib import blake2b
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
@@ -164,14 +164,23 @@ def _client(
     )
 
 
-def _lock_of(out: str | Path) -> filelock.AcquireReturnProxy:
+@contextmanager
+def _lock_of(out: str | Path) -> Iterator[None]:
+    """Keep other runs away from an output file, since two runs would pay for each answer twice."""
     path = Path(out).resolve()
+    lock = filelock.FileLock(path.with_name(f".{path.name[:100]}.lock"))
     try:
-        return filelock.FileLock(path.with_name(f".{path.name[:100]}.lock")).acquire(timeout=0)
+        lock.acquire(timeout=0)
     except filelock.Timeout:
         raise FactError(
             f"{out}: Another `ask` is writing this file. Wait for it to end, or stop it."
         ) from None
+    try:
+        yield
+    finally:
+        with suppress(OSError):  # Windows removes the file only when the lock is released.
+            os.unlink(lock.lock_file)
+        lock.release()
 
 
 def _progress_bar(done: int, total: int, is_shown: bool) -> "tqdm[Any]":

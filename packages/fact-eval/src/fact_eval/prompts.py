@@ -25,7 +25,7 @@ from fact_eval.mentions import in_sentence_order, position
 from fact_eval.notes import notes_of
 from fact_eval.options import SEED, SHOTS, Options
 from fact_eval.problems import FactError, listing, shown
-from fact_eval.projections import coverage_of, narrow
+from fact_eval.projections import coverage_of, narrow, narrower_projections
 from fact_eval.records import AUTHOR, Attitude, Record, bare_mention
 from fact_eval.scoring.pairs import first_of, pairs_of
 from fact_eval.scoring.reading import placed_attitudes, read_answer
@@ -271,6 +271,8 @@ def _given_targets(
         given[sentence.id] = _target_list(in_text, sentence.text)
         was_given_gold |= notes_of(record).gold_heads
         was_given_gold |= sentence.exhaustive and not record.exhaustive
+        if record.projection in narrower_projections(sentence.projection):
+            sentence = narrow(sentence, record.projection)
         is_copy_of_gold &= set(reading.attitudes) == set(sentence.attitudes)
     if unanswered:
         raise FactError(

@@ -124,8 +124,9 @@ def reply_of(fields: Mapping[str, Any], field: str | None = None) -> BatchReply:
     response = fields.get("response") or {}
     body, status = response.get("body"), response.get("status_code", 200)
     error = fields.get("error") or _part(body, "error")
-    if error or status != 200:
-        start = "" if status == 200 else f"HTTP {status}: "
+    is_success = status in (200, "200")
+    if error or not is_success:
+        start = "" if is_success else f"HTTP {status}: "
         return BatchReply("failed", reason=_one_line(start + _error_text(error or body)))
 
     choice = _part(body, "choices.0")
@@ -146,7 +147,9 @@ def reply_of(fields: Mapping[str, Any], field: str | None = None) -> BatchReply:
     is_cut_off = ending == "length" or _part(body, "status") == "incomplete"
     if is_cut_off or len(text) > MAX_OUTPUT_CHARACTERS:
         return BatchReply("cut_off", text[:MAX_OUTPUT_CHARACTERS])
-    if answer is None:
+    # An empty string is a valid answer in the tuple formats, but not in JSON.
+    is_json = _part(fields, "setting.format") == "json"
+    if answer is None or (is_json and not text.strip()):
         return BatchReply("refused", reason="The reply has no text.")
     return BatchReply("answered", text)
 
