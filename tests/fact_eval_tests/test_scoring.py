@@ -333,7 +333,7 @@ def test_a_score_on_sentences_that_were_trained_on_says_so(tmp_path):
     result = score(gold, seen)
     assert result["counts"]["trained_on"] == 1 and "trained-on:1" in result["signature"]
     assert "trained on 1 of these 2 sentences" in run("score", gold, seen).output
-    assert "row 2 was trained on 1 of" in run("compare", gold, gold, seen).output
+    assert "“seen” was trained on 1 of" in run("compare", gold, gold, seen).output
     assert "trained" not in run("score", gold, gold).output
 
 
