@@ -106,7 +106,7 @@ def test_after_an_interruption_no_finished_run_or_epoch_is_repeated(options, cap
     assert not run_experiment(file, chosen).incomplete
     assert before.items() < manifests().items()
     assert "resuming after epoch 1" in caplog.text.lower()
-    assert "--resume" not in caplog.text
+    assert "--resume" not in caplog.text and "Repeat the same command" in caplog.text
 
 
 def test_one_failed_run_does_not_lose_the_rest(options):

@@ -40,7 +40,8 @@ class SystemCosts:
 
 def costs_of(row: PlannedRow, test: Dataset, plan: ExperimentPlan) -> SystemCosts:
     """Return the costs of a system that has predictions on `test`, as means over its seeds."""
-    models, devices = [], set()
+    models = []
+    devices: set[str] = set()
     parameters = 0
     training_seconds = predicting_seconds = 0.0
     for model in _models_used(row):

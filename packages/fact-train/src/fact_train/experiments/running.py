@@ -80,6 +80,9 @@ def _train_runs(runs: Sequence[PlannedRun], plan: ExperimentPlan, failures: RunF
             continue
         try:
             plan.run_cache.train(run)
+        except KeyboardInterrupt:
+            log.warning("Repeat the same command to go on with the experiment.")
+            raise
         except Exception as error:
             failures[run] = describe_failure(error)
             log.error("%s failed: %s", place, failures[run])
