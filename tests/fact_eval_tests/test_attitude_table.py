@@ -286,10 +286,21 @@ def test_the_spreadsheet_shows_an_answer_that_is_only_a_string():
     assert '"fell",3,7,"CT-"' in stream.getvalue()
 
 
-@pytest.mark.parametrize(("cell", "expected"), [("1/5/20", "2020-01-05"), ("1/6/2020", "1/6/2020")])
-def test_a_reformatted_date_is_restored_and_an_edited_one_is_not(cell, expected):
-    [row] = attitude_rows([Record("a", "Hi", extra={"date": "2020-01-05"})])
-    assert read_records([row | {"date": cell}])[0].extra == {"date": expected}
+@pytest.mark.parametrize(
+    ("written", "saved", "typed"),
+    [
+        ("2020-01-05", "1/5/20", "1/6/2020"),
+        ("1,000", "1000", "1001"),
+        ("12345678901234567890", "1.2346E+19", "12"),
+        ("5 PM", "5:00:00 PM", "6 PM"),
+        ("05", "5", "5 km"),
+        ("2.496", "2,50", "2.49"),
+    ],
+)
+def test_a_reformatted_value_is_restored_and_an_edited_one_is_not(written, saved, typed):
+    [row] = attitude_rows([Record("a", "Hi", extra={"value": written})])
+    assert read_records([row | {"value": saved}])[0].extra == {"value": written}
+    assert read_records([row | {"value": typed}])[0].extra == {"value": typed}
 
 
 def test_gold_without_its_sentences_is_refused():

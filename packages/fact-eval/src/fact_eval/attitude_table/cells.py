@@ -23,6 +23,8 @@ _TRUTH_VALUES = {
 #: pandas reads these words in a CSV file as a missing value.
 _MISSING_WORDS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", "None")
 _DIGIT = re.compile(r"\d")
+_DECIMALS = re.compile(r"[.,](\d{2,20})$")
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:[.,]\d{3})+")
 #: The groups leave out the century, which a program may add or drop.
 _DATE = re.compile(r"(?:\d\d(?=\d\d))?(\d\d?)[-/.](\d\d?)[-/.](?:\d\d(?=\d\d))?(\d\d?)(?!\d)")
 
@@ -90,9 +92,14 @@ def stands_for(cell: str, written: str) -> bool:
 
 def _is_same_value(cell: str, written: str) -> bool:
     """Return whether `cell` could be another form of the number, date or time `written`."""
+    if _THOUSANDS.fullmatch(written) and cell == "".join(_DIGIT.findall(written)):
+        return True
     with suppress(FactError):
         number, written_number = read_number(cell, "cell"), read_number(written, "cell")
-        # Excel saves the digits that it shows: about nine, or as few as three in 1.23E+18.
+        # Excel saves only the digits that it shows, as in 0.91 or 1.23E+18.
+        decimals = _DECIMALS.search(cell)
+        if decimals and abs(number - written_number) <= 0.5 / 10 ** len(decimals[1]):
+            return True
         tolerance = 0.01 if "E" in cell else 1e-9
         return math.isclose(number, written_number, rel_tol=tolerance, abs_tol=1e-6)
     if written.isdigit():
