@@ -110,14 +110,9 @@ if TYPE_CHECKING:
     )
     from fact_eval.files.text import MAX_LINE_CHARACTERS, Lines, at_line, iter_lines, name_of
     from fact_eval.files.values import MAX_ATTITUDES, json_line, read_sentence
-    from fact_eval.inputs import (
-        Source,
-        gold_records,
-        open_input,
-        predicted_records,
-        records_to_label,
-    )
+    from fact_eval.inputs import gold_records, predicted_records, records_to_label
     from fact_eval.normalize import normalize_attitudes
+    from fact_eval.opening import Source, open_input
     from fact_eval.paper_tables import write_paper_tables
     from fact_eval.paper_tables.layout import PaperCell, PaperTable
     from fact_eval.prompts import prompt
@@ -288,7 +283,7 @@ _MODULE_OF = {
     "convert": "conversion",
     "displayed_records": "attitude_table.writing",
     "write_table": "attitude_table.writing",
-    "Source": "inputs",
+    "Source": "opening",
     "records_to_label": "inputs",
     "differences": "error_analysis",
     "errors": "error_analysis",
@@ -313,7 +308,7 @@ _MODULE_OF = {
     "json_line": "files.values",
     "read_sentence": "files.values",
     "gold_records": "inputs",
-    "open_input": "inputs",
+    "open_input": "opening",
     "predicted_records": "inputs",
     "normalize_attitudes": "normalize",
     "confidence_outcomes": "scoring",

@@ -234,7 +234,8 @@ def compare_command(
     files = _named_systems(systems)
     _check_outputs([html], [gold, *(path for paths in files.values() for path in paths)])
     if html:
-        from fact_eval.inputs import gold_records, rereadable
+        from fact_eval.inputs import gold_records
+        from fact_eval.opening import rereadable
         from fact_eval.views import comparison_page
 
         # The page reads every file again, and a pipe can be read only once.

@@ -25,8 +25,8 @@ from fact_eval.behaviour.suite import (
     contrast_pairs,
     outcome_of,
 )
-from fact_eval.inputs import Source
 from fact_eval.labels import label_of
+from fact_eval.opening import Source
 from fact_eval.options import Options
 from fact_eval.problems import FactError
 from fact_eval.projections import Coverage, coverage_of

@@ -19,10 +19,11 @@ from fact_eval.error_analysis.findings import (
     answer_text,
     reviews,
 )
-from fact_eval.inputs import Source, gold_records
+from fact_eval.inputs import gold_records
 from fact_eval.labels import LABELS
 from fact_eval.notebooks import DisplayedDict, html_of_dicts
 from fact_eval.notes import incomplete_lines
+from fact_eval.opening import Source
 from fact_eval.options import SEED, Options
 from fact_eval.records import Record, chain_name
 from fact_eval.scoring.tally import signature

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fact_eval.inputs import Source
 from fact_eval.labels import label_of, polarity_label, polarity_of
 from fact_eval.mentions import in_sentence_order, position
 from fact_eval.notes import notes_of
+from fact_eval.opening import Source
 from fact_eval.options import Options
 from fact_eval.records import Attitude, Record, bare_mention, chain_name
 from fact_eval.scoring.columns import mention_key

@@ -1,4 +1,4 @@
 """Read and write each kind of file: records, jiant, CoNLL and the papers' CSV.
 
-`fact_eval.inputs` tells which kind a file is, and calls the reader for it.
+`fact_eval.opening` tells which kind a file is, and `fact_eval.inputs` calls the reader for it.
 """

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from fact_eval.answers import needs_parsing, parse_output, with_format_and_projection
 from fact_eval.attitude_table.writing import displayed_records
 from fact_eval.formats import Parsed
-from fact_eval.inputs import Source, predicted_records
+from fact_eval.inputs import predicted_records
 from fact_eval.mentions import place
 from fact_eval.normalize import (
     all_in_place,
@@ -23,6 +23,7 @@ from fact_eval.normalize import (
     repair_mentions,
 )
 from fact_eval.notes import notes_of
+from fact_eval.opening import Source
 from fact_eval.options import Options
 from fact_eval.problems import FactError, shown
 from fact_eval.records import AUTHOR, Attitude, Record

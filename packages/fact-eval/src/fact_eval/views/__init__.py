@@ -11,7 +11,8 @@ import click
 
 from fact_eval.attitude_table.writing import write_table
 from fact_eval.files.jsonl import write_record_lines
-from fact_eval.inputs import Source, records_of
+from fact_eval.inputs import records_of
+from fact_eval.opening import Source
 from fact_eval.outputs import atomic_writer
 from fact_eval.records import Record
 from fact_eval.views.annotations import annotation_page

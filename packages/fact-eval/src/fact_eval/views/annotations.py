@@ -2,10 +2,11 @@
 
 from msgspec import Struct
 
-from fact_eval.inputs import Source, records_of
+from fact_eval.inputs import records_of
 from fact_eval.labels import label_of
 from fact_eval.mentions import Span
 from fact_eval.notes import notes_of
+from fact_eval.opening import Source
 from fact_eval.records import Attitude, speaker_name
 from fact_eval.views.pages import SENTENCES_AT_ONCE, Page, PageSentence, render_page
 from fact_eval.views.sentences import ordered_attitudes, source_title

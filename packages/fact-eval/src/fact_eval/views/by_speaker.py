@@ -9,9 +9,9 @@ import click
 from msgspec.structs import replace
 
 from fact_eval.conversion import read_records
-from fact_eval.inputs import Source
 from fact_eval.labels import MEANINGS, label_of
 from fact_eval.notebooks import DisplayedList, html_of_dicts
+from fact_eval.opening import Source
 from fact_eval.records import Attitude, Mention, Record, chain_of, phrase_text
 from fact_eval.tables import printable, write_sheet
 from fact_eval.views.sentences import UNNAMED_SOURCES, ordered_attitudes, source_title

@@ -17,7 +17,8 @@ from fact_eval.comparison.table import method_note, paired_rows, system_rows
 from fact_eval.error_analysis import kind_title, summary_of
 from fact_eval.error_analysis.findings import CORRECT, KINDS, Finding, FindingRow, aligned, reviews
 from fact_eval.figure_names import figure_title
-from fact_eval.inputs import Source, gold_records, rereadable
+from fact_eval.inputs import gold_records
+from fact_eval.opening import Source, rereadable
 from fact_eval.options import Options
 from fact_eval.records import speaker_name
 from fact_eval.views.pages import Page, PageOverview, PageSentence, render_page
