@@ -31,7 +31,7 @@ def test_a_name_joins_documents_and_an_unnamed_source_does_not():
         "  CT+ certainly true   =prices [rose]  (a:Wu)\n"
         "  CT- certainly false  =prices [rose]  (b:He)",
         "Ana Ruiz: 1 certainly true\n"
-        "  CT+ certainly true   =prices [rose]  (a:Ruiz, reported by Li Wu (DUMMY))",
+        "  CT+ certainly true   =prices [rose]  (a:Ruiz, reported by Li Wu)",
         "Officials (not named): 1 certainly true\n"
         "  CT+ certainly true   =prices [rose]  (a:Officials)",
         "Officials (not named): 1 certainly true\n"
@@ -58,6 +58,13 @@ def test_the_command_prints_the_report_and_writes_a_safe_spreadsheet(tmp_path):
         "7",
     ]
     assert len(others) == 4
+
+
+def test_a_speaker_who_reports_their_own_view_has_one_row():
+    wu, i, rose = Mention("Wu", speaker="Li Wu"), Mention("I", speaker="Li Wu"), Mention("rose")
+    attitudes = (Attitude((wu,), rose, "UU"), Attitude((wu, i), rose, "PR-"))
+    (row,) = claims_by_speaker([Record("1", '"I doubt it rose," Wu said.', attitudes)])
+    assert (row.speaker, row.label, row.reported_by) == ("Li Wu", "PR-", None)
 
 
 def test_a_name_cannot_control_the_terminal():

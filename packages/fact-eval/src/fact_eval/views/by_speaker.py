@@ -6,7 +6,6 @@ from itertools import groupby
 from typing import NamedTuple, TextIO
 
 import click
-from msgspec.structs import replace
 
 from fact_eval.conversion import read_records
 from fact_eval.labels import MEANINGS, label_of
@@ -14,7 +13,7 @@ from fact_eval.notebooks import DisplayedList, html_of_dicts
 from fact_eval.opening import Source
 from fact_eval.records import Attitude, Mention, Record, chain_of, phrase_text
 from fact_eval.tables import printable, write_sheet
-from fact_eval.views.sentences import UNNAMED_SOURCES, ordered_attitudes, source_title
+from fact_eval.views.sentences import UNNAMED_SOURCES, ordered_attitudes
 from fact_eval.views.terminal import LABEL_COLOURS
 
 
@@ -50,12 +49,23 @@ def claims_by_speaker(source: Source) -> list[SpeakerClaim]:
     """
     groups: defaultdict[tuple[str, str | None], list[SpeakerClaim]] = defaultdict(list)
     for record in read_records(source):
-        for attitude in ordered_attitudes(record):
-            if chain_of(attitude):
-                row = _row(record, attitude)
-                groups[_group_of(row)].append(row)
+        for attitude in _speakers_views(record):
+            row = _row(record, attitude)
+            groups[_group_of(row)].append(row)
     ordered = sorted(groups.values(), key=lambda rows: (not rows[0].is_named, -len(rows)))
     return DisplayedList((row for rows in ordered for row in rows), _rows_html)
+
+
+def _speakers_views(record: Record) -> Iterable[Attitude]:
+    """Return the attitudes of sources. In `"I think so," Wu said`, only that of `I` is Wu's."""
+    attitudes = [attitude for attitude in ordered_attitudes(record) if chain_of(attitude)]
+    passed_on = {
+        (attitude.source[:depth], attitude.target)
+        for attitude in attitudes
+        for depth, outer in enumerate(attitude.source[:-1], 1)
+        if outer.speaker and outer.speaker == attitude.source[-1].speaker
+    }
+    return [each for each in attitudes if (each.source, each.target) not in passed_on]
 
 
 def _rows_html(rows: Sequence[SpeakerClaim]) -> str:
@@ -70,17 +80,18 @@ def _group_of(row: SpeakerClaim) -> tuple[str, str | None]:
 def _row(record: Record, attitude: Attitude) -> SpeakerClaim:
     *outer, source = chain_of(attitude)
     target, label = attitude.target, label_of(attitude)
-    words = _one_line(phrase_text(source, record.text))
+    speaker = _name_of(source, record.text)
+    reporters = [name for each in outer if (name := _name_of(each, record.text)) != speaker]
     start, end = target.phrase or (target.start, target.end)
     document_start = record.extra.get("document_start")
     return SpeakerClaim(
-        speaker=source.speaker or UNNAMED_SOURCES.get(words, words),
+        speaker=speaker,
         is_named=bool(source.speaker),
         label=label,
         meaning=MEANINGS[label] if label else None,
         target=target.text,
         claim=_one_line(_marked_claim(target, record.text)),
-        reported_by=source_title(replace(attitude, source=tuple(outer))) if outer else None,
+        reported_by=" > ".join(reporters) or None,
         confidence=attitude.confidence,
         document=record.document,
         id=record.id,
@@ -89,6 +100,11 @@ def _row(record: Record, attitude: Attitude) -> SpeakerClaim:
         document_start=document_start if isinstance(document_start, int) else None,
         text=record.text,
     )
+
+
+def _name_of(source: Mention, text: str) -> str:
+    words = _one_line(phrase_text(source, text))
+    return source.speaker or UNNAMED_SOURCES.get(words, words)
 
 
 def _marked_claim(target: Mention, text: str) -> str:

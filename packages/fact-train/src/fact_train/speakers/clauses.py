@@ -179,6 +179,9 @@ class ClauseFinder:
         for index in range(group - 1, previous, -1):
             if plain[index] in _SUBJECT_PRONOUNS:
                 return index
+        is_in_subject = plain[previous + 1] in PREPOSITIONS and plain[previous] not in SPEECH_VERBS
+        if is_in_subject and plain[group] in AUXILIARIES:  # As in `a plan drawn up by Wu is vague`.
+            return self._start_after_other_verb(max(previous - 1, earliest), earliest)
         return self._after_cue(previous, group)
 
     def _after_cue(self, cue: int, verb: int) -> int:

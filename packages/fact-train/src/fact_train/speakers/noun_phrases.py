@@ -69,6 +69,15 @@ def _start(words: SentenceWords, head: int, verbs: Set[int]) -> int:
     plain = words.plain
     first = words.noun_phrase_start(head)
     first = max((verb + 1 for verb in range(first, head) if verb in verbs), default=first)
+    if (
+        plain[first - 1] in PREPOSITIONS
+        and plain[first] in DETERMINERS
+        and words.written[head].istitle()
+    ):
+        # In `in an interview Wu said`, the name begins a phrase of its own.
+        nouns = [i for i in range(first + 1, head) if words.written[i].islower()]
+        if nouns and plain[nouns[-1]] not in ROLES and head + 1 in verbs:
+            return nouns[-1] + 1
     link, other = plain[first - 1], plain[first - 2]
     if first < 2 or link not in ("of", "and", ","):
         return first
@@ -90,10 +99,12 @@ def _end(words: SentenceWords, head: int, verbs: Set[int], with_description: boo
     in_description = False
     for index in range(head + 1, min(head + REACH, words.count)):
         word = plain[index]
+        if index < end:
+            continue
         if word == "," and with_description and _is_description(words, index + 1, verbs):
             in_description = True
-        elif word == ")" and "(" in plain[head:index]:
-            end = index + 1
+        elif word == "(" and ")" in plain[index : index + 6]:
+            end = plain.index(")", index) + 1
         elif not _continues_phrase(words, index, verbs, in_description):
             break
         elif words.is_content(index) and not words.is_adverb(index):
@@ -107,7 +118,7 @@ def _continues_phrase(
     word, before, following = words.plain[index], words.plain[index - 1], words.plain[index + 1]
     if word in ("to", "and") and index + 1 in verbs:
         return False
-    if word in (POSSESSIVE, "&", "("):
+    if word in (POSSESSIVE, "&"):
         return True
     if in_description:
         return word not in AUXILIARIES and word not in PAUSES and word != QUOTATION_MARK

@@ -57,7 +57,7 @@ def _own_speaker(sentence: ResolvedSentence) -> Referent | None:
         return sentence.speaker
     words = sentence.words
     narrated = [i for i in range(words.count) if not words.quoted[i] and words.is_word(i)]
-    if not narrated:
+    if len(narrated) <= 1:  # A single word names no speaker and no verb.
         return None
     for index in narrated:
         word = words.plain[index]
