@@ -209,7 +209,7 @@ def test_an_edited_year_is_no_damage_and_comments_may_differ(sheet):
 
 OLD_SHEET = """\
 "id","document","text","source","target","start","end","label","meaning","score","confidence"
-"1","","'- Wu said he and he left","AUTHOR","said",5,9,"CT+","certainly true",3.0,0.5
+"1","","'- Wu said he and he left","AUTHOR","said",5,9,"CT+","certainly true",2.1,0.5
 "1","","'- Wu said he and he left","Wu > GEN","left",20,24,"UU","unknown","",""
 "2","","Hi","","","","","","","",""
 """
@@ -218,7 +218,7 @@ OLD_SHEET = """\
 def test_the_spreadsheet_of_the_first_release_is_read_where_it_is_clear(tmp_path):
     path = tmp_path / "old.csv"
     path.write_text(OLD_SHEET)
-    said = Attitude((), Mention("said", 5, 9), "CT+", 3.0, confidence=0.5)
+    said = Attitude((), Mention("said", 5, 9), "CT+", 2.1, confidence=0.5)
     left = Attitude((Mention("Wu", 2, 4), Mention("GEN")), Mention("left", 20, 24), "UU")
     expected = [Record("1", "- Wu said he and he left", (said, left)), Record("2", "Hi")]
     assert read_records(path) == expected

@@ -252,7 +252,9 @@ class EditedRow:
             labels["label"] = label_of(attitude)
         if self.edits.get("meaning"):
             labels["meaning"] = read_label(self.edits["meaning"])
-        if self.edits.get("score") and attitude.score is not None:
+        # A classifier's score is a mean over all labels, and may lie outside its likeliest one.
+        is_classifiers = self._original is None and self.edits.keys() >= {"label", "confidence"}
+        if self.edits.get("score") and attitude.score is not None and not is_classifiers:
             labels["score"] = label_of_score(attitude.score)
         if five_label(self.edits.get("raw_label", "")):
             labels["raw_label"] = five_label(self.edits["raw_label"])
