@@ -101,7 +101,7 @@ def test_sigterm_stops_every_process_and_the_docs_job_on_two_nodes_resumes_exact
     (tmp_path / "srun").write_text(SRUN)
     (tmp_path / "srun").chmod(0o755)
     page = (ROOT / "docs" / "machines.md").read_text()
-    [script] = re.findall(r"^```bash\n(#!/bin/bash\n#SBATCH.*?)^```", page, re.M | re.S)
+    [script] = re.findall(r"^```sh\n(#!/bin/bash\n#SBATCH.*?)^```", page, re.M | re.S)
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = str(free.getsockname()[1])
     path = os.pathsep.join([str(tmp_path), str(Path(sys.executable).parent), os.environ["PATH"]])

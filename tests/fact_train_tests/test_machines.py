@@ -50,7 +50,8 @@ def python(folder, code, **variables):
 
 
 def example_with(text):
-    blocks = re.findall(r"^```py\n(.*?)^```", (ROOT / "docs/machines.md").read_text(), re.M | re.S)
+    page = (ROOT / "docs/machines.md").read_text()
+    blocks = re.findall(r"^```python\n(.*?)^```", page, re.M | re.S)
     [block] = [block for block in blocks if text in block]
     return block.replace("runs/demo", str(RUN))
 
@@ -177,11 +178,15 @@ def test_spacy_pipes_in_two_processes_under_fork_and_spawn(tmp_path, expected):
     assert [json.loads(line) for line in output.splitlines()] == [expected, expected]
 
 
-def test_the_docs_map_a_dataset_in_two_processes(expected):
+def test_a_dataset_is_mapped_in_two_processes(expected):
     datasets = pytest.importorskip("datasets")
-    names = {"dataset": datasets.Dataset.from_dict({"text": TEXTS})}
-    exec(example_with("num_proc=2"), names)
-    assert outputs(names["labelled"]["record"]) == expected
+    predictor = Predictor.load(RUN, device="cpu")
+
+    def label(batch):
+        return {"record": [record_to_json(record) for record in predictor.predict(batch["text"])]}
+
+    labelled = datasets.Dataset.from_dict({"text": TEXTS}).map(label, batched=True, num_proc=2)
+    assert outputs(labelled["record"]) == expected
 
 
 RAY_ON_LOOPBACK = """

@@ -68,7 +68,9 @@ def read_seeds(context: click.Context, parameter: click.Parameter, text: str | N
     """Return the numbers in the value of a `--seeds` option. This is a callback for click."""
     seeds = (text or "").replace(",", " ").split()
     if not all(seed.isdecimal() for seed in seeds):
-        raise click.BadParameter("Give whole numbers joined by commas, such as 7,21,42.")
+        raise click.BadParameter(
+            "These are not whole numbers. Join the seeds by commas, as in 7,21,42."
+        )
     return [int(seed) for seed in seeds]
 
 

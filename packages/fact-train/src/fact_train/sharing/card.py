@@ -18,7 +18,7 @@ trained or scored on."""
 _USE = """\
 Give this folder wherever a run is expected. On the Hugging Face hub its name is `hf://USER/REPO`.
 
-```bash
+```sh
 fact annotate RUN article.txt
 fact-train predict RUN article.txt --out article.jsonl
 ```"""
