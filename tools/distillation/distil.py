@@ -31,9 +31,8 @@ STUDENT = SpanConfig(
     model="sentence-transformers/all-MiniLM-L12-v2",
     sharing="shared",
     seed=7,
-    epochs=3,
-    batch_size=24,
-    learning_rate=3.5e-4,
+    epochs=2,
+    learning_rate=3e-4,
     head_rate=3.0,
     layer_decay=0.95,
 )
@@ -108,7 +107,7 @@ class Distillation:
 @click.option("--polnear", type=click.Path(exists=True, path_type=Path), required=True)
 @click.option("--own", default="sample-large", help="A corpus's name or folder.")
 @click.option("--work", type=click.Path(file_okay=False, path_type=Path), default="runs/distil")
-@click.option("--sentences", default=16_000, show_default=True, help="How many to label.")
+@click.option("--sentences", default=10_000, show_default=True, help="How many to label.")
 def main(polnear: Path, own: str, work: Path, sentences: int) -> None:
     """Run every step that has not run yet."""
     show_progress()

@@ -174,6 +174,11 @@ class Run:
         return self.path / MODEL
 
     @property
+    def is_compact(self) -> bool:
+        """Whether the weights are stored in int8, as `share --compact` writes them."""
+        return bool(self.manifest.get("compact"))
+
+    @property
     def scores(self) -> dict[str, dict[str, Any]]:
         """The result of `fact_eval.score` for `dev` and for `test`, where the corpus has them."""
         return read_json(self.path / SCORES)

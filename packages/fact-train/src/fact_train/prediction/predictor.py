@@ -28,7 +28,7 @@ from fact_train.harness.calibration import calibrated
 from fact_train.harness.family import Family, PredictOptions, Refused, Task, family_type
 from fact_train.harness.run import Run, is_finished
 from fact_train.modeling.device import explaining_memory, pick_device, pick_dtype, tune_cpu_memory
-from fact_train.modeling.int8 import quantize_layers
+from fact_train.modeling.int8 import has_fast_int8, quantize_layers
 from fact_train.prediction.attribution import ShownSentence, with_attitudes
 from fact_train.prediction.settings import Decoding, PredictionSettings, check_gold_heads_are_listed
 from fact_train.speakers import SentenceInDocument, in_documents
@@ -60,10 +60,14 @@ class Predictor:
         place = pick_device("cpu" if precision == "int8" else device)
         tune_cpu_memory()
         family = family_type(opened.family).load(opened.model, opened.config, opened.tasks)
-        if precision == "int8":
+        dtype = pick_dtype(precision, place)
+        # A compact run's weights are 8-bit already, so it uses int8 on a CPU without bf16.
+        lacks_bf16 = place.type == "cpu" and dtype == torch.float32
+        suits_int8 = opened.is_compact and lacks_bf16 and has_fast_int8()
+        if precision == "int8" or (precision == "auto" and suits_int8):
             quantize_layers(family.network)
         with explaining_memory("Use --device cpu."):
-            family.network.to(place, pick_dtype(precision, place)).eval()
+            family.network.to(place, dtype).eval()
         return cls(opened, family, device, precision)
 
     def predict(

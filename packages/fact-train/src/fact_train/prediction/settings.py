@@ -58,7 +58,11 @@ class PredictionSettings:
         None, "Sentences in one pass of the model.", type=click.IntRange(1)
     )
     device: str = _setting("auto", "Where the model runs.")
-    precision: str = _setting("auto", "Auto is bf16 where the hardware has it.")
+    precision: str = _setting(
+        "auto",
+        "Auto is bf16 where the hardware has it. Otherwise it is fp32, "
+        "or int8 for `en` and other compact runs.",
+    )
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():

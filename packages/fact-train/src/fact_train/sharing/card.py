@@ -109,6 +109,6 @@ def _scores(run: Run) -> list[str]:
         )
     else:
         paragraphs.append("The confidences are not calibrated.")
-    if run.manifest.get("compact"):
+    if run.is_compact:
         paragraphs.append("The weights were rounded to int8 after these figures were measured.")
     return paragraphs
