@@ -27,6 +27,7 @@ ENCODER_NAMES = (
     "FacebookAI/roberta-base",
     "FacebookAI/roberta-large",
     "distilbert/distilroberta-base",
+    "google-bert/bert-large-cased",
 )
 DOCUMENTED_CHAT_ADDRESS = "127.0.0.1:8000"
 FORKED_COMMANDS = ("fact", "fact-train", "fact-baselines")
