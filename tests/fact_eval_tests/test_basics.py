@@ -1,13 +1,16 @@
 """The facts that every package shares: projections, scores, notes, and safe outputs."""
 
+import ast
 import errno
 import os
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 
+import fact_eval
 from fact_eval import (
     Attitude,
     FactError,
@@ -123,3 +126,11 @@ def test_a_full_disk_is_reported_through_the_error_that_hides_it():
         raise RuntimeError("unexpected position") from OSError(errno.ENOSPC, "full")
     with pytest.raises(PermissionError), reporting_full_disk("run"):
         raise PermissionError(errno.EACCES, "denied")
+
+
+def test_type_checkers_see_the_names_that_the_package_imports_on_first_use():
+    tree = ast.parse(Path(fact_eval.__file__).read_text("utf-8"))
+    (branch,) = [node for node in tree.body if isinstance(node, ast.If)]
+    imported = {node.names[0].name: node.module for node in branch.body}
+    assert imported == {name: f"fact_eval.{at}" for name, at in fact_eval._MODULE_OF.items()}
+    assert "score" in dir(fact_eval)

@@ -187,6 +187,14 @@ def test_a_skipped_sentence_can_count_as_unanswered():
     assert (row["passed"], row["unanswered"]) == (44, 1)
 
 
+def test_a_failed_request_does_not_count_against_the_model_unless_the_user_says_so():
+    failed = replace(PERFECT[0], attitudes=(), extra={"request_failed": True, "refusal": "503"})
+    with pytest.raises(FactError, match="The request failed for 'negation-1a'"):
+        score_behaviour([failed, *PERFECT[1:]])
+    figures = score_behaviour([failed, *PERFECT[1:]], missing="empty")
+    assert figures["categories"]["negation"]["unanswered"] == 1
+
+
 def test_the_command_prints_the_functions_figures_and_the_failures(tmp_path):
     predictions = system(labelled("PR+"), only="^negation-1b$|^bias-1-3-female$")
     write_records(predictions, tmp_path / "pred.jsonl")

@@ -115,6 +115,7 @@ def test_help_loads_no_numpy_and_scoring_no_model_library(paths):
     program = (
         "import sys; from fact_eval.cli import cli\n"
         "cli(['--help'], standalone_mode=False); assert 'numpy' not in sys.modules\n"
+        "assert not {'msgspec', 'fact_eval.formats'} & set(sys.modules)\n"
         "cli(['compare', *sys.argv[1:]], standalone_mode=False)\n"
         "assert not {'torch', 'transformers', 'spacy', 'scipy', 'sklearn'} & set(sys.modules)"
     )

@@ -19,7 +19,7 @@ from fact_eval import (
     write_records,
 )
 from fact_eval.conversion import load
-from fact_eval.files.jsonl import record_to_dict
+from fact_eval.files.jsonl import record_to_json
 from fact_eval.opening import open_input
 from fact_eval.prefixes import task_prefix
 from tests.fact_eval_tests.samples import WU, random_gold, record, saved, wu
@@ -194,8 +194,8 @@ def test_records_survive_a_file_with_their_other_fields(tmp_path):
     records = [*random_gold(0), replace(odd, output="none", format="chain", extra={"x": [1]})]
     assert read_records(saved(tmp_path / "file", records)) == records
     assert len((tmp_path / "file").read_text("utf-8").splitlines()) == len(records)
-    assert [record_from_dict(record_to_dict(r)) for r in records] == records
-    assert record_to_dict(record("Hi")) == {"id": "1", "text": "Hi", "attitudes": []}
+    assert [record_from_dict(json.loads(record_to_json(r))) for r in records] == records
+    assert json.loads(record_to_json(record("Hi"))) == {"id": "1", "text": "Hi", "attitudes": []}
 
 
 def test_a_failed_write_keeps_the_old_file_and_leaves_nothing(tmp_path):

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from pytest import approx
 
 from fact_eval import FactError, compare, convert, errors, read_jiant, read_records, score
-from fact_eval.files.jsonl import record_to_dict
+from fact_eval.files.jsonl import record_to_json
 from tests.fact_eval_tests.samples import WU, output, record, run, run_json, saved, wu
 
 GOLD = [wu(), record("Ana denied it rose.", ("denied", "CT+"), ("Ana", "rose", "CT-"), id="2")]
-ROWS = [record_to_dict(sentence) for sentence in GOLD]
+ROWS = [json.loads(record_to_json(sentence)) for sentence in GOLD]
 RIGHT = ["sold true, said true, double unknown Wu true", "denied true, rose Ana false"]
 WRONG = ["sold false", "denied false"]
 TRIPLETS = [

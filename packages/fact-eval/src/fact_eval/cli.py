@@ -10,16 +10,16 @@ from typing import Any
 
 import click
 
-from fact_eval.commands import FactGroup
-from fact_eval.formats import FORMATS
+import fact_eval
+from fact_eval.commands import DeferredChoice, FactGroup
 from fact_eval.options import (
-    CHOICES,
     FILE_KINDS,
     MAX_RESAMPLES,
     RESAMPLES,
     SEED,
     TABLE_LABEL,
     TABLE_STYLES,
+    option_choices,
 )
 from fact_eval.outputs import atomic_writer, check_outputs
 from fact_eval.problems import FactError, shown
@@ -71,7 +71,7 @@ def _split_at_commas(_context: object, _parameter: object, value: str) -> list[s
 
 
 def _choice(name: str, help: str, default: str | None = None) -> _Decorator:
-    choices = click.Choice(CHOICES[name], case_sensitive=False)
+    choices = DeferredChoice(lambda: option_choices()[name])
     return click.option(f"--{name}", type=choices, default=default, show_default=True, help=help)
 
 
@@ -334,7 +334,9 @@ def errors_command(
     "By default it is csv or conll if OUTPUT ends so, and else records.",
 )
 @click.option(
-    "--to-format", type=click.Choice(FORMATS), help="The format for csv, outputs and strings."
+    "--to-format",
+    type=DeferredChoice(lambda: fact_eval.FORMATS),
+    help="The format for csv, outputs and strings.",
 )
 @click.option(
     "--to-projection",

@@ -2,7 +2,7 @@
 
 import io
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -41,6 +41,18 @@ def _file_system_message(error: OSError) -> str:
     if error.errno in NO_ROOM_ERRORS:
         return f"{place}{error.strerror}. Make room, and run the command again."
     return f"{place}{error.strerror}. Check the path and its permissions."
+
+
+class DeferredChoice(click.Choice[str]):
+    """A choice, in any letter case, whose values are imported only when its command is used."""
+
+    def __init__(self, get_choices: Callable[[], Sequence[str]]) -> None:
+        self._get_choices = get_choices
+        self.case_sensitive = False
+
+    @property
+    def choices(self) -> Sequence[str]:  # type: ignore[override]
+        return self._get_choices()
 
 
 class FactGroup(click.Group):

@@ -106,8 +106,12 @@ def empty_file_error(name: str) -> FactError:
     return FactError(f"{name}: The file is empty. Give a file with sentences.")
 
 
+def _has_attitudes(fields: dict[str, Any]) -> bool:
+    return "attitudes" in fields or "attitudes" in fold_keys(fields, FOLDED_KEYS)
+
+
 def _read_gold_record(fields: dict[str, Any], number: int) -> Record:
-    if "attitudes" not in fields and "attitudes" not in fold_keys(fields, FOLDED_KEYS):
+    if not _has_attitudes(fields):
         raise FactError(
             'This gold has no "attitudes". Write [] if there are none, and name the gold file '
             "before the predictions."
@@ -201,7 +205,7 @@ def _json_predictions(file: OpenedInput, options: Options) -> Predictions:
             if "custom_id" in fields:  # A batch service gives the user's own id this name.
                 fields["id"] = fields["custom_id"]
         record = read_record(fields, number, True, options.label_map, unread)
-        if record.output is None and "attitudes" not in fold_keys(fields, FOLDED_KEYS):
+        if record.output is None and not _has_attitudes(fields):
             raise FactError(
                 f'There is no "attitudes" and no "output" among the fields {shown(list(fields))}. '
                 "Name the field that holds the answer with --field."

@@ -1,26 +1,17 @@
-"""The settings of a scoring. Each is a keyword of `score`, and an option of the commands."""
+"""The settings of a scoring. Each is a keyword of `score`, and an option of the commands.
+
+`--help` imports this module, so the modules that are slow to import are imported in functions.
+"""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
 
-from fact_eval.formats import ANSWER_FORMATS
-from fact_eval.labels import NOT_A_HEAD
 from fact_eval.problems import unknown_name
-from fact_eval.projections import PROJECTIONS
 
 NEAR_MISS = "near-miss"
 NEAREST_WORD = "nearest-word"
 NORMALIZATIONS = (NEAR_MISS, NEAREST_WORD)
 
-#: The values of each option that is a choice.
-CHOICES = {
-    "match": ("words", "span", "contains-head"),
-    "normalize": NORMALIZATIONS,
-    "missing": ("error", "empty"),
-    "join": ("id", "text", "order"),
-    "format": ANSWER_FORMATS,
-    "projection": PROJECTIONS,
-}
 RESAMPLES = 10_000
 MAX_RESAMPLES = 1_000_000
 SEED = 7
@@ -33,6 +24,21 @@ TIMEOUT_SECONDS = 600.0
 TABLE_STYLES = ("text", "markdown", "latex", "json")
 TABLE_LABEL = "tab:comparison"
 FILE_KINDS = ("records", "table", "jiant", "conll", "csv", "outputs", "strings")
+
+
+def option_choices() -> dict[str, Sequence[str]]:
+    """Return the valid values of each field of `Options` that is a choice."""
+    from fact_eval.formats import ANSWER_FORMATS
+    from fact_eval.projections import PROJECTIONS
+
+    return {
+        "match": ("words", "span", "contains-head"),
+        "normalize": NORMALIZATIONS,
+        "missing": ("error", "empty"),
+        "join": ("id", "text", "order"),
+        "format": ANSWER_FORMATS,
+        "projection": PROJECTIONS,
+    }
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,10 +70,10 @@ class Options:
 
     def __post_init__(self) -> None:
         """Raise FactError for a value that is not valid, and spell every label in one way."""
-        # `--help` imports this module for CHOICES, and should not wait for the readers.
         from fact_eval.files.values import read_label, read_score
+        from fact_eval.labels import NOT_A_HEAD
 
-        for name, choices in CHOICES.items():
+        for name, choices in option_choices().items():
             value = getattr(self, name)
             if value not in choices and value != getattr(Options, name):
                 raise unknown_name(name, str(value), choices)

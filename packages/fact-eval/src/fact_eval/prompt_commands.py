@@ -5,11 +5,11 @@ from typing import Any
 
 import click
 
-from fact_eval.notes import incomplete_lines
+import fact_eval
+from fact_eval.commands import DeferredChoice
 from fact_eval.options import CONCURRENCY, KEY_VARIABLE, RETRIES, SEED, SHOTS, TIMEOUT_SECONDS
 from fact_eval.outputs import atomic_writer, check_outputs
 from fact_eval.problems import FactError, shown
-from fact_eval.projections import PROJECTIONS
 
 
 def _read_parameters(_context: object, _option: object, pairs: tuple[str, ...]) -> dict[str, Any]:
@@ -31,7 +31,7 @@ def _read_parameters(_context: object, _option: object, pairs: tuple[str, ...]) 
 @click.option("--out", default="-", metavar="FILE", help="Write here, not to standard output.")
 @click.option(
     "--projection",
-    type=click.Choice(PROJECTIONS, case_sensitive=False),
+    type=DeferredChoice(lambda: fact_eval.PROJECTIONS),
     help="Whose attitudes to ask for. By default, those that GOLD has.",
 )
 @click.option(
@@ -113,6 +113,7 @@ def ask_command(requests: str, out: str, **options: Any) -> None:
     requests that failed.
     """
     from fact_eval.asking import ask
+    from fact_eval.notes import incomplete_lines
 
     summary = ask(requests, out, **options)
     lines = [f"requests: {summary['requests']:,}, of which this run sent {summary['sent']:,}"]

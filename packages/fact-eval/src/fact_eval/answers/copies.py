@@ -48,9 +48,8 @@ class GoldCopyCheck:
         if len(self._labelled) < _SENTENCES_COMPARED:
             self._labelled.append((gold, prediction))
         has_two_answers = prediction.attitudes and prediction.output is not None
-        if (prediction.extra or has_two_answers) and len(
-            self._with_other_fields
-        ) < _SENTENCES_COMPARED:
+        has_other_fields = prediction.extra or has_two_answers
+        if has_other_fields and len(self._with_other_fields) < _SENTENCES_COMPARED:
             self._with_other_fields.append((gold, prediction))
 
     def finish(self) -> None:

@@ -26,6 +26,7 @@ from fact_eval.behaviour.suite import (
     outcome_of,
 )
 from fact_eval.labels import label_of
+from fact_eval.notes import notes_of
 from fact_eval.opening import Source
 from fact_eval.options import Options
 from fact_eval.problems import FactError
@@ -80,7 +81,14 @@ def score_behaviour(predicted: Source, *, failures: bool = False, **options: Any
 
 
 def _check_predictions(pairs: Sequence[SentencePair], options: Options) -> None:
-    """Raise FactError if predictions are missing, or are the suite's unlabelled inputs."""
+    """Raise FactError if predictions are missing or failed, or are the suite's own inputs."""
+    records = [pair.predicted for pair in pairs if pair.predicted is not None]
+    failed = [record for record in records if notes_of(record).request_failed]
+    if failed and options.missing == "error":
+        raise FactError(
+            f"The request failed for {first_of(failed)}. Send the failed requests again, or count "
+            "them as unanswered with --missing empty."
+        )
     missing = [pair.gold for pair in pairs if pair.predicted is None]
     if missing and (options.missing == "error" or len(missing) == len(pairs)):
         raise FactError(

@@ -8,7 +8,7 @@ from typing import Any, TextIO
 
 import msgspec
 
-from fact_eval.files.text import Lines, at_line, iter_lines
+from fact_eval.files.text import Lines, at_line
 from fact_eval.files.values import (
     AttitudeReader,
     check_whole_characters,
@@ -35,11 +35,6 @@ _RAW_FIELDS_DECODER = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _NOT_A_NUMBER = re.compile(r"[:,\[] ?-?(NaN|Infinity)[,\]}]")
 _LIST_INDEX = re.compile(r"\[(-?\d+)\]")
 _decode = msgspec.json.Decoder().decode
-
-
-def iter_records(path: str | Path) -> Iterator[Record]:
-    """Yield the records of a JSON Lines file. A record with no id gets its number from 0."""
-    return read_json_lines(iter_lines(path), path, read_record)
 
 
 def read_json_lines(
@@ -242,12 +237,6 @@ def _judged_by(attitude: object, path: str) -> dict[str, Any]:
         "target": value_at(attitude, "target"),
         "label" if isinstance(judgement, str) else "score": judgement,
     }
-
-
-def record_to_dict(record: Record) -> dict[str, Any]:
-    """Return the JSON object that stands for a record in a file."""
-    fields: dict[str, Any] = _decode(record_to_json(record))
-    return fields
 
 
 def record_to_json(record: Record) -> str:

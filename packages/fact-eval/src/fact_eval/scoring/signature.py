@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from fact_eval.labels import LABELS, label_of, score_of, score_of_label
 from fact_eval.options import Options
-from fact_eval.records import Attitude, Mention, Record
+from fact_eval.records import Attitude, Record
 from fact_eval.version import __version__
 
 _HASH_RANGE = 2**48
@@ -60,27 +60,34 @@ def gold_hash(records: Iterable[Record], earlier: int = 0) -> int:
     """
     total = earlier
     for record in records:
-        encoded = []
-        for attitude in record.attitudes:
-            # An export spells out the score that a label implies, and is still the same gold.
-            label = attitude.label
-            if attitude.score is None and attitude.raw_label is None and label in _LABEL_SCORES:
-                score = _LABEL_SCORES[label]
-            else:
-                label, score = _label_and_score(attitude)
-            content = _encode((attitude.source, attitude.target, label, score))
-            if b"speaker" in content or b"phrase" in content:  # They change no score.
-                source = [_as_scored(mention) for mention in attitude.source]
-                content = _encode((source, _as_scored(attitude.target), label, score))
-            encoded.append(content)
-        sentence = _encode((record.text, record.projection, record.exhaustive))
-        content = b"".join([sentence, *sorted(encoded)])
+        attitudes = _encoded(record.attitudes)
+        # A speaker and a phrase change no score. On bytes, `find` is far quicker than `in`.
+        if attitudes.find(b"speaker") >= 0 or attitudes.find(b"phrase") >= 0:
+            attitudes = _encoded(map(_without_speakers_and_phrases, record.attitudes))
+        content = _encode((record.text, record.projection, record.exhaustive)) + attitudes
         total += int.from_bytes(blake2b(content, digest_size=8).digest())
     return total % _HASH_RANGE
 
 
-def _as_scored(mention: Mention) -> Mention:
-    return replace(mention, speaker=None, phrase=None)
+def _encoded(attitudes: Iterable[Attitude]) -> bytes:
+    """Return the attitudes as bytes that do not depend on their order."""
+    encoded = []
+    for attitude in attitudes:
+        # An export spells out the score that a label implies, and is still the same gold.
+        label = attitude.label
+        if attitude.score is None and attitude.raw_label is None and label in _LABEL_SCORES:
+            score = _LABEL_SCORES[label]
+        else:
+            label, score = _label_and_score(attitude)
+        encoded.append(_encode((attitude.source, attitude.target, label, score)))
+    encoded.sort()
+    return b"".join(encoded)
+
+
+def _without_speakers_and_phrases(attitude: Attitude) -> Attitude:
+    source = tuple(replace(mention, speaker=None, phrase=None) for mention in attitude.source)
+    target = replace(attitude.target, speaker=None, phrase=None)
+    return replace(attitude, source=source, target=target)
 
 
 def _label_and_score(attitude: Attitude) -> tuple[str | None, float | None]:
