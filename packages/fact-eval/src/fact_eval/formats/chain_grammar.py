@@ -6,9 +6,11 @@ mistake can go back for the targets that it missed.
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from fact_eval.formats.base import NOTHING, Format
 from fact_eval.formats.grammar import (
@@ -137,10 +139,9 @@ class _ChainCandidates(Candidates):
 
     def __init__(self, text: str, limits: GrammarLimits, key: PieceKey) -> None:
         super().__init__(text, limits, key)
-        self.opens_phrases |= any(option[-1] == QUOTE for option in self.options)
+        self.opens_phrases |= QUOTE in [option[-1] for option in self.options]
 
-    def spell_word(self, word: str) -> Option:
-        return _spell(word)
+    spell_word = staticmethod(_spell)
 
     def spell_part(self, part: Mention) -> Option:
         return spell_mention(part, order=())
@@ -149,7 +150,7 @@ class _ChainCandidates(Candidates):
         return _escape(word)
 
 
-class _Progress(NamedTuple):
+class _Progress(Struct, frozen=True):
     """What an output has written so far."""
 
     #: The targets in the order written. The last one is the current target.
@@ -202,38 +203,45 @@ class ChainGrammar:
         taken = _spans(earlier)
 
         def after_words(places: Sequence[Span]) -> GrammarState:
+            if len(places) == 1:
+                return after_target(mention_at(self.text, *places[0]))
             free = [span for span in places if span not in taken]
             ahead = [span for span in free if span > previous]
             return self._which_place(ahead or free, set(), after_target)
 
         return self.candidates.choices(taken, after_words)
 
-    def _source_choices(self, progress: _Progress) -> list[Choice]:
-        """Return the ways to name a new source below the open chain. There may be none."""
+    def _source_choices(self, progress: _Progress) -> Iterator[Choice]:
+        """Yield the ways to name a new source below the open chain. There may be none."""
         if len(progress.chain) >= self.deepest or len(progress.opened) >= self.limits.most_sources:
-            return []
-        target = progress.targets[-1]
-        siblings = [chain[-1] for chain in progress.opened if chain[:-1] == progress.chain]
-        taken = _spans(siblings if self.limits.loops else [*siblings, *progress.chain, target])
-
-        def after_source(source: Mention) -> GrammarState:
-            chain = (*progress.chain, source)
-            deeper = _Progress(progress.targets, chain, (*progress.opened, chain))
-            return self._after_mention(deeper, source)
-
-        def after_unnamed(number: int) -> GrammarState:
-            return after_source(_UNNAMED_SOURCES[number])
-
-        def after_words(places: Sequence[Span]) -> GrammarState:
-            return self._which_place(source_order(places, target), taken, after_source)
-
-        choices = []
-        closed = [number for number, source in enumerate(_UNNAMED_SOURCES) if source in siblings]
+            return
+        siblings, closed = [], []
+        for chain in progress.opened:
+            if chain[:-1] == progress.chain:
+                siblings.append(chain[-1])
+                if chain[-1].start is None:
+                    closed.append(_UNNAMED_SOURCES.index(chain[-1]))
         if len(closed) < len(_UNNAMED_SOURCES):
-            choices.append(Choice(_UNNAMED_OPTIONS, after_unnamed, closed))
+            yield Choice(_UNNAMED_OPTIONS, partial(self._after_unnamed_source, progress), closed)
+        target = progress.targets[-1]
+        taken = _spans(siblings if self.limits.loops else [*siblings, *progress.chain, target])
         if self.candidates.has_free(taken):
-            choices += self.candidates.choices(taken, after_words)
-        return choices
+            after_words = partial(self._after_source_words, progress, taken)
+            yield from self.candidates.choices(taken, after_words)
+
+    def _after_unnamed_source(self, progress: _Progress, number: int) -> GrammarState:
+        return self._after_source(progress, _UNNAMED_SOURCES[number])
+
+    def _after_source_words(
+        self, progress: _Progress, taken: set[Span], places: Sequence[Span]
+    ) -> GrammarState:
+        order = source_order(places, progress.targets[-1]) if len(places) > 1 else places
+        return self._which_place(order, taken, partial(self._after_source, progress))
+
+    def _after_source(self, progress: _Progress, source: Mention) -> GrammarState:
+        chain = (*progress.chain, source)
+        deeper = _Progress(progress.targets, chain, (*progress.opened, chain))
+        return self._after_mention(deeper, source)
 
     def _which_place(
         self, order: Sequence[Span], taken: set[Span], then: Callable[[Mention], GrammarState]
@@ -252,7 +260,7 @@ class ChainGrammar:
         """A label comes next, or a deeper source if this level may go without a label."""
         is_author = not progress.chain
         if is_author and not self.coverage.author:
-            return GrammarState(self._source_choices(progress), mention)
+            return GrammarState(list(self._source_choices(progress)), mention)
         after_label = partial(self._after_label, progress)
         choices = [Choice(self.format.label_options, after_label, labels=self.format.labels)]
         # The author's label of a given target is what the caller asked for.
@@ -266,14 +274,16 @@ class ChainGrammar:
         choices = [*self._closing_choices(progress.targets), *self._further_sources(progress)]
         return GrammarState(choices, attitude=attitude)
 
-    def _further_sources(self, progress: _Progress) -> list[Choice]:
-        """Return the ways to name a source below the open chain, or to go up a level first."""
-        choices = self._source_choices(progress)
+    def _further_sources(self, progress: _Progress) -> Iterator[Choice]:
+        """Yield the ways to name a source below the open chain, or to go up a level first."""
+        yield from self._source_choices(progress)
         if progress.chain:
-            above = self._further_sources(progress._replace(chain=progress.chain[:-1]))
-            if above:
-                choices.append(write_pieces((f" {UP}",), partial(GrammarState, above)))
-        return choices
+            above = replace(progress, chain=progress.chain[:-1])
+            # Few outputs go up, so only the first of the choices there is made for now.
+            if any(self._further_sources(above)):
+                yield write_pieces(
+                    (f" {UP}",), lambda: GrammarState(list(self._further_sources(above)))
+                )
 
     def _closing_choices(self, targets: tuple[Mention, ...]) -> list[Choice]:
         """Return the ways to finish with the current target: the end, or a comma."""
@@ -285,4 +295,8 @@ class ChainGrammar:
 
 def _spans(mentions: Sequence[Mention]) -> set[Span]:
     """Return the spans of those mentions that have offsets."""
-    return set(filter(None, map(span_of, mentions)))
+    spans = set()
+    for mention in mentions:
+        if mention.start is not None and mention.end is not None:
+            spans.add((mention.start, mention.end))
+    return spans

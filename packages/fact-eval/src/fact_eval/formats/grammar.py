@@ -9,7 +9,7 @@ Every state can be continued to the end of an output.
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence, Set
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
@@ -112,7 +112,7 @@ class GrammarLimits:
 
     def allows(self, words: str) -> bool:
         """Return whether `words` may be a mention."""
-        return not is_symbol(words) or words in self.symbols
+        return words.isalnum() or not is_symbol(words) or words in self.symbols
 
     def parts_of(self, word: Span, text: str) -> list[Span]:
         """Return the parts of a word that may be mentions, such as the `can` of `cannot`."""
@@ -202,30 +202,32 @@ class Candidates:
         """Return the piece for one word of a phrase. `word` includes the space before it."""
         return word
 
-    def choices(self, taken: Set[Span], then: AfterWords) -> list[Choice]:
+    def choices(self, taken: set[Span], then: AfterWords) -> list[Choice]:
         """Return the ways to write a mention that has a place which is not in `taken`."""
         closed = set()
         for span in taken:
             number = self._option_at.get(span)
-            if number is not None and all(place in taken for place in self._places[number]):
+            if number is not None and taken.issuperset(self._places[number]):
                 closed.add(number)
         choices = [Choice(self.options, lambda number: then(self._places[number]), closed)]
-        if self._has_free_phrase(taken):
+        if self.opens_phrases and self._has_free_phrase(taken):
             choices.append(write_pieces(self.phrase_opening, partial(self._phrase, taken, then)))
         return choices
 
-    def has_free(self, taken: Set[Span]) -> bool:
+    def has_free(self, taken: set[Span]) -> bool:
         """Return whether any mention is left that is not in `taken`."""
-        return not self._option_at.keys() <= taken or self._has_free_phrase(taken)
+        if not self._option_at.keys() <= taken:
+            return True
+        return self.opens_phrases and self._has_free_phrase(taken)
 
-    def has_room_for_target(self, targets: Set[Span]) -> bool:
+    def has_room_for_target(self, targets: set[Span]) -> bool:
         """Return whether a new target may follow `targets`.
 
         A sentence has far more phrases than words, so the number of words limits the targets.
         """
         return len(targets) <= len(self.words) and self.has_free(targets)
 
-    def can_end_phrase(self, first: int, last: int, taken: Set[Span]) -> bool:
+    def can_end_phrase(self, first: int, last: int, taken: set[Span]) -> bool:
         """Return whether a free phrase runs from word number `first` to word `last` or later."""
         start = self.words[first][0]
         stop = len(self.words) if self.limits.phrases else first + 1
@@ -243,20 +245,18 @@ class Candidates:
                 for part in self.limits.parts_of(span, self.text):
                     yield part, self.spell_part(mention_at(self.text, *part))
 
-    def _is_free(self, span: Span, taken: Set[Span]) -> bool:
+    def _is_free(self, span: Span, taken: set[Span]) -> bool:
         return span not in taken and self.limits.allows(self.text[span[0] : span[1]])
 
-    def _has_free_phrase(self, taken: Set[Span]) -> bool:
-        if not self.opens_phrases:
-            return False
+    def _has_free_phrase(self, taken: set[Span]) -> bool:
         return any(self.can_end_phrase(first, first, taken) for first in range(len(self.words)))
 
-    def _phrase(self, taken: Set[Span], then: AfterWords) -> GrammarState:
+    def _phrase(self, taken: set[Span], then: AfterWords) -> GrammarState:
         """Return the state at the start of a phrase, where any word may come."""
         return self._in_phrase(range(len(self.words)), 0, taken, then)
 
     def _in_phrase(
-        self, firsts: Sequence[int], length: int, taken: Set[Span], then: AfterWords
+        self, firsts: Sequence[int], length: int, taken: set[Span], then: AfterWords
     ) -> GrammarState:
         """Return the state after `length` words of a phrase that starts at any of `firsts`."""
         choices = []

@@ -1,7 +1,8 @@
 """The generative family: a T5 model that writes a sentence's attitudes as text.
 
 This is what the harness calls, to train and to predict. `prompts.py` turns text into token ids,
-`t5.py` is the network's forward pass, and `search.py` and `decoder.py` write an output.
+`t5.py` is the network's forward pass, and `search.py` chooses the tokens of one output.
+`decoder.py` runs many searches at once, through the network's passes in `passes.py`.
 """
 
 import copy
@@ -37,9 +38,6 @@ from fact_train.modeling.packing import pack
 from fact_train.modeling.pretrained import load_pretrained, load_tokenizer, load_weights
 
 PROMPTS_FILE = "prompts.json"
-#: How many sentences are decoded at once, unless the caller gives a batch size.
-_ROWS_ON_GPU = 1024
-_ROWS_ON_CPU = 384
 
 
 @dataclass(frozen=True)
@@ -171,9 +169,7 @@ class GenerativeFamily:
             searches = [
                 self._predict_grounded(records[index], task, options.gold_heads) for index in inputs
             ]
-        usual_rows = _ROWS_ON_GPU if self.network.device.type == "cuda" else _ROWS_ON_CPU
-        rows = options.batch_size or usual_rows
-        predicted = run_searches(self.t5, list(inputs.values()), searches, rows)
+        predicted = run_searches(self.t5, list(inputs.values()), searches, options.batch_size)
         results.update(zip(inputs, predicted, strict=True))
         return [results[index] for index in range(len(records))]
 

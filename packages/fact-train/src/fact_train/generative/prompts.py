@@ -14,6 +14,8 @@ from fact_train.harness.family import Task
 from fact_train.modeling.pretrained import plain_tokenizer, straighten
 
 TokenIds = tuple[int, ...]
+#: The ids of each option of a choice, and the options' numbers by their first token.
+EncodedOptions = tuple[Sequence[TokenIds], Mapping[int, Sequence[int]]]
 
 # These spaces come from a corpus's tokenizer. T5 never saw them, and each costs a token.
 _TOKENIZER_SPACE = re.compile(r" (?=(?:[,.;:!?%)\]]|n't|'(?:s|re|ve|ll|d|m))(?: |$))|(?<=[(\[$]) ")
@@ -90,6 +92,8 @@ class T5Vocabulary:
     def __init__(self, tokenizer: Any) -> None:
         self.tokenizer = tokenizer
         self.end: int = tokenizer.eos_token_id
+        #: The choice to end the output, as `encode_options` would give it.
+        self.encoded_end: EncodedOptions = ([(self.end,)], {self.end: [0]})
         self._unknown: int = tokenizer.unk_token_id
         self._special = set(tokenizer.all_special_ids)
         self._plain = plain_tokenizer(tokenizer)
@@ -117,9 +121,6 @@ class T5Vocabulary:
             return (self._unknown,)
         return tuple(self._unknown if token in self._special else token for token in ids)
 
-    def _encode_options(
-        self, options: tuple[tuple[str, ...], ...]
-    ) -> tuple[Sequence[TokenIds], Mapping[int, Sequence[int]]]:
-        """Return the ids of each option of a choice, and the options' numbers by first token."""
+    def _encode_options(self, options: tuple[tuple[str, ...], ...]) -> EncodedOptions:
         ids = [sum(map(self.encode_piece, pieces), ()) for pieces in options]
         return ids, group_by_token(ids, range(len(ids)), 0)

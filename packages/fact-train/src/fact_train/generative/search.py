@@ -7,24 +7,27 @@ grammar, and asks the model only where more than one token is allowed.
 
 import math
 from collections.abc import Generator, Iterable, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple, TypeVar
 
+import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from fact_eval import Attitude, Choice, GrammarState, position, score_of_label
 from fact_train.generative.prompts import T5Vocabulary, TokenIds, group_by_token
 
 #: A sentence full of the format's own delimiters can give an output very many readings.
 _MOST_READINGS = 64
+_NO_NUMBERS = np.zeros(0, np.float32)
 
 
 class DecoderQuery(Struct, frozen=True, gc=False):
     """A request to feed `tokens` to the decoder from `position` on, and score the next token.
 
-    The answer is the logit of each token in `allowed`. If that is None, the answer holds only the
-    best id of the whole vocabulary. A position that was fed before is overwritten, so a search can
-    try out a token and then take it back.
+    The answer is the best token in `allowed`, or of the whole vocabulary if that is None. A
+    position that was fed before is overwritten, so a search can try out a token and take it back.
     """
 
     position: int
@@ -32,8 +35,18 @@ class DecoderQuery(Struct, frozen=True, gc=False):
     allowed: Sequence[int] | None
 
 
+class DecoderAnswer(Struct, frozen=True, gc=False):
+    """The best next token. The other fields are filled if the query allowed only some tokens."""
+
+    token: int
+    #: The best token's log-probability among the allowed ones.
+    log_probability: float = 0.0
+    #: The same for each allowed token, in the query's order. Padding follows them.
+    log_probabilities: NDArray[np.float32] = _NO_NUMBERS
+
+
 Result = TypeVar("Result")
-OutputSearch = Generator[DecoderQuery, Sequence[float], Result]
+OutputSearch = Generator[DecoderQuery, DecoderAnswer, Result]
 
 
 class GroundedOutput(NamedTuple):
@@ -70,8 +83,8 @@ def free_search(start: int, end: int, max_tokens: int) -> OutputSearch[list[int]
     written: list[int] = []
     token = start
     while len(written) < max_tokens:
-        (best,) = yield DecoderQuery(len(written), [token], None)
-        token = int(best)
+        answer = yield DecoderQuery(len(written), [token], None)
+        token = answer.token
         written.append(token)
         if token == end:
             break
@@ -95,18 +108,15 @@ def grounded_search(
         allowed, label_reading = _what_may_follow(readings)
         token, log_probability = allowed[0], 0.0
         if len(allowed) > 1 or label_reading:
-            logits = yield DecoderQuery(fed, written[fed:], allowed)
+            answer = yield DecoderQuery(fed, written[fed:], allowed)
             fed = len(written)
-            best = max(logits)
-            token = allowed[logits.index(best)]
-            log_probability = -math.log(sum([math.exp(logit - best) for logit in logits]))
+            token, log_probability = answer.token, answer.log_probability
             if label_reading:
-                logit_of = dict(zip(allowed, logits, strict=True))
-                label_scores[fed] = yield from _expected_score(label_reading, logit_of, fed)
+                label_scores[fed] = yield from _expected_score(label_reading, answer, fed)
         written.append(token)
         log_probabilities.append(log_probability)
-        readings = [reading for reading in readings if token in reading.options_by_token]
         if token == vocabulary.end:
+            readings = [reading for reading in readings if token in reading.options_by_token]
             break
         readings = _advance(readings, token, len(written), vocabulary)
     attitudes = _collect_attitudes(readings[0].completed, log_probabilities, label_scores)
@@ -114,13 +124,18 @@ def grounded_search(
 
 
 def _what_may_follow(readings: Iterable[_Reading]) -> tuple[list[int], _Reading | None]:
-    """Return the tokens that may come next, and the reading that starts a label, if any does."""
+    """Return the tokens that may come next, and the reading that starts a label, if any does.
+
+    That reading's tokens come first.
+    """
     tokens: dict[int, Sequence[int]] = {}
     label_reading = None
     for reading in readings:
-        tokens.update(reading.options_by_token)
         if reading.choice.labels and reading.depth == 0:
             label_reading = reading
+            tokens = {**reading.options_by_token, **tokens}
+        else:
+            tokens.update(reading.options_by_token)
     return list(tokens), label_reading
 
 
@@ -137,8 +152,8 @@ def _enter(
     readings = []
     for choice in state.choices:
         if choice.then is None:
-            ending = {vocabulary.end: [0]}
-            readings.append(_Reading(choice, [(vocabulary.end,)], 0, ending, completed))
+            ids, options_by_token = vocabulary.encoded_end
+            readings.append(_Reading(choice, ids, 0, options_by_token, completed))
         elif choice.options == ((),):  # There is nothing to write, so the next state follows.
             readings += _enter(choice.then(0), completed, end, end, vocabulary)
         else:
@@ -156,9 +171,9 @@ def _without(
     remaining = dict(options_by_token)
     for option in closed:
         token = ids[option][0]
-        others = [other for other in remaining.pop(token) if other != option]
-        if others:
-            remaining[token] = others
+        options = remaining.pop(token)
+        if len(options) > 1:
+            remaining[token] = [other for other in options if other != option]
     return remaining
 
 
@@ -168,6 +183,8 @@ def _advance(
     """Return the readings after `token`, which has made the output `length` tokens long."""
     advanced: list[_Reading] = []
     for reading in readings:
+        if token not in reading.options_by_token:
+            continue
         choice, ids, depth = reading.choice, reading.ids, reading.depth + 1
         unfinished = []
         for option in reading.options_by_token[token]:
@@ -183,38 +200,42 @@ def _advance(
 
 
 def _expected_score(
-    labels: _Reading, logit_of: Mapping[int, float], label_start: int
+    labels: _Reading, answer: DecoderAnswer, label_start: int
 ) -> OutputSearch[float]:
     """Return the mean score of the labels of a reading, weighted by their probabilities.
 
-    `logit_of` has the logits of the labels' next tokens. Labels that share that token, as
-    `possibly true` and `possibly false` do, need another query to tell them apart.
+    `answer` is to a query that allowed the labels' next tokens first. Labels that share that
+    token, as `possibly true` and `possibly false` do, need another query to tell them apart.
     """
-    best = max([logit_of[token] for token in labels.options_by_token])
+    log_probabilities = answer.log_probabilities[: len(labels.options_by_token)].tolist()
+    best = max(log_probabilities)
     weighted_sum = total_weight = 0.0
-    for token, options in labels.options_by_token.items():
-        fork = _first_difference([labels.ids[option] for option in options])
+    for index, options in enumerate(labels.options_by_token.values()):
+        fork = _first_difference(labels.ids, options) if len(options) > 1 else None
         if fork is None:
-            score = score_of_label(labels.choice.labels[options[0]]) or 0.0
+            score = _score_of(labels.choice.labels[options[0]])
         else:
             options_by_token = group_by_token(labels.ids, options, fork)
             shared_tokens = labels.ids[options[0]][:fork]
-            logits = yield DecoderQuery(label_start, shared_tokens, list(options_by_token))
+            later = yield DecoderQuery(label_start, shared_tokens, list(options_by_token))
             branch = _Reading(labels.choice, labels.ids, fork, options_by_token, None)
-            later_logit_of = dict(zip(options_by_token, logits, strict=True))
-            score = yield from _expected_score(branch, later_logit_of, label_start)
-        weight = math.exp(logit_of[token] - best)
+            score = yield from _expected_score(branch, later, label_start)
+        weight = math.exp(log_probabilities[index] - best)
         weighted_sum += weight * score
         total_weight += weight
     return weighted_sum / total_weight
 
 
-def _first_difference(sequences: Sequence[TokenIds]) -> int | None:
-    """Return the first index at which the sequences have different tokens, if there is one."""
-    if len(sequences) > 1:
-        for index, tokens in enumerate(zip(*sequences, strict=False)):
-            if len(set(tokens)) > 1:
-                return index
+@cache
+def _score_of(label: str) -> float:
+    return score_of_label(label) or 0.0
+
+
+def _first_difference(ids: Sequence[TokenIds], options: Iterable[int]) -> int | None:
+    """Return the first index at which the options have different tokens, if there is one."""
+    for index, tokens in enumerate(zip(*[ids[option] for option in options], strict=False)):
+        if len(set(tokens)) > 1:
+            return index
     return None
 
 

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
+from fact_train.modeling.int8 import Int8Linear, apply_each
 from fact_train.modeling.layers import attend, dropout, mask_bias
 from fact_train.modeling.packing import same_segment
 
@@ -44,6 +45,17 @@ class T5:
         return weight.dtype
 
     @property
+    def cache_dtype(self) -> torch.dtype:
+        """The type that decoding keeps keys and values in.
+
+        Reading them takes most of attention's time. Beside int8 layers, fp16 is precise enough.
+        """
+        query_layer = self.model.decoder.block[0].layer[0].SelfAttention.q
+        if isinstance(query_layer, Int8Linear) and self.dtype == torch.float32:
+            return torch.float16
+        return self.dtype
+
+    @property
     def dropout_rate(self) -> float:
         """The model's dropout rate while it trains, and otherwise 0."""
         return float(self.model.config.dropout_rate) if self.model.training else 0.0
@@ -55,6 +67,11 @@ class T5:
     def norm(self, layer_norm: Any, states: Tensor) -> Tensor:
         """Return `states` after one of T5's layer norms, ready for a matrix product."""
         weight, epsilon = layer_norm.weight.float(), layer_norm.variance_epsilon
+        if states.is_cpu and not torch.is_grad_enabled():
+            # torch's own CPU version writes out every square, and takes twice as long.
+            lengths = torch.linalg.vector_norm(states, dim=-1, keepdim=True)
+            scales: Tensor = lengths.square_().div_(len(weight)).add_(epsilon).rsqrt_()
+            return (states * scales).mul_(weight).to(self.dtype)
         return functional.rms_norm(states, weight.shape, weight, epsilon).to(self.dtype)
 
     def split_heads(self, states: Tensor) -> Tensor:
@@ -65,10 +82,11 @@ class T5:
         self, module: Any, states: Tensor, bias: Tensor, memory: Tensor | None = None
     ) -> Tensor:
         """Return each row's attention to its own `states`, or to the encoder's `memory`."""
-        source = states if memory is None else memory
-        query = self.split_heads(module.q(states))
-        key = self.split_heads(module.k(source))
-        value = self.split_heads(module.v(source))
+        if memory is None:
+            projected = apply_each([module.q, module.k, module.v], states)
+        else:
+            projected = [module.q(states), module.k(memory), module.v(memory)]
+        query, key, value = map(self.split_heads, projected)
         attended = attend(query, key, value, bias, 1.0, self.dropout_rate)
         return attended.transpose(1, 2).flatten(2)
 
@@ -77,11 +95,14 @@ class T5:
         dense, normed = layer.DenseReluDense, self.norm(layer.layer_norm, states)
         activate = dense.act
         if self.model.config.dense_act_fn == "gelu_new":
-            # The exact GELU is far faster on a CPU, and within bf16's rounding of T5's tanh form.
-            exact = normed.is_cpu and normed.dtype == torch.bfloat16
+            # The exact GELU is far faster on a CPU. It differs from T5's tanh form by less than
+            # the rounding of bf16 or int8.
+            is_rounded = normed.dtype == torch.bfloat16 or isinstance(dense.wo, Int8Linear)
+            exact = normed.is_cpu and is_rounded
             activate = partial(functional.gelu, approximate="none" if exact else "tanh")
         if self.model.config.is_gated_act:
-            hidden = activate(dense.wi_0(normed)) * dense.wi_1(normed)
+            gate, linear = apply_each([dense.wi_0, dense.wi_1], normed)
+            hidden = activate(gate) * linear
         else:
             hidden = activate(dense.wi(normed))
         return states + self.drop(dense.wo(self.drop(hidden)))

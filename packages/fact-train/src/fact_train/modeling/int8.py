@@ -5,6 +5,7 @@ have a scale and so does each token, so a token with large values costs the othe
 """
 
 import logging
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -17,8 +18,8 @@ logger = logging.getLogger(__name__)
 # For a small product, the conversions to and from integers take longer than int8 saves. So a
 # layer multiplies floats unless both of its sizes, its tokens and its work reach these limits.
 _NARROWEST_LAYER = 256
-_FEWEST_TOKENS = 64
-_FEWEST_MULTIPLICATIONS = 32_000_000
+_FEWEST_TOKENS = 8
+_FEWEST_MULTIPLICATIONS = 4_000_000
 
 _LARGEST_INT8 = 127
 # AVX2 adds each two products of bytes in 16 bits. With weights of 7 bits that cannot overflow.
@@ -50,6 +51,22 @@ class _PackedWeight(NamedTuple):
     zero_points: Tensor
 
 
+class _ByteTokens(NamedTuple):
+    """Tokens in the form that oneDNN multiplies: uint8 of [tokens, width], and their scales."""
+
+    integers: Tensor
+    scales: Tensor
+
+
+def _as_bytes(states: Tensor) -> _ByteTokens:
+    tokens = states.flatten(0, -2).float()
+    scales = _row_scales(tokens, _LARGEST_INT8)
+    # The conversion to an integer drops the fraction, so adding a half makes it round.
+    scaled = (tokens * scales.reciprocal()).add_(_INPUT_ZERO + 0.5)
+    integers = scaled.to(torch.int16).to(torch.uint8)  # One step would be four times slower.
+    return _ByteTokens(integers, scales)
+
+
 class Int8Linear(nn.Module):
     """A linear layer for inference, which multiplies in int8 when it is given enough tokens."""
 
@@ -65,21 +82,21 @@ class Int8Linear(nn.Module):
         packed = torch.ops.onednn.qlinear_prepack(integers, None)
         return _PackedWeight(packed, scales.flatten(), torch.zeros(len(scales), dtype=torch.int64))
 
-    def forward(self, states: Tensor) -> Tensor:
-        tokens = states.flatten(0, -2)
-        multiplications = len(tokens) * self.weight.numel()
-        if len(tokens) < _FEWEST_TOKENS or multiplications < _FEWEST_MULTIPLICATIONS:
+    def pays_off(self, states: Tensor) -> bool:
+        """Return whether `states` has enough tokens for int8 to be faster than floats."""
+        tokens = states.numel() // states.shape[-1]
+        return tokens >= _FEWEST_TOKENS and tokens * self.weight.numel() >= _FEWEST_MULTIPLICATIONS
+
+    def forward(self, states: Tensor, tokens: _ByteTokens | None = None) -> Tensor:
+        """Return the layer's output. `tokens` are the `states`, if they are in bytes already."""
+        if not self.pays_off(states):
             return functional.linear(states, self.weight, self.bias)
-        tokens = tokens.float()
-        token_scales = _row_scales(tokens, _LARGEST_INT8)
-        # The conversion to an integer drops the fraction, so adding a half makes it round.
-        scaled = (tokens * token_scales.reciprocal()).add_(_INPUT_ZERO + 0.5)
-        integers = scaled.to(torch.int16).to(torch.uint8)  # One step would be four times slower.
-        product = self._multiply(integers)
+        tokens = tokens or _as_bytes(states)
+        product = self._multiply(tokens.integers)
         if self.bias is None:
-            product.mul_(token_scales)
+            product.mul_(tokens.scales)
         else:
-            torch.addcmul(self.bias, product, token_scales, out=product)
+            torch.addcmul(self.bias, product, tokens.scales, out=product)
         return product.to(states.dtype).view(*states.shape[:-1], -1)
 
     def _multiply(self, integers: Tensor) -> Tensor:
@@ -100,6 +117,14 @@ class Int8Linear(nn.Module):
             post_op_algorithm="",
         )
         return product
+
+
+def apply_each(layers: Sequence[nn.Module], states: Tensor) -> list[Tensor]:
+    """Return each linear layer's output for the same `states`, which become bytes only once."""
+    if all(isinstance(layer, Int8Linear) and layer.pays_off(states) for layer in layers):
+        tokens = _as_bytes(states)
+        return [layer(states, tokens) for layer in layers]
+    return [layer(states) for layer in layers]
 
 
 def has_fast_int8() -> bool:
