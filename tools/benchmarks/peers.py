@@ -1,8 +1,15 @@
-"""The peers: the paper's recipe, plain transformers tuned as far as its options go, CTranslate2."""
+"""The peers: the paper's recipe, plain transformers tuned as far as it goes, and CTranslate2.
 
+Run as a script, this trains by the paper's recipe: `python peers.py PAIRS MODEL EPOCHS OUT`.
+"""
+
+import json
+import random
+import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +17,16 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModel, AutoModelForSeq2SeqLM, AutoTokenizer
 
 Ids = Sequence[int]
+#: Takes prompts and gives the model's output for each.
+Writer = Callable[[Sequence[str]], list[str]]
 PAPER_WIDTH = 128
+PAPER_BATCH = 16
+MOST_TOKENS = 512
+
+
+class _Pair(NamedTuple):
+    inputs: Ids
+    labels: Ids
 
 
 def _padded(rows: Sequence[Ids], value: int, device: torch.device, width: int = 0) -> Tensor:
@@ -37,10 +53,20 @@ def _updater(
 
 
 def t5_step(
-    name: str, device: torch.device, dtype: torch.dtype, paper: bool
+    name: str, device: torch.device, dtype: torch.dtype, paper: bool, compiled: bool = False
 ) -> Callable[[Any], None]:
-    """fp32 padded to 128 as in the paper, or autocast, dynamic padding and fused AdamW."""
+    """Return a function that makes one update of T5 from a batch of examples.
+
+    With `paper` it pads to 128 in fp32. Otherwise it uses autocast, short padding and fused AdamW.
+    """
     model = AutoModelForSeq2SeqLM.from_pretrained(name).to(device)
+    if compiled:
+        model.compile(dynamic=True)
+    return _t5_updater(model, dtype, paper)
+
+
+def _t5_updater(model: Any, dtype: torch.dtype, paper: bool) -> Callable[[Any], None]:
+    device = model.device
     width = PAPER_WIDTH if paper else 0
 
     def loss_of(examples: Any) -> Tensor:
@@ -52,9 +78,13 @@ def t5_step(
     return _updater(model, loss_of, torch.float32 if paper else dtype, fused=not paper)
 
 
-def encoder_step(name: str, device: torch.device, dtype: torch.dtype) -> Callable[[Any], None]:
-    """A linear head on each target's first subword, which is less work than ours does."""
+def encoder_step(
+    name: str, device: torch.device, dtype: torch.dtype, compiled: bool = False
+) -> Callable[[Any], None]:
+    """Return a function that makes one update of an encoder. Its head does less work than ours."""
     encoder = AutoModel.from_pretrained(name)
+    if compiled:
+        encoder.compile(dynamic=True)
     model = nn.ModuleList([encoder, nn.Linear(encoder.config.hidden_size, 1)]).to(device)
     padding = encoder.config.pad_token_id
 
@@ -67,30 +97,64 @@ def encoder_step(name: str, device: torch.device, dtype: torch.dtype) -> Callabl
     return _updater(model, loss_of, dtype, fused=True)
 
 
+def fit_by_the_paper(pairs_file: Path, name: str, epochs: int, out: Path) -> None:
+    """Train T5 on a file of prompts and outputs, decode dev after each epoch, and save once."""
+    pairs = json.loads(pairs_file.read_text("utf-8"))
+    tokenizer = AutoTokenizer.from_pretrained(name)
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    model = AutoModelForSeq2SeqLM.from_pretrained(name).to(device)
+    update = _t5_updater(model, torch.float32, paper=True)
+    examples = [_Pair(*tokenizer(pair).input_ids) for pair in pairs["train"]]
+    dev_prompts = [prompt for prompt, _ in pairs["dev"]]
+    for epoch in range(epochs):
+        random.Random(epoch).shuffle(examples)
+        model.train()
+        for start in range(0, len(examples), PAPER_BATCH):
+            update(examples[start : start + PAPER_BATCH])
+        _generate(model.eval(), tokenizer, dev_prompts, PAPER_BATCH, PAPER_WIDTH)
+    model.save_pretrained(out)
+
+
 def transformers_outputs(
-    folder: Path, device: torch.device, dtype: torch.dtype, batch_size: int
-) -> Callable[[Sequence[str]], list[str]]:
-    """Greedy `generate`, in batches sorted by length."""
+    folder: Path, device: torch.device, dtype: torch.dtype, batch_size: int, compiled: bool = False
+) -> Writer:
+    """Return a writer that calls greedy `generate`."""
     tokenizer = AutoTokenizer.from_pretrained(folder)
     model = AutoModelForSeq2SeqLM.from_pretrained(folder, dtype=dtype).to(device).eval()
     torch.backends.cuda.enable_cudnn_sdp(False)
+    if not compiled:
+        return partial(_generate, model, tokenizer, batch_size=batch_size, most_tokens=MOST_TOKENS)
+    # On a GPU, `generate` runs torch.compile when the cache is static. Each step reads the whole
+    # of such a cache, so this one is short. Each new shape is compiled, so inputs are rounded up.
+    model.generation_config.cache_implementation = "static"
+    return partial(
+        _generate, model, tokenizer, batch_size=batch_size, most_tokens=PAPER_WIDTH, multiple=64
+    )
 
-    def outputs(prompts: Sequence[str]) -> list[str]:
-        order = sorted(range(len(prompts)), key=lambda index: len(prompts[index]))
-        written: dict[int, Any] = {}
-        for start in range(0, len(order), batch_size):
-            batch = order[start : start + batch_size]
-            inputs = tokenizer([prompts[i] for i in batch], padding=True, return_tensors="pt")
-            ids = model.generate(**inputs.to(device), max_new_tokens=512)
-            texts = tokenizer.batch_decode(ids, skip_special_tokens=True)
-            written.update(zip(batch, texts, strict=True))
-        return [written[index] for index in range(len(prompts))]
 
-    return outputs
+def _generate(
+    model: Any,
+    tokenizer: Any,
+    prompts: Sequence[str],
+    batch_size: int,
+    most_tokens: int,
+    multiple: int = 1,
+) -> list[str]:
+    """Return each prompt's output. Batches are sorted by length, and padded to a `multiple`."""
+    order = sorted(range(len(prompts)), key=lambda index: len(prompts[index]))
+    written: dict[int, str] = {}
+    for start in range(0, len(order), batch_size):
+        batch = order[start : start + batch_size]
+        texts = [prompts[index] for index in batch]
+        inputs = tokenizer(texts, padding=True, pad_to_multiple_of=multiple, return_tensors="pt")
+        ids = model.generate(**inputs.to(model.device), max_new_tokens=most_tokens)
+        outputs = tokenizer.batch_decode(ids, skip_special_tokens=True)
+        written.update(zip(batch, outputs, strict=True))
+    return [written[index] for index in range(len(prompts))]
 
 
 def convert_for_ctranslate2(folder: Path, out: Path) -> None:
-    """Write the weights in CTranslate2's int8 format. This is done once, and is not timed."""
+    """Write the weights in CTranslate2's format. This is done once, and is not timed."""
     from ctranslate2.converters import TransformersConverter
 
     class Converter(TransformersConverter):  # type: ignore[misc]
@@ -100,24 +164,34 @@ def convert_for_ctranslate2(folder: Path, out: Path) -> None:
             model.config.tie_word_embeddings = model.config.scale_decoder_outputs
             return model
 
-    Converter(str(folder)).convert(str(out), quantization="int8")
+    Converter(str(folder)).convert(str(out))
 
 
 def ctranslate2_outputs(
-    folder: Path, converted: Path, batch_size: int, parallel: bool
-) -> Callable[[Sequence[str]], list[str]]:
-    """Greedy int8 decoding, with the threads inside one batch or on a batch each."""
+    folder: Path, converted: Path, device: str, precision: str, batch_size: int, parallel: bool
+) -> Writer:
+    """Return a greedy writer. With `parallel`, each thread takes a batch of its own."""
     from ctranslate2 import Translator
 
     tokenizer, threads = AutoTokenizer.from_pretrained(folder), torch.get_num_threads()
-    inter, intra = (threads, 1) if parallel else (1, threads)
-    translator = Translator(str(converted), inter_threads=inter, intra_threads=intra)
+    translator = Translator(
+        str(converted),
+        device,
+        compute_type=precision,
+        inter_threads=threads if parallel else 1,
+        intra_threads=1 if parallel else threads,
+    )
 
     def outputs(prompts: Sequence[str]) -> list[str]:
         tokens = [tokenizer.convert_ids_to_tokens(ids) for ids in tokenizer(prompts).input_ids]
         results = translator.translate_batch(
-            tokens, max_batch_size=batch_size, beam_size=1, max_decoding_length=512
+            tokens, max_batch_size=batch_size, beam_size=1, max_decoding_length=MOST_TOKENS
         )
         return [tokenizer.convert_tokens_to_string(result.hypotheses[0]) for result in results]
 
     return outputs
+
+
+if __name__ == "__main__":
+    _, pairs_path, model_name, epoch_count, out_path = sys.argv
+    fit_by_the_paper(Path(pairs_path), model_name, int(epoch_count), Path(out_path))

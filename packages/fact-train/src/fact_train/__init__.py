@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from fact_train.cli import fit_command, read_seeds
     from fact_train.documents import read_sentences
     from fact_train.generative.config import GenerativeConfig
+    from fact_train.generative.passes import decoder_pass, encoder_pass
     from fact_train.generative.prompts import model_text
     from fact_train.harness.config import Positive, Share, TrainConfig, setting
     from fact_train.harness.data import split_data_name
@@ -88,7 +89,9 @@ __all__ = [
     "attend",
     "batches_by_length",
     "check_job_outputs",
+    "decoder_pass",
     "dropout",
+    "encoder_pass",
     "experiments",
     "family_type",
     "fit",
@@ -130,6 +133,7 @@ _MODULES = {
     "cli": ("fit_command", "read_seeds"),
     "harness.logs": ("show_progress",),
     "generative.config": ("GenerativeConfig",),
+    "generative.passes": ("decoder_pass", "encoder_pass"),
     "generative.prompts": ("model_text",),
     "harness.config": ("Positive", "Share", "TrainConfig", "setting"),
     "harness.data": ("split_data_name",),
