@@ -6,6 +6,7 @@ packages that add a model family or a command. The folders are:
 - `harness`, which trains a model of any family, and `modeling`, the tensor code that they share.
 - `generative`, the family of T5 models.
 - `documents`, which reads users' files as sentences, and `prediction`, which labels them.
+- `speakers`, which gives the predicted mentions their names and phrases.
 - `sharing`, which writes a run as a folder that is fit to publish.
 - `experiments`, which trains and compares many systems from one TOML file.
 """
@@ -23,20 +24,14 @@ os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")
 
 if TYPE_CHECKING:
     from fact_train import experiments
-    from fact_train.cli import fit_command, read_seeds
+    from fact_train.cli import fit_command, predict_command, read_seeds, share_command
     from fact_train.documents import read_sentences
     from fact_train.generative.config import GenerativeConfig
     from fact_train.generative.passes import decoder_pass, encoder_pass
     from fact_train.generative.prompts import model_text
     from fact_train.harness.config import Positive, Share, TrainConfig, setting
     from fact_train.harness.data import split_data_name
-    from fact_train.harness.family import (
-        PredictOptions,
-        Refused,
-        Task,
-        family_type,
-        load_plugin,
-    )
+    from fact_train.harness.family import PredictOptions, Refused, Task, family_type, load_plugin
     from fact_train.harness.fit import fit, fit_seeds
     from fact_train.harness.graph import GraphedStep
     from fact_train.harness.logs import show_progress
@@ -60,12 +55,10 @@ if TYPE_CHECKING:
         plain_tokenizer,
     )
     from fact_train.prediction import Job, SentenceCounts, iter_predictions
-    from fact_train.prediction.command import predict_command
     from fact_train.prediction.output import check_job_outputs
     from fact_train.prediction.predictor import Predictor
     from fact_train.prediction.settings import job_options, read_share
-    from fact_train.sharing.command import share_command
-    from fact_train.sharing.folder import share_run
+    from fact_train.sharing import share_run
     from fact_train.speakers import add_speakers
 
 __all__ = [
@@ -130,7 +123,7 @@ __all__ = [
 
 # Each name is imported on first use, so that `--help` does not wait for torch.
 _MODULES = {
-    "cli": ("fit_command", "read_seeds"),
+    "cli": ("fit_command", "predict_command", "read_seeds", "share_command"),
     "harness.logs": ("show_progress",),
     "generative.config": ("GenerativeConfig",),
     "generative.passes": ("decoder_pass", "encoder_pass"),
@@ -138,13 +131,7 @@ _MODULES = {
     "harness.config": ("Positive", "Share", "TrainConfig", "setting"),
     "harness.data": ("split_data_name",),
     "modeling.device": ("pick_device", "pick_dtype", "tune_cpu_memory"),
-    "harness.family": (
-        "PredictOptions",
-        "Refused",
-        "Task",
-        "family_type",
-        "load_plugin",
-    ),
+    "harness.family": ("PredictOptions", "Refused", "Task", "family_type", "load_plugin"),
     "harness.fit": ("fit", "fit_seeds"),
     "harness.graph": ("GraphedStep",),
     "modeling.int8": ("quantize_rows",),
@@ -158,12 +145,10 @@ _MODULES = {
         "plain_tokenizer",
     ),
     "harness.run": ("DEFAULT_RUN", "Run", "is_finished", "names_run", "summary_table"),
-    "sharing.folder": ("share_run",),
-    "sharing.command": ("share_command",),
+    "sharing": ("share_run",),
     "harness.step": ("Batch", "TrainingStep"),
     "prediction": ("Job", "SentenceCounts", "iter_predictions"),
     "prediction.settings": ("job_options", "read_share"),
-    "prediction.command": ("predict_command",),
     "documents": ("read_sentences",),
     "prediction.output": ("check_job_outputs",),
     "prediction.predictor": ("Predictor",),

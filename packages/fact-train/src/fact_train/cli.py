@@ -1,10 +1,12 @@
-"""The `fact-train` script, and the `fit` command that every model family shares.
+"""The `fact-train` script, and the commands that every model family shares.
 
-`fit` has one flag for each setting in a family's config. `predict` is in `prediction/command.py`.
+These are `fit`, which has one flag for each setting in a family's config, `predict` and `share`.
 """
 
 import dataclasses
 import json
+import logging
+import sys
 import types
 from pathlib import Path
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
@@ -12,12 +14,13 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_typ
 import click
 from click.core import ParameterSource
 
-from fact_eval import FactGroup
+from fact_eval import FactGroup, iter_lines
 from fact_train.generative.config import GenerativeConfig
 from fact_train.harness.config import TrainConfig, make_config, read_toml
 from fact_train.harness.logs import show_progress
-from fact_train.prediction.command import predict_command
-from fact_train.sharing.command import share_command
+from fact_train.prediction.settings import Job, job_options
+
+logger = logging.getLogger(__name__)
 
 
 def fit_command(config_type: type[TrainConfig]) -> click.Command:
@@ -114,6 +117,69 @@ def _click_type(hint: Any) -> Any:
     if origin in (Annotated, tuple, Union, types.UnionType):
         return _click_type(get_args(hint)[0])
     return hint
+
+
+@click.command("predict", params=list(job_options()))
+@click.argument("run")
+@click.argument("inputs", metavar="INPUT...", nargs=-1)
+@click.option("--out", default="-", show_default=True, metavar="FILE", help="Where the records go.")
+@click.option(
+    "--rejected",
+    metavar="FILE",
+    help="Where refused sentences go. With this option they do not make the command fail.",
+)
+@click.option("--resume", is_flag=True, help="Continue --out from where it was stopped.")
+@click.option("--overwrite", is_flag=True, help="Replace existing output files.")
+def predict_command(
+    run: str,
+    inputs: tuple[str, ...],
+    out: str,
+    rejected: str | None,
+    resume: bool,
+    overwrite: bool,
+    **settings: Any,
+) -> None:
+    """Write a record with predicted attitudes for each sentence of INPUT, in order.
+
+    RUN is a run folder, `en` for the bundled model, or hf://USER/REPO.
+
+    INPUT is a document, a folder of documents, a text with one sentence a line, a CSV file or JSON
+    Lines with a `text` in each row, a file of records, jiant or CoNLL, or - for standard input.
+    A file may be compressed as .gz.
+    """
+    from fact_train.prediction.output import predict_files
+
+    if not inputs and sys.stdin.isatty():
+        raise click.UsageError("There is no input. Give an INPUT, or pipe text in.")
+    show_progress()
+    job = Job(run, inputs or ["-"], **settings)
+    counts = predict_files(job, out, rejected=rejected, resume=resume, overwrite=overwrite)
+    logger.info("%s", counts)
+    if counts.refused and not rejected:
+        raise click.ClickException(
+            "Some sentences were refused, and all the others are written. "
+            "Add --rejected FILE to accept that."
+        )
+
+
+@click.command("share")
+@click.argument("run")
+@click.argument("out")
+@click.option("--compact", is_flag=True, help="Store a span run's weights in int8.")
+@click.option("--notes", metavar="FILE", help="Markdown to add to the model card.")
+@click.option("--license", metavar="NAME", help="The licence for the card, such as mit.")
+def share_command(
+    run: str, out: str, compact: bool, notes: str | None, license: str | None
+) -> None:
+    """Write RUN to the new folder OUT, with a model card and without the corpus's text.
+
+    OUT holds no predictions, logs or paths, and works wherever RUN does. Nothing is uploaded.
+    """
+    from fact_train.sharing import share_run
+
+    paragraphs = "\n".join(line for _, line in iter_lines(notes)) if notes else ""
+    share_run(run, out, compact=compact, notes=paragraphs, license=license)
+    click.echo(f"Wrote {out}. Read its README.md, then run `hf upload USER/REPO {out} .`", err=True)
 
 
 @click.group(cls=FactGroup)
