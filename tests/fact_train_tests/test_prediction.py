@@ -302,6 +302,15 @@ def speakers(lines):
     return {source["text"]: source.get("speaker") for source in sources}
 
 
+def test_a_line_of_a_list_takes_no_name_from_the_lines_around_it(predict, tmp_path):
+    lines = ["Li Wu spoke.", "Wu said prices will rise."]
+    (tmp_path / "list.txt").write_text("\n".join(lines) + "\n\n")
+    (tmp_path / "paragraphs.txt").write_text("\n\n".join(lines))
+    assert speakers(predict("list.txt").stdout)["Wu"] == "Wu"
+    assert speakers(predict("list.txt", "--as", "documents").stdout)["Wu"] == "Li Wu"
+    assert speakers(predict("list.txt", "paragraphs.txt").stdout)["Wu"] == "Li Wu"
+
+
 def test_a_shard_and_a_resumed_job_name_speakers_from_the_whole_document(predict, tmp_path):
     (tmp_path / "a.txt").write_text(ARTICLE)
     whole = predict("a.txt", "--as", "documents").stdout

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, groupby, islice
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from fact_eval import FactError, Lines, Record, gold_records, name_of, open_input
 from fact_train.documents.files import InputFile, find_inputs
@@ -44,32 +44,35 @@ _MARKUP_SUFFIXES = (".html", ".htm", ".xml", ".rtf", ".pdf", ".conll", ".conllu"
 
 
 @dataclass(frozen=True)
-class _Reading:
-    """The arguments of `read_sentences` that hold for every file."""
+class InputOptions:
+    """The settings of a `Job` that say how to read. Turn `warn` off for a second reading."""
 
-    kind: str
-    text_column: str | None
-    quotations: bool
-    spacy_model: str | None
-    warn: bool
+    kind: str = "auto"
+    text_column: str | None = None
+    quotations: bool = True
+    spacy_model: str | None = None
+    warn: bool = True
 
 
-def read_sentences(
-    paths: Sequence[str | Path],
-    *,
-    kind: str = "auto",
-    text_column: str | None = None,
-    quotations: bool = True,
-    spacy_model: str | None = None,
-    warn: bool = True,
-) -> Iterator[Record]:
-    """Yield a record for each sentence of the files and folders in `paths`, in order.
+class InputSentence(NamedTuple):
+    """A sentence of the input."""
+
+    record: Record
+    #: Whether the sentences around it may be unrelated, so that they cannot name its speakers.
+    stands_alone: bool
+
+
+def read_sentences(paths: Sequence[str | Path], **options: Any) -> Iterator[Record]:
+    """Return the records of `read_inputs`. The keywords are the fields of `InputOptions`."""
+    return (sentence.record for sentence in read_inputs(paths, InputOptions(**options)))
+
+
+def read_inputs(paths: Sequence[str | Path], options: InputOptions) -> Iterator[InputSentence]:
+    """Yield each sentence of the files and folders in `paths`, in order.
 
     A record has gold attitudes if its file has them. Raise FactError if two inputs share an id.
-    The settings are those of a prediction's `Job`. Pass `warn=False` for a second reading.
     """
-    options = _Reading(kind, text_column, quotations, spacy_model, warn)
-    files = find_inputs(paths, warn=warn)
+    files = find_inputs(paths, warn=options.warn)
     is_one_of_several = len(files) > 1
     first_use: dict[str, InputFile] = {}
     for file in files:
@@ -81,13 +84,13 @@ def read_sentences(
                     f"{name_of(first_use[record.id].path)}. Give the inputs different ids, or "
                     "predict each one by itself."
                 )
-            yield record
+            yield InputSentence(record, stands_alone=reader.is_list or not options.quotations)
 
 
 class _FileReader:
     """Reads one file."""
 
-    def __init__(self, file: InputFile, options: _Reading, is_one_of_several: bool) -> None:
+    def __init__(self, file: InputFile, options: InputOptions, is_one_of_several: bool) -> None:
         self.file = file
         self.options = options
         self.kind = options.kind
@@ -96,6 +99,8 @@ class _FileReader:
         id_prefix = f"{file.name}:" if is_one_of_several else ""
         self.rows = RowReader(file, options.text_column, id_prefix, self._warn)
         self.warnings = 0
+        #: Whether the file has one sentence a line and no paragraphs. Reading it sets this.
+        self.is_list = False
 
     def records(self) -> Iterator[Record]:
         """Yield the file's records."""
@@ -184,6 +189,7 @@ class _FileReader:
         lines: Lines = chain(head, rest)
         if self.kind == "documents" or (self.kind == "auto" and self._is_one_document(head)):
             return self._split(document, (line for _, line in lines))
+        self.is_list = not _has_paragraphs(head)
         if self.kind == "auto" and self.options.warn:
             lines = self._warn_of_misfit_lines(lines)
         quotations = self.options.quotations
@@ -231,6 +237,12 @@ def _are_documents(sentence_counts: Sequence[int], misfits: int) -> bool:
     """Return whether lines or rows must be split. `misfits` of them are not one whole sentence."""
     has_paragraph = any(count >= _SENTENCES_IN_PARAGRAPH for count in sentence_counts)
     return has_paragraph or misfits > _MOST_MISFITS * len(sentence_counts)
+
+
+def _has_paragraphs(lines: Lines) -> bool:
+    """Return whether a blank line stands between two lines of text."""
+    text = "\n".join(line.strip() for _, line in lines)
+    return "\n\n" in text.strip()
 
 
 def _take_head(items: Iterator[_Item], length_of: Callable[[_Item], int]) -> list[_Item]:

@@ -14,14 +14,14 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 from math import ceil
 from typing import Never
 
 from tqdm import tqdm
 
 from fact_eval import Record, notes_of
-from fact_train.documents import read_sentences
+from fact_train.documents import InputOptions, InputSentence, read_inputs
 from fact_train.documents.files import find_inputs
 from fact_train.harness.family import Refused
 from fact_train.harness.run import Run
@@ -91,18 +91,17 @@ def iter_predictions(job: Job, counts: SentenceCounts | None = None) -> Iterator
 def check_input(job: Job) -> CheckedInput:
     """Read the job's input through, and raise FactError for a fault in it or in the run."""
     Run.open(job.run)
-    records = _read(job, warn=True)
+    sentences = _read(job, warn=True)
     shard, shards = job.shard
-    alone = not job.quotations
     if any(file.is_pipe for file in find_inputs(job.inputs)):
-        head = list(islice(records, _SENTENCES_CHECKED_IN_PIPE))
+        head = list(islice(sentences, _SENTENCES_CHECKED_IN_PIPE))
         count, has_targets = _count_and_find_targets(head)
-        every_nth = islice(in_documents(chain(head, records), alone), shard - 1, None, shards)
+        every_nth = islice(_in_documents(chain(head, sentences)), shard - 1, None, shards)
         checked = CheckedInput(every_nth, None, has_targets)
     else:
-        count, has_targets = _count_and_find_targets(records)
+        count, has_targets = _count_and_find_targets(sentences)
         first, end = ceil(count * (shard - 1) / shards), ceil(count * shard / shards)
-        share = islice(in_documents(_read(job, warn=False), alone), first, end)
+        share = islice(_in_documents(_read(job, warn=False)), first, end)
         checked = CheckedInput(share, end - first, has_targets)
     if count:
         check_gold_heads_are_listed(job, has_targets)
@@ -129,23 +128,22 @@ def label_sentences(job: Job, checked: CheckedInput, counts: SentenceCounts) -> 
             yield record
 
 
-def _read(job: Job, warn: bool) -> Iterator[Record]:
-    return read_sentences(
-        job.inputs,
-        kind=job.kind,
-        text_column=job.text_column,
-        quotations=job.quotations,
-        spacy_model=job.spacy_model,
-        warn=warn,
-    )
+def _read(job: Job, warn: bool) -> Iterator[InputSentence]:
+    options = InputOptions(job.kind, job.text_column, job.quotations, job.spacy_model, warn)
+    return read_inputs(job.inputs, options)
 
 
-def _count_and_find_targets(records: Iterable[Record]) -> tuple[int, bool]:
-    """Return how many records there are, and whether any of them lists a target."""
+def _in_documents(sentences: Iterable[InputSentence]) -> Iterator[SentenceInDocument]:
+    for stands_alone, group in groupby(sentences, lambda sentence: sentence.stands_alone):
+        yield from in_documents((sentence.record for sentence in group), stands_alone)
+
+
+def _count_and_find_targets(sentences: Iterable[InputSentence]) -> tuple[int, bool]:
+    """Return how many sentences there are, and whether any of them lists a target."""
     count, has_targets = 0, False
-    for record in records:
+    for sentence in sentences:
         count += 1
-        if record.attitudes:
+        if sentence.record.attitudes:
             has_targets = True
     return count, has_targets
 
