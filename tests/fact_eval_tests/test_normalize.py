@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from fact_eval import Attitude, FactError, Mention, Record, normalize, read_predictions, score
-from fact_eval.distance import edit_distance
+from fact_eval.mentions import edit_distance
 from fact_eval.normalize import normalize_attitudes
 from tests.fact_eval_tests.samples import output, record, run_json, saved, wu
 

@@ -17,7 +17,7 @@ from fact_eval import (
     views,
     with_notes,
 )
-from fact_eval.views.verdict import verdict
+from fact_eval.views.comparisons import verdict
 from tests.fact_eval_tests.samples import record, wu
 
 GOLD = [wu(), record("It never rained.", ("rained", "CT-"), id="2")]

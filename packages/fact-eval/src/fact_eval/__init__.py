@@ -14,7 +14,7 @@ from fact_eval.version import __version__ as __version__
 
 _NAMES_IN_MODULE = {
     "asking": ["ask"],
-    "attitude_table.writing": ["displayed_records", "write_table"],
+    "attitude_table": ["displayed_records", "write_table"],
     "commands": ["FactGroup", "reporting_faults"],
     "comparison": ["Comparison", "compare"],
     "comparison.table": [
@@ -37,7 +37,7 @@ _NAMES_IN_MODULE = {
     "files.conll": ["read_conll", "write_conll"],
     "files.jiant": ["read_jiant", "write_jiant"],
     "files.jsonl": ["read_json_lines", "record_from_dict", "record_to_json", "write_record_lines"],
-    "files.text": ["MAX_LINE_CHARACTERS", "Lines", "at_line", "iter_lines", "name_of"],
+    "files": ["MAX_LINE_CHARACTERS", "Lines", "at_line", "iter_lines", "name_of"],
     "files.values": ["MAX_ATTITUDES", "json_line", "read_sentence"],
     "formats": ["FORMATS", "FormatName", "get_format"],
     "formats.base": ["Format"],
@@ -83,8 +83,7 @@ _NAMES_IN_MODULE = {
         "is_stream",
         "reporting_full_disk",
     ],
-    "paper_tables": ["write_paper_tables"],
-    "paper_tables.layout": ["PaperCell", "PaperTable"],
+    "paper_tables": ["PaperCell", "PaperTable", "write_paper_tables"],
     "prefixes": ["task_prefix"],
     "problems": ["FactError", "listing", "shown", "unknown_name"],
     "projections": [
@@ -119,13 +118,13 @@ _NAMES_IN_MODULE = {
     "views.by_speaker": ["claims_by_speaker", "speaker_report"],
     "views.comparisons": ["comparison_page"],
     "views.pages": ["PageOverview"],
-    "views.terminal": ["terminal_view"],
+    "views.sentences": ["terminal_view"],
 }
 
 if TYPE_CHECKING:
     from fact_eval.asking import ask as ask
-    from fact_eval.attitude_table.writing import displayed_records as displayed_records
-    from fact_eval.attitude_table.writing import write_table as write_table
+    from fact_eval.attitude_table import displayed_records as displayed_records
+    from fact_eval.attitude_table import write_table as write_table
     from fact_eval.commands import FactGroup as FactGroup
     from fact_eval.commands import reporting_faults as reporting_faults
     from fact_eval.comparison import Comparison as Comparison
@@ -146,6 +145,11 @@ if TYPE_CHECKING:
     from fact_eval.figure_names import figure_name as figure_name
     from fact_eval.figure_names import figure_title as figure_title
     from fact_eval.figure_names import read_figure as read_figure
+    from fact_eval.files import MAX_LINE_CHARACTERS as MAX_LINE_CHARACTERS
+    from fact_eval.files import Lines as Lines
+    from fact_eval.files import at_line as at_line
+    from fact_eval.files import iter_lines as iter_lines
+    from fact_eval.files import name_of as name_of
     from fact_eval.files.authors_csv import write_csv as write_csv
     from fact_eval.files.conll import read_conll as read_conll
     from fact_eval.files.conll import write_conll as write_conll
@@ -155,11 +159,6 @@ if TYPE_CHECKING:
     from fact_eval.files.jsonl import record_from_dict as record_from_dict
     from fact_eval.files.jsonl import record_to_json as record_to_json
     from fact_eval.files.jsonl import write_record_lines as write_record_lines
-    from fact_eval.files.text import MAX_LINE_CHARACTERS as MAX_LINE_CHARACTERS
-    from fact_eval.files.text import Lines as Lines
-    from fact_eval.files.text import at_line as at_line
-    from fact_eval.files.text import iter_lines as iter_lines
-    from fact_eval.files.text import name_of as name_of
     from fact_eval.files.values import MAX_ATTITUDES as MAX_ATTITUDES
     from fact_eval.files.values import json_line as json_line
     from fact_eval.files.values import read_sentence as read_sentence
@@ -206,9 +205,9 @@ if TYPE_CHECKING:
     from fact_eval.outputs import check_unchanged as check_unchanged
     from fact_eval.outputs import is_stream as is_stream
     from fact_eval.outputs import reporting_full_disk as reporting_full_disk
+    from fact_eval.paper_tables import PaperCell as PaperCell
+    from fact_eval.paper_tables import PaperTable as PaperTable
     from fact_eval.paper_tables import write_paper_tables as write_paper_tables
-    from fact_eval.paper_tables.layout import PaperCell as PaperCell
-    from fact_eval.paper_tables.layout import PaperTable as PaperTable
     from fact_eval.prefixes import task_prefix as task_prefix
     from fact_eval.problems import FactError as FactError
     from fact_eval.problems import listing as listing
@@ -246,7 +245,7 @@ if TYPE_CHECKING:
     from fact_eval.views.by_speaker import speaker_report as speaker_report
     from fact_eval.views.comparisons import comparison_page as comparison_page
     from fact_eval.views.pages import PageOverview as PageOverview
-    from fact_eval.views.terminal import terminal_view as terminal_view
+    from fact_eval.views.sentences import terminal_view as terminal_view
 else:
     _MODULE_OF = {name: module for module, names in _NAMES_IN_MODULE.items() for name in names}
     # `ask` is left out, so that `import *` works without its libraries.

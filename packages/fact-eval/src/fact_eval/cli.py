@@ -33,7 +33,7 @@ _LABEL_MAP_FILES = "fact_eval.label_map_files"
 
 def _read_label_maps(context: click.Context, _: object, values: Sequence[str]) -> dict[str, str]:
     """Return the label words of every `--label-map`: pairs, a JSON object, or a JSON file."""
-    from fact_eval.files.text import iter_lines
+    from fact_eval.files import iter_lines
 
     label_map: dict[str, str] = {}
     for value in values:

@@ -8,7 +8,7 @@ from typing import Any, TextIO
 from msgspec.structs import replace
 
 from fact_eval.answers import needs_parsing, with_format_and_projection
-from fact_eval.attitude_table.writing import (
+from fact_eval.attitude_table import (
     AttitudeRow,
     displayed_records,
     rows_html,

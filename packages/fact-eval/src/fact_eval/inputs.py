@@ -10,9 +10,8 @@ from typing import Any
 from fact_eval.answers import Predictions, parse_output
 from fact_eval.answers.detection import with_formats, with_projections
 from fact_eval.attitude_table.reading import read_table
-from fact_eval.files import authors_csv, batch, conll, jiant
+from fact_eval.files import Lines, at_line, authors_csv, batch, conll, jiant
 from fact_eval.files.jsonl import read_json_lines, read_record, record_to_json, with_answer_from
-from fact_eval.files.text import Lines, at_line
 from fact_eval.files.values import UnreadFields, fold_keys, read_output
 from fact_eval.opening import (
     FOLDED_KEYS,

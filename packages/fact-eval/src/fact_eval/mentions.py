@@ -6,6 +6,7 @@ target. The `chain` format can name a later occurrence in the same order, and th
 """
 
 import re
+import sys
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
@@ -15,6 +16,12 @@ from math import inf
 from msgspec.structs import replace
 
 from fact_eval.records import AUTHOR, UNPLACED_SOURCES, Attitude, Mention
+
+# editdistance publishes no wheels for Python 3.13 or later, so rapidfuzz takes over from there.
+if sys.version_info >= (3, 13):
+    from rapidfuzz.distance.Levenshtein import distance as _levenshtein
+else:
+    from editdistance import eval as _levenshtein
 
 #: A start and an exclusive end, in characters.
 Span = tuple[int, int]
@@ -190,3 +197,8 @@ def _place_source(source: Mention, target: Mention, text: str) -> Mention:
         spans = tuple(source_order(spans, target, 1))
     start, end = spans[0]
     return replace(source, start=start, end=end)
+
+
+def edit_distance(first: str, second: str) -> int:
+    """Return how many characters must be added, removed or replaced to turn one into the other."""
+    return int(_levenshtein(first, second))

@@ -12,8 +12,7 @@ from functools import cached_property, lru_cache, partial
 
 from msgspec.structs import replace
 
-from fact_eval.distance import edit_distance
-from fact_eval.mentions import WORD, Span, occurrences, place, word_spans
+from fact_eval.mentions import WORD, Span, edit_distance, occurrences, place, word_spans
 from fact_eval.options import NEAR_MISS, NEAREST_WORD, NORMALIZATIONS
 from fact_eval.problems import FactError, unknown_name
 from fact_eval.records import DUMMY, GEN, UNPLACED_SOURCES, Attitude, Mention

@@ -14,9 +14,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from fact_eval.attitude_table.reading import is_surely_table, is_table
-from fact_eval.files import authors_csv, batch, conll, jiant
+from fact_eval.files import Lines, authors_csv, batch, conll, iter_lines, jiant, name_of
 from fact_eval.files.authors_csv import HEADER_WITHIN_LINES, CsvHeader, find_header
-from fact_eval.files.text import Lines, iter_lines, name_of
 from fact_eval.files.values import check_whole_characters, fold_keys
 from fact_eval.notebooks import as_json_line, items_of, not_records
 from fact_eval.problems import FactError

@@ -17,8 +17,8 @@ import jinja2
 import jinja2.meta
 from jinja2.sandbox import SandboxedEnvironment
 
-from fact_eval.answers.json_answers import numbered_mention
-from fact_eval.files.text import at_line, iter_lines
+from fact_eval.answers.parsing import numbered_mention
+from fact_eval.files import at_line, iter_lines
 from fact_eval.inputs import gold_records
 from fact_eval.labels import LABELS, MEANINGS, label_of
 from fact_eval.mentions import in_sentence_order, position

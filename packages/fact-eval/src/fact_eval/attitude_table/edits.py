@@ -12,8 +12,13 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from fact_eval.attitude_table.cells import cell_text, stands_for
-from fact_eval.attitude_table.writing import ATTITUDE_COLUMNS, NO_START, attitude_cells
+from fact_eval.attitude_table import (
+    ATTITUDE_COLUMNS,
+    NO_START,
+    attitude_cells,
+    cell_text,
+    stands_for,
+)
 from fact_eval.files.values import AttitudeReader, decode_usual_attitudes, read_label, read_number
 from fact_eval.labels import five_label, label_of, label_of_score, score_of_label
 from fact_eval.mentions import occurrences, spelled_out

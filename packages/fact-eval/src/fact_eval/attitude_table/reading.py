@@ -15,18 +15,21 @@ from typing import Any
 
 import msgspec
 
-from fact_eval.attitude_table.cells import cell_text, stands_for, truth_value, without_apostrophe
-from fact_eval.attitude_table.edits import EditedRow, RowRules
-from fact_eval.attitude_table.writing import (
+from fact_eval.attitude_table import (
     ATTITUDE_COLUMNS,
     TABLE_COLUMNS,
     RowOriginal,
+    cell_text,
     field_of_column,
     folded_name,
+    stands_for,
+    truth_value,
+    without_apostrophe,
 )
+from fact_eval.attitude_table.edits import EditedRow, RowRules
+from fact_eval.files import MAX_LINE_CHARACTERS, Lines
 from fact_eval.files.authors_csv import CsvHeader
 from fact_eval.files.jsonl import read_record
-from fact_eval.files.text import MAX_LINE_CHARACTERS, Lines
 from fact_eval.files.values import MAX_ATTITUDES, check_whole_characters, read_number
 from fact_eval.labels import label_of
 from fact_eval.mentions import in_sentence_order, place

@@ -33,7 +33,7 @@ from fact_eval.problems import FactError
 from fact_eval.projections import Coverage, coverage_of
 from fact_eval.records import Record
 from fact_eval.scoring.pairs import SentencePair, first_of, pairs_of
-from fact_eval.scoring.signature import gold_hash, reading_fields, signature_of
+from fact_eval.scoring.tally import gold_hash, reading_fields, signature_of
 from fact_eval.tables import figure, printable, text_table
 
 __all__ = ["behaviour_inputs", "figures_text", "score_behaviour"]

@@ -8,8 +8,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
+from fact_eval.files import Lines, at_line
 from fact_eval.files.jsonl import ABSENT, value_at
-from fact_eval.files.text import Lines, at_line
 from fact_eval.files.values import read_output, read_sentence
 from fact_eval.formats import get_format
 from fact_eval.notebooks import as_json_line

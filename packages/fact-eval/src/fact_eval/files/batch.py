@@ -10,8 +10,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
+from fact_eval.files import Lines, at_line
 from fact_eval.files.jsonl import ABSENT, value_at
-from fact_eval.files.text import Lines, at_line
 from fact_eval.files.values import MAX_OUTPUT_CHARACTERS, read_id, read_output
 from fact_eval.notes import PredictionNotes, with_notes
 from fact_eval.problems import FactError, shown

@@ -14,9 +14,9 @@ from typing import Any, TextIO
 import msgspec
 from msgspec.structs import replace
 
+from fact_eval.files import iter_lines
+from fact_eval.files.conll import read_judgement, tokens_and_scores
 from fact_eval.files.jsonl import ABSENT, RECORD_FIELDS, read_json_lines, value_at
-from fact_eval.files.text import iter_lines
-from fact_eval.files.tokens import read_judgement, tokens_and_scores
 from fact_eval.files.values import fold_keys, json_line, read_id, read_number, read_sentence
 from fact_eval.labels import NOT_A_HEAD
 from fact_eval.mentions import Span, token_spans

@@ -8,7 +8,7 @@ from typing import Any, TextIO
 
 import msgspec
 
-from fact_eval.files.text import Lines, at_line
+from fact_eval.files import Lines, at_line
 from fact_eval.files.values import (
     AttitudeReader,
     check_whole_characters,

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from fact_eval.distance import edit_distance
 from fact_eval.labels import LABELS, five_label
+from fact_eval.mentions import edit_distance
 
 #: The fields that spell each label: one word or phrase, or a strength and a polarity.
 Spelling = Mapping[str, tuple[str, ...]]

@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from fact_eval.answers import needs_parsing, parse_output, with_format_and_projection
-from fact_eval.attitude_table.writing import displayed_records
+from fact_eval.attitude_table import displayed_records
 from fact_eval.formats import Parsed
 from fact_eval.inputs import predicted_records
 from fact_eval.mentions import place

@@ -1,15 +1,22 @@
-"""Gather one system's counts on one gold file, and check that the two can be scored together."""
+"""Gather one system's counts on one gold file, and check that the two can be scored together.
+
+This module also writes the signature, which names every setting behind those counts. It is
+`name:value` fields joined by `|`. Two figures are comparable if their signatures are equal.
+"""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from hashlib import blake2b
 from itertools import islice
 from typing import NamedTuple, TypeVar
 
+import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from fact_eval.answers import needs_parsing
-from fact_eval.labels import LABELS
+from fact_eval.labels import LABELS, label_of, score_of, score_of_label
 from fact_eval.notes import (
     INCOMPLETE_KINDS,
     Incomplete,
@@ -20,7 +27,7 @@ from fact_eval.notes import (
 from fact_eval.options import Options
 from fact_eval.problems import FactError, listing, shown
 from fact_eval.projections import Coverage, coverage_of
-from fact_eval.records import Record
+from fact_eval.records import Attitude, Record
 from fact_eval.scoring.columns import (
     AttitudeColumns,
     Integers,
@@ -31,7 +38,7 @@ from fact_eval.scoring.columns import (
 from fact_eval.scoring.counting import AttitudeCounter, Confidences, Counts
 from fact_eval.scoring.pairs import SentencePair, first_of
 from fact_eval.scoring.reading import NOTHING_TO_REPORT, AnswerReading
-from fact_eval.scoring.signature import gold_hash, reading_fields, signature_of
+from fact_eval.version import __version__
 
 Element = TypeVar("Element")
 
@@ -39,6 +46,10 @@ Element = TypeVar("Element")
 # only when they are long, so many such batches are then counted together.
 _SENTENCES_IN_BATCH = 64
 _BATCHES_COUNTED_TOGETHER = 32
+
+_HASH_RANGE = 2**48
+_LABEL_SCORES: dict[str | None, float | None] = {label: score_of_label(label) for label in LABELS}
+_encode = msgspec.msgpack.Encoder().encode
 
 
 @dataclass
@@ -286,3 +297,80 @@ def _check_labelled(tally: SystemTally) -> None:
                 f"Sentence {shown(tally.ids[rows[0]])} has a {side} attitude with no label and no "
                 'score. Give it one, or set "projection" to "opinion".'
             )
+
+
+def signature_of(systems: Sequence[Mapping[str, str]]) -> str:
+    """Return the signature for one or more systems' fields.
+
+    Where the systems differ, a field lists each of their values, joined by `/`.
+    """
+    parts = [f"fact-eval:{__version__}"]
+    for name in dict.fromkeys(name for fields in systems for name in fields):
+        values = dict.fromkeys(fields.get(name, "none") for fields in systems)
+        parts.append(f"{name}:{'/'.join(values)}")
+    return "|".join(parts)
+
+
+def reading_fields(
+    options: Options, projections: Iterable[str], formats: Iterable[str]
+) -> dict[str, str]:
+    """Return the fields that say how predictions were read. An unused option has no field."""
+    fields = {
+        "projection": ",".join(sorted(projections)),
+        "format": ",".join(sorted(formats)),
+        "field": options.field or "",
+        "join": options.join or "",
+        "logits": ",".join(options.logit_labels),
+    }
+    if options.label_map:
+        content = _encode(sorted(options.label_map.items()))
+        fields["label-map"] = blake2b(content, digest_size=4).hexdigest()
+    if options.missing == "empty":
+        fields["missing"] = "empty"
+    if options.default_score is not None:
+        fields["default"] = f"{options.default_score:.15g}"
+    return {name: value for name, value in fields.items() if value}
+
+
+def gold_hash(records: Iterable[Record], earlier: int = 0) -> int:
+    """Return a hash of gold records, added to `earlier`, the hash of other records of the file.
+
+    It is the sum of each sentence's hash, so ids, order and the kind of file do not change it.
+    """
+    total = earlier
+    for record in records:
+        attitudes = _encoded(record.attitudes)
+        # A speaker and a phrase change no score. On bytes, `find` is far quicker than `in`.
+        if attitudes.find(b"speaker") >= 0 or attitudes.find(b"phrase") >= 0:
+            attitudes = _encoded(map(_without_speakers_and_phrases, record.attitudes))
+        content = _encode((record.text, record.projection, record.exhaustive)) + attitudes
+        total += int.from_bytes(blake2b(content, digest_size=8).digest())
+    return total % _HASH_RANGE
+
+
+def _encoded(attitudes: Iterable[Attitude]) -> bytes:
+    """Return the attitudes as bytes that do not depend on their order."""
+    encoded = []
+    for attitude in attitudes:
+        # An export spells out the score that a label implies, and is still the same gold.
+        label = attitude.label
+        if attitude.score is None and attitude.raw_label is None and label in _LABEL_SCORES:
+            score = _LABEL_SCORES[label]
+        else:
+            label, score = _label_and_score(attitude)
+        encoded.append(_encode((attitude.source, attitude.target, label, score)))
+    encoded.sort()
+    return b"".join(encoded)
+
+
+def _without_speakers_and_phrases(attitude: Attitude) -> Attitude:
+    source = tuple(replace(mention, speaker=None, phrase=None) for mention in attitude.source)
+    target = replace(attitude.target, speaker=None, phrase=None)
+    return replace(attitude, source=source, target=target)
+
+
+def _label_and_score(attitude: Attitude) -> tuple[str | None, float | None]:
+    """Return an attitude's label and score as a file gives them: PS+ is PR+ with the score 1.0."""
+    label = None if attitude.label is None else label_of(attitude)
+    score = score_of(attitude)
+    return label, None if score is None else float(score)

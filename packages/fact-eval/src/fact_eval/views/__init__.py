@@ -9,16 +9,15 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
-from fact_eval.attitude_table.writing import write_table
+from fact_eval.attitude_table import write_table
 from fact_eval.files.jsonl import write_record_lines
 from fact_eval.inputs import records_of
 from fact_eval.opening import Source
 from fact_eval.outputs import atomic_writer
 from fact_eval.records import Record
-from fact_eval.views.annotations import annotation_page
 from fact_eval.views.by_speaker import claims_by_speaker, speaker_report, write_speaker_sheet
-from fact_eval.views.pages import Page, PageOverview
-from fact_eval.views.terminal import terminal_view
+from fact_eval.views.pages import Page, PageOverview, annotation_page
+from fact_eval.views.sentences import terminal_view
 
 if TYPE_CHECKING:
     from fact_eval.views.comparisons import comparison_page

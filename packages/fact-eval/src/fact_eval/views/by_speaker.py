@@ -13,8 +13,7 @@ from fact_eval.notebooks import DisplayedList, html_of_dicts
 from fact_eval.opening import Source
 from fact_eval.records import Attitude, Mention, Record, chain_of, phrase_text
 from fact_eval.tables import printable, write_sheet
-from fact_eval.views.sentences import UNNAMED_SOURCES, ordered_attitudes
-from fact_eval.views.terminal import LABEL_COLOURS
+from fact_eval.views.sentences import LABEL_COLOURS, UNNAMED_SOURCES, ordered_attitudes
 
 
 class SpeakerClaim(NamedTuple):

@@ -1,8 +1,8 @@
-"""Make an HTML page from the files in `templates/`. A page is one file, and needs no network.
+"""Make HTML pages from the files in `templates/`, and the page of annotations in particular.
 
-Jinja2 lays out what stands above the sentences, and escapes users' text there. The sentences
-travel as JSON. The page's script makes a card for each one that is on show, so a long file costs
-neither Python nor the browser much.
+A page is one file, and needs no network. Jinja2 lays out what stands above the sentences, and
+escapes users' text there. The sentences travel as JSON. The page's script makes a card for each
+one that is on show, so a long file costs neither Python nor the browser much.
 """
 
 from base64 import b64encode
@@ -15,10 +15,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+from msgspec import Struct
 
-from fact_eval.labels import MEANINGS
-from fact_eval.records import AUTHOR
-from fact_eval.views.sentences import UNNAMED_SOURCES
+from fact_eval.inputs import records_of
+from fact_eval.labels import MEANINGS, label_of
+from fact_eval.mentions import Span
+from fact_eval.notes import notes_of
+from fact_eval.opening import Source
+from fact_eval.records import AUTHOR, Attitude, speaker_name
+from fact_eval.views.sentences import (
+    UNNAMED_SOURCES,
+    ordered_attitudes,
+    source_title,
+    terminal_view,
+)
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -119,4 +129,47 @@ def _environment() -> "Environment":
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
+    )
+
+
+class _View(Struct, array_like=True, gc=False):
+    """One attitude, as `readRow` in templates/annotations.js reads it."""
+
+    source: str
+    speaker: str
+    target: str
+    start: int | None
+    label: str | None
+    phrase: Span | None
+    score: float | None
+    #: The confidence, in per cent.
+    confidence: int | None
+
+
+def annotation_page(records: Source, title: str = "Who believes what") -> Page:
+    """Return a page that shows each sentence with its targets and each source's view of them."""
+    sentences = []
+    shown_without_script: list[str] = []
+    for record in records_of(records):
+        refusal = notes_of(record).refusal
+        refusals = [("Not labelled", refusal)] if refusal else []
+        views = [_view(attitude) for attitude in ordered_attitudes(record)]
+        sentences.append(PageSentence(record.id, record.document, record.text, refusals, views))
+        if len(shown_without_script) < SENTENCES_AT_ONCE:
+            shown_without_script.append(terminal_view(record, color=False))
+    first_sentences = "\n\n".join(shown_without_script)
+    return render_page("annotations", title, sentences, {}, first_sentences=first_sentences)
+
+
+def _view(attitude: Attitude) -> _View:
+    target, score, confidence = attitude.target, attitude.score, attitude.confidence
+    return _View(
+        source_title(attitude),
+        speaker_name(attitude),
+        target.text,
+        target.start,
+        label_of(attitude),
+        target.phrase,
+        None if score is None else round(score, 1),
+        None if confidence is None else round(100 * confidence),
     )
