@@ -4,7 +4,15 @@ import csv
 
 from click.testing import CliRunner
 
-from fact_eval import Attitude, Mention, Record, claims_by_speaker, speaker_report, write_records
+from fact_eval import (
+    Attitude,
+    Mention,
+    Record,
+    claims_by_speaker,
+    score,
+    speaker_report,
+    write_records,
+)
 from fact_eval.cli import cli
 
 
@@ -74,3 +82,15 @@ def test_a_name_cannot_control_the_terminal():
 def test_the_author_alone_gives_a_message():
     rows = claims_by_speaker([Record("1", "It rose.", (Attitude((), Mention("rose"), "CT+"),))])
     assert rows == [] and "No source other than the author" in speaker_report(rows)
+
+
+def test_a_speaker_or_a_phrase_in_gold_does_not_change_the_signature():
+    def signature(source, target):
+        gold = [Record("1", "Wu said it fell.", (Attitude((source,), target, "CT+"),))]
+        return score(gold, gold)["signature"]
+
+    wu, fell = Mention("Wu", 0, 2), Mention("fell", 11, 15)
+    plain = signature(wu, fell)
+    assert signature(Mention("Wu", 0, 2, speaker="Li Wu"), fell) == plain
+    assert signature(wu, Mention("fell", 11, 15, phrase=(8, 15))) == plain
+    assert signature(wu, Mention("said", 3, 7)) != plain

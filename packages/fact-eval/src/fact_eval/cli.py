@@ -4,7 +4,7 @@ import glob
 import json
 import os
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -260,13 +260,18 @@ def _named_systems(arguments: Sequence[str]) -> dict[str, list[str]]:
     for name, files in parsed:
         if name is None:
             stem = Path(files[0]).stem
-            wanted = stem if stem_counts[stem] == 1 and stem not in given_names else files[0]
-            name, number = wanted, 1
-            while name in systems:
-                number += 1
-                name = f"{wanted} ({number})"
+            is_unique = stem_counts[stem] == 1 and stem not in given_names
+            name = _unused_name(stem if is_unique else files[0], systems)
         systems.setdefault(name, []).extend(files)  # A name that is given again adds a seed.
     return systems
+
+
+def _unused_name(wanted: str, used: Container[str]) -> str:
+    name, number = wanted, 1
+    while name in used:
+        number += 1
+        name = f"{wanted} ({number})"
+    return name
 
 
 def _name_and_files(argument: str) -> tuple[str | None, list[str]]:

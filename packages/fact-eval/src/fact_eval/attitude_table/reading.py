@@ -140,7 +140,8 @@ def _json_rows(lines: Lines, name: str) -> _NumberedCells:
             continue
         try:
             fields = json.loads(line)
-            check_whole_characters(json.dumps(fields, ensure_ascii=False) if "\\ud" in line else "")
+            if "\\ud" in line:  # Only such an escape can stand for half of a character.
+                check_whole_characters(json.dumps(fields, ensure_ascii=False))
         except (ValueError, RecursionError):
             fields = None
         except FactError as error:

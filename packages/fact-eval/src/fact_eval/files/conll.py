@@ -101,7 +101,7 @@ def _sentences(lines: Lines, name: str | Path) -> Iterator[list[_TokenLine]]:
                 )
             tokens.append((line_number, cells))
             characters += len(cells[1]) + 1
-            if characters > MAX_SENTENCE_CHARACTERS:
+            if characters > MAX_SENTENCE_CHARACTERS:  # `read_sentence` then refuses the sentence.
                 read_sentence(" ".join(cells[1].strip() for _, cells in tokens))
         except FactError as error:
             raise at_line(name, line_number, error) from None

@@ -161,7 +161,9 @@ def figures(tally: SystemTally, counts: Counts) -> dict[str, Any]:
 
     def class_at(path: str, group: str) -> dict[str, Any] | None:
         parts = group_at(path)
-        return parts and parts | {"support": int(totals[f"{group}.gold"])}
+        if parts is None:
+            return None
+        return parts | {"support": int(totals[f"{group}.gold"])}
 
     per_label = None
     if "macro_f1" in values:

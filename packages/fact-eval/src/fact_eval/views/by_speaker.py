@@ -7,7 +7,6 @@ from typing import NamedTuple, TextIO
 
 import click
 
-from fact_eval.conversion import read_records
 from fact_eval.labels import MEANINGS, label_of
 from fact_eval.notebooks import DisplayedList, html_of_dicts
 from fact_eval.opening import Source
@@ -46,6 +45,8 @@ def claims_by_speaker(source: Source) -> list[SpeakerClaim]:
     `source` is records or their file. Named speakers come first, and those with more rows before
     those with fewer. Each speaker's rows are in the order of the records.
     """
+    from fact_eval.conversion import read_records  # It imports numpy, which other views avoid.
+
     groups: defaultdict[tuple[str, str | None], list[SpeakerClaim]] = defaultdict(list)
     for record in read_records(source):
         for attitude in _speakers_views(record):
@@ -80,7 +81,8 @@ def _row(record: Record, attitude: Attitude) -> SpeakerClaim:
     *outer, source = chain_of(attitude)
     target, label = attitude.target, label_of(attitude)
     speaker = _name_of(source, record.text)
-    reporters = [name for each in outer if (name := _name_of(each, record.text)) != speaker]
+    outer_names = [_name_of(mention, record.text) for mention in outer]
+    reporters = [name for name in outer_names if name != speaker]
     start, end = target.phrase or (target.start, target.end)
     document_start = record.extra.get("document_start")
     return SpeakerClaim(
