@@ -15,7 +15,7 @@ from fact_eval import FactError, bare_mention, notes_of, read_records, score
 from fact_train import GenerativeConfig, Predictor, Run, fit, summary_table
 from fact_train.harness.config import significant_settings
 from fact_train.harness.data import load_data
-from fact_train.harness.fingerprints import fingerprint
+from fact_train.harness.run import fingerprint
 from tests.support import ROOT
 from tests.toy import TOY, interrupt_in_epoch, labelled, write_corpus
 

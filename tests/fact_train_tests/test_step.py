@@ -13,8 +13,7 @@ from fact_train.generative.t5 import IGNORED, cross_entropy
 from fact_train.harness.family import Task
 from fact_train.harness.graph import GraphedStep
 from fact_train.harness.step import TrainingStep
-from fact_train.modeling.layers import dropout
-from fact_train.modeling.packing import batches_by_length, pack, round_up
+from fact_train.modeling.layers import batches_by_length, dropout, pack, round_up
 from tests.tiny import tiny_t5
 from tests.toy import TOY
 

@@ -15,7 +15,7 @@ from pytorch_lightning.loggers import CSVLogger
 from fact_eval import FactError
 from fact_train import fit
 from fact_train.harness import loop, training
-from fact_train.harness.signals import StopSignals
+from fact_train.harness.launch import StopSignals
 from fact_train.harness.workspace import Workspace
 from tests.tiny import tiny_t5
 from tests.toy import by_heart, heeding, interrupt_in_epoch

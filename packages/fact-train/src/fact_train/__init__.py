@@ -1,7 +1,7 @@
 """Training and prediction for event factuality, with generative Flan-T5 models.
 
 Most users need only `fit`, `GenerativeConfig`, `Run` and `Predictor`. The other names are for
-packages that add a model family or a command. The folders are:
+packages that add a model family or a command. The parts are:
 
 - `harness`, which trains a model of any family, and `modeling`, the tensor code that they share.
 - `generative`, the family of T5 models.
@@ -39,10 +39,12 @@ if TYPE_CHECKING:
     from fact_train.harness.step import Batch, TrainingStep
     from fact_train.modeling.device import pick_device, pick_dtype, tune_cpu_memory
     from fact_train.modeling.int8 import quantize_rows
-    from fact_train.modeling.layers import attend, dropout, mask_bias
-    from fact_train.modeling.packing import (
+    from fact_train.modeling.layers import (
         TokenGrid,
+        attend,
         batches_by_length,
+        dropout,
+        mask_bias,
         pack,
         round_up,
         same_segment,
@@ -135,8 +137,16 @@ _MODULES = {
     "harness.fit": ("fit", "fit_seeds"),
     "harness.graph": ("GraphedStep",),
     "modeling.int8": ("quantize_rows",),
-    "modeling.layers": ("attend", "dropout", "mask_bias"),
-    "modeling.packing": ("TokenGrid", "batches_by_length", "pack", "round_up", "same_segment"),
+    "modeling.layers": (
+        "TokenGrid",
+        "attend",
+        "batches_by_length",
+        "dropout",
+        "mask_bias",
+        "pack",
+        "round_up",
+        "same_segment",
+    ),
     "modeling.pretrained": (
         "load_pretrained",
         "load_tokenizer",

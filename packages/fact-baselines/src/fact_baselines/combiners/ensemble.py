@@ -18,7 +18,7 @@ from fact_baselines.attitudes import (
     attitude_with_score,
     best_tree,
 )
-from fact_baselines.combiners.systems import (
+from fact_baselines.combiners import (
     SystemPredictions,
     by_sentence,
     check_comparable,

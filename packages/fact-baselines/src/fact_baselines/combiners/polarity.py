@@ -8,7 +8,7 @@ from collections.abc import Hashable
 
 from msgspec.structs import replace
 
-from fact_baselines.combiners.systems import (
+from fact_baselines.combiners import (
     SystemPredictions,
     by_sentence,
     combined_record,

@@ -8,7 +8,7 @@ from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
-from fact_baselines.combiners.systems import (
+from fact_baselines.combiners import (
     SystemPredictions,
     by_sentence,
     check_comparable,

@@ -5,7 +5,7 @@
 - `definition` reads the file, and `overrides` applies the command's options to it.
 - `plan` finds each system's data and runs, which `caches` holds.
 - `running` trains the missing runs, and `search` decides which runs a greedy search adds.
-- `collecting` makes a `report` from what `predictions` and `costs` give it.
+- `collecting` makes a `report` from what `predictions` gives it.
 - `writing` turns the report into tables and pages.
 """
 

@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 from fact_eval import RAW_PREFIX, Record, comparable_figures, compare, label_of, read_figure, score
 from fact_train.experiments.caches import CorpusCache, Dataset, PlannedRun
-from fact_train.experiments.costs import costs_of
 from fact_train.experiments.definition import ExperimentSystem
 from fact_train.experiments.plan import ExperimentPlan, PlannedRow
 from fact_train.experiments.predictions import predictions_of, runs_behind
-from fact_train.experiments.report import ExperimentReport, ReportEntry, ReportSection
+from fact_train.experiments.report import ExperimentReport, ReportEntry, ReportSection, costs_of
 from fact_train.experiments.running import RunFailures, describe_failure
 from fact_train.experiments.search import search_progress
 from fact_train.harness.run import Run

@@ -17,7 +17,7 @@ from fact_train.generative import passes
 from fact_train.generative.passes import AllowedTokens, Feed, GroupCaches
 from fact_train.generative.search import DecoderAnswer, DecoderQuery, OutputSearch, Result
 from fact_train.generative.t5 import T5
-from fact_train.modeling.packing import batches_by_length
+from fact_train.modeling.layers import batches_by_length
 
 #: How many sentences are decoded at once, unless the caller gives a number. A CPU takes as many
 #: as this in fp32, and twice as many if its caches hold 16-bit numbers.

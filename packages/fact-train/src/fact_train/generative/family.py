@@ -34,7 +34,7 @@ from fact_train.generative.search import OutputSearch, free_search, grounded_sea
 from fact_train.generative.t5 import IGNORED, T5, set_relative_rates
 from fact_train.harness.family import PredictOptions, Refused, Task
 from fact_train.harness.run import Run
-from fact_train.modeling.packing import pack
+from fact_train.modeling.layers import pack
 from fact_train.modeling.pretrained import load_pretrained, load_tokenizer, load_weights
 
 PROMPTS_FILE = "prompts.json"

@@ -16,8 +16,7 @@ from torch.nn import functional
 
 from fact_train.generative.t5 import T5
 from fact_train.modeling.int8 import apply_each
-from fact_train.modeling.layers import mask_bias
-from fact_train.modeling.packing import batches_by_length
+from fact_train.modeling.layers import batches_by_length, mask_bias
 
 #: A CPU encodes fastest in parts this small, whose states stay in its cache.
 _TOKENS_PER_CPU_PART = 1024

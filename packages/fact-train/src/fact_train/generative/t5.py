@@ -16,8 +16,7 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 from fact_train.modeling.int8 import Int8Linear, apply_each
-from fact_train.modeling.layers import attend, dropout, mask_bias
-from fact_train.modeling.packing import same_segment
+from fact_train.modeling.layers import attend, dropout, mask_bias, same_segment
 
 #: Takes an attention module and the normalized states, and gives the heads' outputs, joined.
 Attention = Callable[[Any, Tensor], Tensor]

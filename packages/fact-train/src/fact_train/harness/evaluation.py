@@ -20,8 +20,7 @@ from fact_train.harness.calibration import Calibration, learn_calibration
 from fact_train.harness.config import TrainConfig
 from fact_train.harness.data import TaskData
 from fact_train.harness.family import Family, PredictOptions, accepted
-from fact_train.harness.fingerprints import fingerprint
-from fact_train.harness.run import monitored_figure
+from fact_train.harness.run import fingerprint, monitored_figure
 
 # More dev sentences than this would take longer, and hardly change a map of three numbers.
 _CALIBRATION_SENTENCES = 500

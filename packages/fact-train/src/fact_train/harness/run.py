@@ -1,11 +1,13 @@
 """A finished run: how it is found, the files in its folder, and a summary of its scores.
 
 A run is named by its folder, by `hf://USER/REPO`, or by the name of a bundled model such as `en`.
+It remembers each training sentence by a fingerprint, which is a hash of its lower-cased letters and
+digits. So it keeps no text, and knows the sentence under any tokenization.
 """
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import entry_points
@@ -19,8 +21,8 @@ from fact_eval import AUTHOR_PROJECTIONS, FactError, listing, read_figure, text_
 from fact_train.harness.calibration import Calibration
 from fact_train.harness.config import TrainConfig, saved_config
 from fact_train.harness.family import Task, config_type
-from fact_train.harness.fingerprints import fingerprint, read_fingerprints
 from fact_train.harness.hub import download_run, is_on_hub
+from factbank_db import leak_key
 
 #: The version of the folder's layout. It rises when older code could no longer read a run.
 FORMAT = 1
@@ -57,6 +59,8 @@ _SUMMARY_FIGURES = (
     "mae",
     "polarity_f1",
 )
+
+_FINGERPRINT_BYTES = 8
 
 
 def predictions_name(split: str) -> str:
@@ -367,3 +371,34 @@ def _cell(figure: Mapping[str, Any] | None) -> str:
     if figure["sd"] is None:
         return f"{figure['mean']:.3f}"
     return f"{figure['mean']:.3f} ± {figure['sd']:.3f}"
+
+
+class _FingerprintFile(msgspec.Struct):
+    #: Every fingerprint, sorted and joined. The JSON file holds them as one base64 string.
+    fingerprints: bytes
+
+
+def fingerprint(text: str) -> bytes:
+    """Return the fingerprint of a sentence. Saved runs depend on it, so it must never change."""
+    return hashlib.blake2b(leak_key(text).encode(), digest_size=_FINGERPRINT_BYTES).digest()
+
+
+def fingerprints_of(texts: Iterable[str]) -> frozenset[bytes]:
+    """Return the fingerprints of those `texts` that have a letter or a digit."""
+    return frozenset(map(fingerprint, texts)) - {fingerprint("")}
+
+
+def write_fingerprints(fingerprints: Iterable[bytes], path: Path) -> None:
+    """Write `fingerprints` to a JSON file."""
+    content = _FingerprintFile(b"".join(sorted(fingerprints)))
+    path.write_bytes(msgspec.json.encode(content) + b"\n")
+
+
+def read_fingerprints(path: Path) -> frozenset[bytes]:
+    """Return the fingerprints that `write_fingerprints` wrote."""
+    try:
+        joined = msgspec.json.decode(path.read_bytes(), type=_FingerprintFile).fingerprints
+    except (FileNotFoundError, msgspec.DecodeError) as error:
+        raise FactError(f"{path}: The file is missing or damaged. Copy the run again.") from error
+    starts = range(0, len(joined), _FINGERPRINT_BYTES)
+    return frozenset(joined[start : start + _FINGERPRINT_BYTES] for start in starts)

@@ -22,13 +22,19 @@ from fact_train.harness.config import TrainConfig
 from fact_train.harness.data import TaskData, data_hashes, load_data, load_resumed_data
 from fact_train.harness.evaluation import Evaluator
 from fact_train.harness.family import Family, Refused, family_type
-from fact_train.harness.fingerprints import fingerprint, fingerprints_of, write_fingerprints
 from fact_train.harness.graph import uses_cuda_graph
+from fact_train.harness.launch import StopSignals
 from fact_train.harness.logs import logging_to
 from fact_train.harness.loop import Loop, TrainingJob, is_first_process, run_epochs
-from fact_train.harness.run import ParentRun, Run, parent_name
+from fact_train.harness.run import (
+    ParentRun,
+    Run,
+    fingerprint,
+    fingerprints_of,
+    parent_name,
+    write_fingerprints,
+)
 from fact_train.harness.schedule import stages
-from fact_train.harness.signals import StopSignals
 from fact_train.harness.workspace import Workspace
 from fact_train.modeling.device import explaining_memory, pick_device, pick_dtype, tune_cpu_memory
 from fact_train.modeling.pretrained import quiet_transformers
