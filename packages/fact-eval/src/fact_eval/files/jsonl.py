@@ -64,8 +64,11 @@ def read_json_lines(
 
 def _decode_fields(line: str) -> dict[str, Any]:
     """Return a line's fields. `attitudes` is left for a typed decoder, which is far quicker."""
-    raw = _RAW_FIELDS_DECODER.decode(line)
-    return {key: value if key == "attitudes" else _decode(value) for key, value in raw.items()}
+    fields: dict[str, Any] = _RAW_FIELDS_DECODER.decode(line)
+    for key, raw in fields.items():
+        if key != "attitudes":
+            fields[key] = _decode(raw)
+    return fields
 
 
 def _why_not_json(line: str, error: Exception) -> str:

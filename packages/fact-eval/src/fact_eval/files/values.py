@@ -165,8 +165,9 @@ def decode_usual_attitudes(raw: msgspec.Raw, text: str) -> tuple[Attitude, ...] 
                     return None
             elif not 0 <= start < end <= size or text[start:end] != words or words.isspace():
                 return None
-            phrase = mention.phrase
-            if mention.speaker == "" or (phrase and not 0 <= phrase[0] < phrase[1] <= size):
+            if mention.speaker is not None and not mention.speaker:
+                return None
+            if mention.phrase and not 0 <= mention.phrase[0] < mention.phrase[1] <= size:
                 return None
     return attitudes
 

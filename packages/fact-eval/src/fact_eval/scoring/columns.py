@@ -148,13 +148,21 @@ def matched(gold: Sequence[Integers], predicted: Sequence[Integers]) -> Flags:
     order = np.argsort(keys, kind="stable")
     gold_keys, keys = np.sort(gold_keys), keys[order]
     # The second of two equal predictions needs the second of two equal gold rows, and so on.
-    earlier_equals = np.arange(len(keys)) - np.searchsorted(keys, keys)
-    partners = np.searchsorted(gold_keys, keys) + earlier_equals
+    partners = np.searchsorted(gold_keys, keys) + earlier_equals(keys)
     # A partner past the end of gold gets the key -1, which no row has.
     partner_keys = np.append(gold_keys, -1)[np.minimum(partners, len(gold_keys))]
     hits = np.empty(len(keys), dtype=bool)
     hits[order] = partner_keys == keys
     return hits
+
+
+def earlier_equals(sorted_keys: Integers) -> Integers:
+    """Return, for each key, how many of the keys before it are equal to it."""
+    places = np.arange(len(sorted_keys))
+    is_first = np.diff(sorted_keys, prepend=-1) != 0
+    place_of_first = np.maximum.accumulate(np.where(is_first, places, 0))
+    counts: Integers = places - place_of_first
+    return counts
 
 
 def _chain_columns(

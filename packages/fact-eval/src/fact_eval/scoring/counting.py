@@ -20,6 +20,7 @@ from fact_eval.scoring.columns import (
     Flags,
     Floats,
     Integers,
+    earlier_equals,
     matched,
     row_keys,
 )
@@ -209,8 +210,7 @@ def _rows_at_same_offsets(
     gold_count = np.searchsorted(gold_keys, gold_keys, "right") - first_gold
     first_predicted = np.searchsorted(keys, gold_keys)
     predicted_count = np.searchsorted(keys, gold_keys, "right") - first_predicted
-    earlier_equals = np.arange(len(gold_keys)) - first_gold
-    partners = first_predicted + earlier_equals
+    partners = first_predicted + earlier_equals(gold_keys)
     paired = gold_count == predicted_count
     return gold_rows[paired], rows[partners[paired]]
 

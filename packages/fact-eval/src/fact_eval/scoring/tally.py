@@ -44,8 +44,8 @@ Element = TypeVar("Element")
 
 # Records become numbers a few at a time, while they are in the processor's cache. Arrays are fast
 # only when they are long, so many such batches are then counted together.
-_SENTENCES_IN_BATCH = 64
-_BATCHES_COUNTED_TOGETHER = 32
+_SENTENCES_IN_BATCH = 128
+_BATCHES_COUNTED_TOGETHER = 16
 
 _HASH_RANGE = 2**48
 _LABEL_SCORES: dict[str | None, float | None] = {label: score_of_label(label) for label in LABELS}
