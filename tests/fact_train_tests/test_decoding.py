@@ -16,6 +16,7 @@ from fact_train import GenerativeConfig, Predictor
 from fact_train.generative.family import GenerativeFamily
 from fact_train.generative.prompts import model_text
 from fact_train.harness.family import PredictOptions, Refused, Task
+from fact_train.modeling.int8 import has_fast_int8, quantize_layers
 from factbank_db import project
 from tests.tiny import tiny_t5
 from tests.toy import TOY, labelled
@@ -143,6 +144,20 @@ def test_the_saved_weights_write_the_same_in_plain_transformers(memorized_run):
 def test_every_precision_recalls_the_sentences(memorized_run, precision):
     predicted = Predictor.load(memorized_run, precision=precision).predict(TOY)
     assert score(TOY, predicted)["full"]["f1"] == 1
+
+
+@pytest.mark.skipif(not has_fast_int8(), reason="this CPU has no fast int8")
+def test_a_model_that_is_wide_enough_for_int8_scores_as_it_does_in_floats(tmp_path):
+    torch.manual_seed(0)
+    model = tiny_t5(tmp_path / "model", d_model=256, d_ff=256, d_kv=64, num_heads=4)
+    family, task = untrained(model, "chain", "author")
+    torch.nn.init.normal_(family.network.lm_head.weight, std=0.05)
+    records = [project(labelled("1", "Okafor sold the yard.", "sold CT+"), "author")] * 80
+    (in_floats,) = predict(family, records, task, gold_heads=True)[0].attitudes
+    quantize_layers(family.network)
+    (in_int8,) = predict(family, records, task, gold_heads=True)[0].attitudes
+    assert family.t5.cache_dtype == torch.float16
+    assert 0 < abs(in_int8.score - in_floats.score) < 0.05
 
 
 def test_gold_heads_give_a_pearson_and_an_mae(memorized_run):

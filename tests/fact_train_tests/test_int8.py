@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 from fact_train.modeling import int8
-from fact_train.modeling.int8 import Int8Linear, has_fast_int8, quantize_layers, quantize_rows
+from fact_train.modeling.int8 import Int8Linear, apply_each, has_fast_int8, quantize_layers, quantize_rows
 
 needs_int8 = pytest.mark.skipif(not has_fast_int8(), reason="this CPU has no fast int8")
 
@@ -39,6 +39,28 @@ def test_the_largest_products_do_not_overflow():
     linear.weight[:128], linear.weight[128:] = 1, -1
     states = torch.tensor([[1.0] * 512, [-1.0] * 512, [0.0] * 512] * 100)
     torch.testing.assert_close(Int8Linear(linear)(states), linear(states))
+
+
+@needs_int8
+@torch.inference_mode()
+def test_no_pattern_of_large_weights_overflows():
+    torch.manual_seed(0)
+    linear = nn.Linear(512, 256, bias=False)
+    linear.weight.zero_()
+    for row, weights in enumerate(linear.weight):
+        # Each row has two large weights, at a distance of one to four.
+        weights[row], weights[row + 1 + row // 64] = 1, torch.randn(()).sign()
+    states = torch.randn(300, 512).sign()
+    torch.testing.assert_close(Int8Linear(linear)(states), linear(states), atol=0.03, rtol=0)
+
+
+@needs_int8
+@torch.inference_mode()
+def test_layers_that_share_their_input_give_what_each_gives_alone():
+    layers = [Int8Linear(nn.Linear(512, width)) for width in (256, 384)]
+    states = torch.randn(4, 30, 512)
+    for layer, together in zip(layers, apply_each(layers, states), strict=True):
+        assert torch.equal(together, layer(states))
 
 
 def test_a_few_tokens_are_multiplied_as_floats():

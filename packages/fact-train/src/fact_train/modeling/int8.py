@@ -22,25 +22,24 @@ _FEWEST_TOKENS = 8
 _FEWEST_MULTIPLICATIONS = 4_000_000
 
 _LARGEST_INT8 = 127
-# AVX2 adds each two products of bytes in 16 bits. With weights of 7 bits that cannot overflow.
-_LARGEST_WEIGHT = 63
 # oneDNN is quickest with unsigned inputs, so this number stands for zero in them.
 _INPUT_ZERO = 128
 
 
-def quantize_rows(matrix: Tensor, largest: int = _LARGEST_INT8) -> tuple[Tensor, Tensor]:
-    """Return integers from `-largest` to `largest`, and a scale [rows, 1] for each row.
+def quantize_rows(matrix: Tensor, scales: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """Return integers from -127 to 127, and a scale [rows, 1] for each row.
 
     The integers times the scales are as near to `matrix` as they can be.
     """
     matrix = matrix.float()
-    scales = _row_scales(matrix, largest)
+    if scales is None:
+        scales = _row_scales(matrix)
     return (matrix / scales).round_().to(torch.int8), scales
 
 
-def _row_scales(matrix: Tensor, largest: int) -> Tensor:
+def _row_scales(matrix: Tensor) -> Tensor:
     magnitudes = torch.maximum(matrix.amax(-1, keepdim=True), -matrix.amin(-1, keepdim=True))
-    return magnitudes.clamp_(min=1e-12) / largest
+    return magnitudes.clamp_(min=1e-12) / _LARGEST_INT8
 
 
 class _PackedWeight(NamedTuple):
@@ -60,7 +59,7 @@ class _ByteTokens(NamedTuple):
 
 def _as_bytes(states: Tensor) -> _ByteTokens:
     tokens = states.flatten(0, -2).float()
-    scales = _row_scales(tokens, _LARGEST_INT8)
+    scales = _row_scales(tokens)
     # The conversion to an integer drops the fraction, so adding a half makes it round.
     scaled = (tokens * scales.reciprocal()).add_(_INPUT_ZERO + 0.5)
     integers = scaled.to(torch.int16).to(torch.uint8)  # One step would be four times slower.
@@ -78,7 +77,12 @@ class Int8Linear(nn.Module):
     @cached_property
     def _packed(self) -> _PackedWeight:
         """The weights in int8. They are made on first use, so a short input never waits for it."""
-        integers, scales = quantize_rows(self.weight.detach(), _LARGEST_WEIGHT)
+        weight = self.weight.detach().float()
+        # AVX2 adds the products of two neighbouring weights in 16 bits. That cannot overflow if
+        # the sum of the two weights fits in a byte too.
+        sums = weight[:, :-1] + weight[:, 1:]
+        scales = torch.maximum(_row_scales(weight), _row_scales(sums))
+        integers, _ = quantize_rows(weight, scales)
         packed = torch.ops.onednn.qlinear_prepack(integers, None)
         return _PackedWeight(packed, scales.flatten(), torch.zeros(len(scales), dtype=torch.int64))
 
