@@ -5,7 +5,13 @@ import torch
 from torch import nn
 
 from fact_train.modeling import int8
-from fact_train.modeling.int8 import Int8Linear, apply_each, has_fast_int8, quantize_layers, quantize_rows
+from fact_train.modeling.int8 import (
+    Int8Linear,
+    apply_each,
+    has_fast_int8,
+    quantize_layers,
+    quantize_rows,
+)
 
 needs_int8 = pytest.mark.skipif(not has_fast_int8(), reason="this CPU has no fast int8")
 

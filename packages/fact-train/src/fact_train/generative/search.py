@@ -15,7 +15,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from fact_eval import Attitude, Choice, GrammarState, position, score_of_label
+from fact_eval import Attitude, Choice, GrammarState, Mention, position, score_of_label
 from fact_train.generative.prompts import T5Vocabulary, TokenIds, group_by_token
 
 #: A sentence full of the format's own delimiters can give an output very many readings.
@@ -59,7 +59,8 @@ class GroundedOutput(NamedTuple):
 class _Completed(Struct, frozen=True):
     """A mention or attitude that is complete. These form a list that is linked backwards."""
 
-    state: GrammarState
+    mention: Mention | None
+    attitude: Attitude | None
     #: The output's length before and after the option that completed it.
     start: int
     end: int
@@ -148,7 +149,7 @@ def _enter(
 ) -> list[_Reading]:
     """Return a reading for each choice of a state, which the tokens `start` to `end` led to."""
     if state.mention or state.attitude:
-        completed = _Completed(state, start, end, completed)
+        completed = _Completed(state.mention, state.attitude, start, end, completed)
     readings = []
     for choice in state.choices:
         if choice.then is None:
@@ -257,10 +258,10 @@ def _collect_attitudes(
     for completed in reversed(backwards):
         log_probability = sum(log_probabilities[counted : completed.end])
         counted = completed.end
-        if completed.state.mention:
-            mention_log_probabilities[completed.state.mention.text] = log_probability
+        if completed.mention:
+            mention_log_probabilities[completed.mention.text] = log_probability
             log_probability = 0.0
-        attitude = completed.state.attitude
+        attitude = completed.attitude
         if attitude:
             for mention in (attitude.target, *attitude.source):
                 log_probability += mention_log_probabilities.get(mention.text, 0.0)

@@ -22,6 +22,9 @@ _FEWEST_TOKENS = 8
 _FEWEST_MULTIPLICATIONS = 4_000_000
 
 _LARGEST_INT8 = 127
+# AVX2 adds the products of two neighbouring weights in 16 bits. That cannot overflow if the sum of
+# the two weights fits in a byte. Rounding both of them can add 1 to it.
+_LARGEST_SUM = _LARGEST_INT8 - 1
 # oneDNN is quickest with unsigned inputs, so this number stands for zero in them.
 _INPUT_ZERO = 128
 
@@ -37,9 +40,9 @@ def quantize_rows(matrix: Tensor, scales: Tensor | None = None) -> tuple[Tensor,
     return (matrix / scales).round_().to(torch.int8), scales
 
 
-def _row_scales(matrix: Tensor) -> Tensor:
+def _row_scales(matrix: Tensor, largest: int = _LARGEST_INT8) -> Tensor:
     magnitudes = torch.maximum(matrix.amax(-1, keepdim=True), -matrix.amin(-1, keepdim=True))
-    return magnitudes.clamp_(min=1e-12) / _LARGEST_INT8
+    return magnitudes.clamp_(min=1e-12) / largest
 
 
 class _PackedWeight(NamedTuple):
@@ -78,10 +81,8 @@ class Int8Linear(nn.Module):
     def _packed(self) -> _PackedWeight:
         """The weights in int8. They are made on first use, so a short input never waits for it."""
         weight = self.weight.detach().float()
-        # AVX2 adds the products of two neighbouring weights in 16 bits. That cannot overflow if
-        # the sum of the two weights fits in a byte too.
         sums = weight[:, :-1] + weight[:, 1:]
-        scales = torch.maximum(_row_scales(weight), _row_scales(sums))
+        scales = torch.maximum(_row_scales(weight), _row_scales(sums, _LARGEST_SUM))
         integers, _ = quantize_rows(weight, scales)
         packed = torch.ops.onednn.qlinear_prepack(integers, None)
         return _PackedWeight(packed, scales.flatten(), torch.zeros(len(scales), dtype=torch.int64))
