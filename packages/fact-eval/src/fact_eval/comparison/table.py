@@ -170,10 +170,11 @@ def method_note(comparison: Comparison) -> str:
     """Return how the intervals and tests were made, and what else a reader must know."""
     method = comparison["resampling"]
     note = (
-        f"Mean ± sample sd over runs. {method['resamples']:,} resamples of {method['units']:,} "
-        f"{method['unit']}s: bootstrap intervals, "
-        "and paired permutation tests with Holm's correction."
+        f"Bootstrap intervals, and paired permutation tests with Holm's correction, come from "
+        f"{method['resamples']:,} resamples of {method['units']:,} {method['unit']}s."
     )
+    if any(len(system["runs"]) > 1 for system in comparison["systems"]):
+        note = f"Mean ± sample sd over runs. {note}"
     for system in comparison["systems"]:
         name = printable(system["name"])
         trained_on = max(run["counts"].get("trained_on", 0) for run in system["runs"])
