@@ -74,7 +74,7 @@ class MetricsLog:
         from pytorch_lightning.utilities import rank_zero_only
 
         # Loggers are silent on other ranks, and Lightning takes any Slurm task's number for one.
-        rank_zero_only.rank = 0
+        rank_zero_only.rank = 0  # type: ignore[attr-defined]
         names = ["csv", *config.logger]
         if find_spec("tensorboard"):
             names.append("tensorboard")
