@@ -1,9 +1,12 @@
 import os
+import signal
 
 import pytest
 
 # Tiny models are slower on several threads than on one, and subprocesses inherit this.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# A shell's background job ignores Ctrl-C, and so would the programs that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
