@@ -72,7 +72,11 @@ def marking_mistakes(text):
 
 
 def is_excerpt(shown, printed):
-    """Return whether `shown` is all of `printed`, apart from its gaps and its trailing spaces."""
+    """Return whether `shown` is all of `printed`, apart from its gaps and its trailing spaces.
+
+    Confidences are not compared, because their last digit depends on the processor.
+    """
+    shown, printed = (re.sub(r"\d+% confident", "confident", text) for text in (shown, printed))
     pattern = ""
     for line in _lines(shown):
         pattern += r"(?:.*\n)*?" if line == GAP else re.escape(line + "\n")
