@@ -60,7 +60,11 @@ class SentenceInDocument(NamedTuple):
 
     def describe(self, prediction: Record) -> Record:
         """Return the prediction for this sentence with its speakers and phrases."""
-        if not prediction.attitudes or _is_one_plain_statement(prediction):
+        if not prediction.attitudes:
+            return prediction
+        first, *others = prediction.attitudes
+        if len(self.document.records) == 1 and not others and not chain_of(first):
+            # A lone statement by the author has no speaker, and no clause to tell from another.
             return prediction
         return _described(prediction, self.document.sentences[self.number])
 
@@ -82,15 +86,6 @@ def add_speakers(predictions: Iterable[Record]) -> Iterator[Record]:
     """Yield the records with speakers and phrases. Use it for saved predictions that lack them."""
     for sentence in in_documents(predictions):
         yield sentence.describe(sentence.record)
-
-
-def _is_one_plain_statement(prediction: Record) -> bool:
-    """Return whether a sentence outside any document holds one view, which is the author's.
-
-    Such a sentence has no speaker to name, and no clause to tell from another.
-    """
-    first, *others = prediction.attitudes
-    return prediction.document is None and not others and not chain_of(first)
 
 
 def _described(prediction: Record, sentence: ResolvedSentence) -> Record:
