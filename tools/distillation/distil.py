@@ -35,6 +35,7 @@ STUDENT = SpanConfig(
     learning_rate=3e-4,
     head_rate=3.0,
     layer_decay=0.95,
+    threshold=0.35,
 )
 _WORDS_IN_A_SENTENCE = range(4, 61)
 

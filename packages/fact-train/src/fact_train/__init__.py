@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any
 # torch reads these only when it loads, so they are set before any module here can import it.
 # By default an idle thread spins 300,000 times, and on a busy machine keeps a working one waiting.
 if "OMP_WAIT_POLICY" not in os.environ:
-    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
 # An operation that Apple's GPU lacks then runs on the CPU.
 os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")
 
