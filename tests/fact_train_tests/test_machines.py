@@ -121,7 +121,7 @@ def test_one_constant_makes_the_cuda_graph_the_default(monkeypatch, caplog, by_d
 @pytest.mark.skipif(sys.platform != "linux", reason="only there does torch use GNU's OpenMP")
 @pytest.mark.parametrize(
     ("variables", "spins"),
-    [({}, 1000), ({"GOMP_SPINCOUNT": "7"}, 7), ({"OMP_WAIT_POLICY": "PASSIVE"}, 0)],
+    [({}, 10000), ({"GOMP_SPINCOUNT": "7"}, 7), ({"OMP_WAIT_POLICY": "PASSIVE"}, 0)],
 )
 def test_threads_spin_briefly_unless_the_user_has_chosen(tmp_path, variables, spins):
     code = "from fact_train import pick_device"
