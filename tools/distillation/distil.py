@@ -7,7 +7,8 @@ whole chains. The teacher learns from its train split, and its dev split chooses
 calibrates the student. The student never trains on its text, and its test split is not read.
 Without --own, the bundled corpus takes its place.
 
-Each step keeps its result in --work, and is skipped when the command is repeated.
+Each step keeps its result in --work, and is skipped when the command is repeated. After a change
+of settings or data, give another --work.
 """
 
 import random
@@ -22,7 +23,7 @@ from polnear import MarkedArticle, lies_in, read_articles
 
 from fact_baselines import SpanConfig
 from fact_eval import Record, notes_of, read_records, write_records
-from fact_train import Predictor, Run, fit, is_finished, read_sentences, share_run, show_progress
+from fact_train import Predictor, Run, fit, read_sentences, share_run, show_progress
 from factbank_db import leak_key, load_corpus
 
 BUNDLED_CORPUS = "sample-large:chains"
@@ -51,12 +52,12 @@ class Distillation:
     def teacher(self) -> Run:
         """Train RoBERTa on the real news and the bundled corpus."""
         data = (self._corpus("own", self.own["train"]), BUNDLED_CORPUS)
-        return self._train(replace(TEACHER, data=data), "teacher")
+        return fit(replace(TEACHER, data=data), self.work / "teacher", resume=True)
 
     def taught_news(self, teacher: Run, polnear: Path, count: int) -> list[Record]:
         """Have the teacher label `count` sentences of PolNeAR, and correct their sources."""
         articles = {article.id: article for article in read_articles(polnear)}
-        labelled = self.work / "taught.jsonl"
+        labelled = self.work / f"taught-{count}.jsonl"
         if not labelled.exists():
             sentences = self._choose_sentences(articles, count)
             predictor = Predictor.load(teacher.path, precision="int8")
@@ -67,7 +68,7 @@ class Distillation:
     def student(self, news: Sequence[Record]) -> Run:
         """Train MiniLM on the teacher's news and the bundled corpus."""
         data = (self._corpus("polnear", news), BUNDLED_CORPUS)
-        return self._train(replace(STUDENT, data=data), "student")
+        return fit(replace(STUDENT, data=data), self.work / "student", resume=True)
 
     def compact_model(self, student: Run) -> Path:
         """Write the student as the folder that ships, with int8 weights and a model card."""
@@ -98,10 +99,6 @@ class Distillation:
         write_records(train, folder / "train.jsonl")
         write_records(self.own["dev"], folder / "dev.jsonl")
         return f"{folder.resolve()}:chains"
-
-    def _train(self, config: SpanConfig, name: str) -> Run:
-        out = self.work / name
-        return Run.open(out) if is_finished(out) else fit(config, out, resume=True)
 
 
 @click.command(help=__doc__)
