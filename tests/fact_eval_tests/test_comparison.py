@@ -10,8 +10,7 @@ from pytest import approx
 from scipy import stats
 
 from fact_eval import FactError, compare, comparison_table, score
-from fact_eval.comparison import error_reduction
-from fact_eval.comparison.resampling import holm
+from fact_eval.comparison import error_reduction, holm
 from tests.fact_eval_tests.samples import noisy, output, random_gold, record, wu
 
 GOLD = random_gold(0, 60)

@@ -115,10 +115,9 @@ _NAMES_IN_MODULE = {
     "scoring.reading": ["read_predictions"],
     "tables": ["markdown_table", "printable", "text_table"],
     "views": ["write_views"],
-    "views.by_speaker": ["claims_by_speaker", "speaker_report"],
     "views.comparisons": ["comparison_page"],
     "views.pages": ["PageOverview"],
-    "views.sentences": ["terminal_view"],
+    "views.text": ["claims_by_speaker", "speaker_report", "terminal_view"],
 }
 
 if TYPE_CHECKING:
@@ -241,11 +240,11 @@ if TYPE_CHECKING:
     from fact_eval.tables import printable as printable
     from fact_eval.tables import text_table as text_table
     from fact_eval.views import write_views as write_views
-    from fact_eval.views.by_speaker import claims_by_speaker as claims_by_speaker
-    from fact_eval.views.by_speaker import speaker_report as speaker_report
     from fact_eval.views.comparisons import comparison_page as comparison_page
     from fact_eval.views.pages import PageOverview as PageOverview
-    from fact_eval.views.sentences import terminal_view as terminal_view
+    from fact_eval.views.text import claims_by_speaker as claims_by_speaker
+    from fact_eval.views.text import speaker_report as speaker_report
+    from fact_eval.views.text import terminal_view as terminal_view
 else:
     _MODULE_OF = {name: module for module, names in _NAMES_IN_MODULE.items() for name in names}
     # `ask` is left out, so that `import *` works without its libraries.

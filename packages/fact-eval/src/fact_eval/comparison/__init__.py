@@ -1,19 +1,15 @@
-"""Compare several systems on one gold file, with intervals and paired tests.
-
-Each run is counted once. `resampling` derives the intervals and tests from those counts, and
-`table` writes the comparison for a reader.
-"""
+"""Compare several systems on one gold file, with intervals and paired tests."""
 
 import math
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, product
 from pathlib import Path
 from typing import Any
 
-from fact_eval.comparison import resampling
-from fact_eval.comparison.resampling import UnitCounts
+import numpy as np
+
 from fact_eval.comparison.table import Comparison as Comparison
 from fact_eval.comparison.table import comparison_html
 from fact_eval.figure_names import (
@@ -30,10 +26,156 @@ from fact_eval.options import MAX_RESAMPLES, RESAMPLES, SEED, Options
 from fact_eval.problems import FactError, listing, unknown_name
 from fact_eval.records import Record
 from fact_eval.scoring import ScoreResult, result_of
-from fact_eval.scoring.columns import Floats, Integers
-from fact_eval.scoring.figures import supported_formulas
+from fact_eval.scoring.counting import Counts, Floats, Integers
+from fact_eval.scoring.figures import Formula, supported_formulas
 from fact_eval.scoring.pairs import pairs_of
 from fact_eval.scoring.tally import SystemTally, signature, tally_pairs
+
+CONFIDENCE = 0.95
+#: The weights are made in blocks of this size, which bounds their memory.
+_WEIGHTS_AT_ONCE = 500_000
+#: Two differences that are this close count as equal, since only rounding separates them.
+_TIE = 1e-12
+
+
+@dataclass(frozen=True)
+class UnitCounts:
+    """One run's counts for one figure, with a row for each unit and a column for each count."""
+
+    formula: Formula
+    column_names: list[str]
+    table: Floats
+
+    def figure_of(self, sums: Floats) -> Any:
+        """Return the figure for one row of sums, or for each of many rows."""
+        return self.formula(lambda name: sums[..., self.column_names.index(name)])
+
+    @property
+    def totals(self) -> Floats:
+        """The sum of each count over all units."""
+        return np.asarray(self.table.sum(axis=0))
+
+
+def units_of(documents: Sequence[str | None]) -> tuple[str, Integers]:
+    """Return the kind of unit, and the number of each sentence's unit.
+
+    The unit is the document if there are several. A sentence with no document is a unit by itself.
+    """
+    if len(set(documents) - {None}) < 2:
+        return "sentence", np.arange(len(documents))
+    numbers: dict[str | int, int] = {}
+    units = [numbers.setdefault(name or row, len(numbers)) for row, name in enumerate(documents)]
+    return "document", np.array(units, np.int64)
+
+
+def counts_by_unit(formula: Formula, counts: Counts, units: Integers) -> UnitCounts:
+    """Return the counts that `formula` reads, summed within each unit."""
+    totals: dict[str, Any] = {}
+
+    def recorded_total(name: str) -> Any:
+        totals[name] = counts[name].sum()
+        return totals[name]
+
+    formula(recorded_total)  # Computing the figure once shows which counts it needs.
+    columns = [np.bincount(units, counts[name]) for name in totals]
+    return UnitCounts(formula, list(totals), np.stack(columns, axis=1))
+
+
+def bootstrap(groups: Sequence[Sequence[UnitCounts]], resamples: int, seed: int) -> list[Floats]:
+    """Return each group's mean over its runs, on every resample. All get the same resamples."""
+    runs = [run for group in groups for run in group]
+    unit_count = len(runs[0].table)
+    sums = iter(_weighted_sums(_bootstrap_weights(unit_count, resamples, seed), runs))
+    return [np.mean([run.figure_of(next(sums)) for run in group], axis=0) for group in groups]
+
+
+def interval(values: Floats) -> tuple[float | None, float | None]:
+    """Return the percentile interval of the resamples in which the figure exists."""
+    values = values[~np.isnan(values)]
+    if len(values) == 0:
+        return None, None
+    low, high = np.quantile(values, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
+    return float(low), float(high)
+
+
+def permutation_p(
+    first: Sequence[UnitCounts], second: Sequence[UnitCounts], resamples: int, seed: int
+) -> float:
+    """Return the two-sided p of the difference between two systems' means over their runs.
+
+    Each resample swaps some units between the systems. If there are no more possible swaps than
+    `resamples`, all are tried and the test is exact.
+    """
+    unit_count = len(first[0].table)
+    if unit_count <= math.log2(resamples):
+        swaps = _all_swaps(unit_count)
+    else:
+        swaps = _random_swaps(unit_count, resamples, seed)
+    swapped_sums = _weighted_sums(swaps, [*first, *second])
+    first_runs = zip(first, swapped_sums[: len(first)], strict=True)
+    second_runs = zip(second, swapped_sums[len(first) :], strict=True)
+    differences = np.zeros(len(swapped_sums[0]))
+    for (one, from_one), (other, from_other) in product(first_runs, second_runs):
+        one_after = one.figure_of(one.totals - from_one + from_other)
+        other_after = other.figure_of(other.totals - from_other + from_one)
+        differences += one_after - other_after
+    # The first resample swaps nothing. So the observed difference counts itself, and p is not 0.
+    observed = abs(differences[0])
+    is_smaller = np.abs(differences) < observed - _TIE
+    return float(np.mean(~is_smaller))
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Return the p-values after Holm's correction for several comparisons, in the same order."""
+    corrected = list(p_values)
+    highest = 0.0
+    smallest_first = sorted(range(len(p_values)), key=p_values.__getitem__)
+    for rank, index in enumerate(smallest_first):
+        highest = max(highest, (len(p_values) - rank) * p_values[index])
+        corrected[index] = min(1.0, highest)
+    return corrected
+
+
+def _weighted_sums(weights: Iterator[Floats], runs: Sequence[UnitCounts]) -> list[Floats]:
+    """Return each run's sums under each row of weights."""
+    table = np.hstack([run.table for run in runs])
+    sums = np.vstack([block @ table for block in weights])
+    column_ends = np.cumsum([len(run.column_names) for run in runs])
+    return np.split(sums, column_ends[:-1], axis=1)
+
+
+def _block_sizes(unit_count: int, resamples: int) -> list[int]:
+    """Return how many resamples each block of weights holds."""
+    rows = max(1, _WEIGHTS_AT_ONCE // unit_count)
+    return [min(rows, resamples - done) for done in range(0, resamples, rows)]
+
+
+def _bootstrap_weights(unit_count: int, resamples: int, seed: int) -> Iterator[Floats]:
+    """Yield, in blocks, how often each unit is drawn in each resample."""
+    random = np.random.default_rng(seed)
+    for rows in _block_sizes(unit_count, resamples):
+        drawn = random.integers(unit_count, size=(rows, unit_count))
+        # With a range of its own for each row, one call counts all rows.
+        drawn += np.arange(rows)[:, None] * unit_count
+        times_drawn = np.bincount(drawn.ravel(), minlength=rows * unit_count)
+        yield times_drawn.reshape(rows, unit_count).astype(float)
+
+
+def _random_swaps(unit_count: int, resamples: int, seed: int) -> Iterator[Floats]:
+    """Yield, in blocks, a row of zeros and then random rows with 1 for each swapped unit."""
+    random = np.random.default_rng(seed)
+    yield np.zeros((1, unit_count))
+    for rows in _block_sizes(unit_count, resamples):
+        random_bytes = random.integers(256, size=(rows, math.ceil(unit_count / 8)), dtype=np.uint8)
+        yield np.unpackbits(random_bytes, axis=1, count=unit_count).astype(float)
+
+
+def _all_swaps(unit_count: int) -> Iterator[Floats]:
+    """Yield one block with every row of zeros and ones, starting with the row of zeros."""
+    numbers = np.arange(2**unit_count)[:, None]
+    bits = (numbers >> np.arange(unit_count)) & 1
+    yield bits.astype(float)
+
 
 #: Each system's name, with its predictions or a list of them, one for each seed.
 Systems = Mapping[str, Source | Sequence[Source]]
@@ -109,7 +251,7 @@ def compare(
     names = _choose_metrics(scored, wanted)
 
     tallies = [tally for system in scored for tally in system.tallies]
-    unit, units = resampling.units_of(tallies[0].documents)
+    unit, units = units_of(tallies[0].documents)
     unit_count = int(units.max()) + 1
     estimates = _estimates(scored, names, units, resamples, seed)
     if pairs is None and all_pairs:
@@ -132,7 +274,7 @@ def compare(
             "units": unit_count,
             "resamples": resamples,
             "seed": seed,
-            "confidence": resampling.CONFIDENCE,
+            "confidence": CONFIDENCE,
             "correction": "holm",
         },
         "signature": (
@@ -246,7 +388,7 @@ def _estimates(
     for system in systems:
         for metric in filter(system.has, metrics):
             runs[system.name, metric] = [_unit_counts(t, metric, units) for t in system.tallies]
-    resampled = resampling.bootstrap(list(runs.values()), resamples, seed)
+    resampled = bootstrap(list(runs.values()), resamples, seed)
     return {
         (name, metric): _Estimate(name, metric, runs[name, metric], means)
         for (name, metric), means in zip(runs, resampled, strict=True)
@@ -256,7 +398,7 @@ def _estimates(
 def _unit_counts(tally: SystemTally, metric: str, units: Integers) -> UnitCounts:
     counts = tally.raw_counts if metric.startswith(RAW_PREFIX) else tally.counts
     formula = supported_formulas(tally, counts)[metric.removeprefix(RAW_PREFIX)]
-    return resampling.counts_by_unit(formula, counts, units)
+    return counts_by_unit(formula, counts, units)
 
 
 def _describe_system(
@@ -270,18 +412,18 @@ def _summary(estimate: _Estimate | None) -> dict[str, Any] | None:
     if estimate is None or math.isnan(estimate.mean):
         return None
     values = estimate.values
-    low, high = resampling.interval(estimate.resampled)
+    low, high = interval(estimate.resampled)
     sd = statistics.stdev(values) if len(values) > 1 else None
     return {"mean": estimate.mean, "sd": sd, "low": low, "high": high, "values": values}
 
 
 def _paired_test(one: _Estimate, against: _Estimate, resamples: int, seed: int) -> dict[str, Any]:
-    low, high = resampling.interval(one.resampled - against.resampled)
+    low, high = interval(one.resampled - against.resampled)
     difference = reduction = p_value = None
     if not math.isnan(one.mean - against.mean):  # A constant prediction has no Pearson.
         difference = one.mean - against.mean
         reduction = error_reduction(one.metric, against.mean, one.mean)
-        p_value = resampling.permutation_p(one.runs, against.runs, resamples, seed)
+        p_value = permutation_p(one.runs, against.runs, resamples, seed)
     return {
         "system": one.system,
         "against": against.system,
@@ -298,6 +440,6 @@ def _paired_test(one: _Estimate, against: _Estimate, resamples: int, seed: int) 
 def _correct_p_values(tests: Sequence[dict[str, Any]]) -> None:
     """Set each test's `p_value` by Holm's correction for all the tests that have one."""
     with_p = [test for test in tests if test["p_uncorrected"] is not None]
-    corrected = resampling.holm([test["p_uncorrected"] for test in with_p])
+    corrected = holm([test["p_uncorrected"] for test in with_p])
     for test, p_value in zip(with_p, corrected, strict=True):
         test["p_value"] = p_value

@@ -4,7 +4,7 @@ Scoring takes four steps, each in a module of this package:
 
 1. `pairs` joins each gold sentence with its prediction.
 2. `reading` parses and normalizes that prediction.
-3. `tally` counts each sentence once, with `columns` and `counting`.
+3. `tally` counts each sentence once, with `counting`.
 4. `figures` computes every figure from the sums of those counts.
 
 To add a figure, count what it needs in `counting`, give it a formula in `figures`, and name it in

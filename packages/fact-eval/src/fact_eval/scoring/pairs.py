@@ -19,11 +19,11 @@ from fact_eval.opening import Source
 from fact_eval.options import Options
 from fact_eval.problems import FactError, shown
 from fact_eval.records import Mention, Record
-from fact_eval.scoring.heads import on_gold_targets
 from fact_eval.scoring.reading import (
     NOTHING_TO_REPORT,
     AnswerReading,
     ReadingCounts,
+    on_gold_targets,
     placed_attitudes,
     read_answer,
 )

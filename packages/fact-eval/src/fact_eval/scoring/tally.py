@@ -28,14 +28,16 @@ from fact_eval.options import Options
 from fact_eval.problems import FactError, listing, shown
 from fact_eval.projections import Coverage, coverage_of
 from fact_eval.records import Attitude, Record
-from fact_eval.scoring.columns import (
+from fact_eval.scoring.counting import (
     AttitudeColumns,
+    AttitudeCounter,
+    Confidences,
+    Counts,
     Integers,
     MentionNumbers,
     columns_of,
     concatenated,
 )
-from fact_eval.scoring.counting import AttitudeCounter, Confidences, Counts
 from fact_eval.scoring.pairs import SentencePair, first_of
 from fact_eval.scoring.reading import NOTHING_TO_REPORT, AnswerReading
 from fact_eval.version import __version__

@@ -15,9 +15,13 @@ from fact_eval.inputs import records_of
 from fact_eval.opening import Source
 from fact_eval.outputs import atomic_writer
 from fact_eval.records import Record
-from fact_eval.views.by_speaker import claims_by_speaker, speaker_report, write_speaker_sheet
 from fact_eval.views.pages import Page, PageOverview, annotation_page
-from fact_eval.views.sentences import terminal_view
+from fact_eval.views.text import (
+    claims_by_speaker,
+    speaker_report,
+    terminal_view,
+    write_speaker_sheet,
+)
 
 if TYPE_CHECKING:
     from fact_eval.views.comparisons import comparison_page

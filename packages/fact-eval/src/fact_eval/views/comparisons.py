@@ -14,8 +14,16 @@ from msgspec import Struct
 
 from fact_eval.comparison import Comparison, Systems, compare, runs_of
 from fact_eval.comparison.table import method_note, p_value_text, paired_rows, system_rows
-from fact_eval.error_analysis import kind_title, summary_of
-from fact_eval.error_analysis.findings import CORRECT, KINDS, Finding, FindingRow, aligned, reviews
+from fact_eval.error_analysis import (
+    CORRECT,
+    KINDS,
+    Finding,
+    FindingRow,
+    aligned,
+    kind_title,
+    reviews,
+    summary_of,
+)
 from fact_eval.figure_names import figure_title, lower_is_better
 from fact_eval.inputs import gold_records
 from fact_eval.opening import Source, rereadable
@@ -24,7 +32,7 @@ from fact_eval.problems import listing
 from fact_eval.records import speaker_name
 from fact_eval.tables import figure
 from fact_eval.views.pages import Page, PageOverview, PageSentence, render_page
-from fact_eval.views.sentences import source_title
+from fact_eval.views.text import source_title
 
 _KIND_TITLES = {kind: kind_title(kind) for kind in KINDS}
 _LONGEST_FRAGMENT = 200

@@ -23,7 +23,7 @@ from fact_eval.mentions import Span
 from fact_eval.notes import notes_of
 from fact_eval.opening import Source
 from fact_eval.records import AUTHOR, Attitude, speaker_name
-from fact_eval.views.sentences import (
+from fact_eval.views.text import (
     UNNAMED_SOURCES,
     ordered_attitudes,
     source_title,
