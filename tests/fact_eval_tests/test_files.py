@@ -20,7 +20,7 @@ from fact_eval import (
 )
 from fact_eval.conversion import load
 from fact_eval.files.jsonl import record_to_json
-from fact_eval.opening import open_input
+from fact_eval.inputs import open_input
 from fact_eval.prefixes import task_prefix
 from tests.fact_eval_tests.samples import WU, random_gold, record, saved, wu
 

@@ -10,8 +10,6 @@ it in `_NAMES_IN_MODULE`, and import it below that for type checkers.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from fact_eval.version import __version__ as __version__
-
 _NAMES_IN_MODULE = {
     "asking": ["ask"],
     "attitude_table": ["displayed_records", "write_table"],
@@ -33,7 +31,19 @@ _NAMES_IN_MODULE = {
         "figure_title",
         "read_figure",
     ],
-    "files": ["MAX_LINE_CHARACTERS", "Lines", "at_line", "iter_lines", "name_of"],
+    "files": [
+        "MAX_LINE_CHARACTERS",
+        "Lines",
+        "at_line",
+        "iter_lines",
+        "name_of",
+        "STANDARD_STREAM",
+        "atomic_writer",
+        "check_outputs",
+        "check_unchanged",
+        "is_stream",
+        "reporting_full_disk",
+    ],
     "files.authors_csv": ["write_csv"],
     "files.conll": ["read_conll", "write_conll"],
     "files.jiant": ["read_jiant", "write_jiant"],
@@ -42,7 +52,7 @@ _NAMES_IN_MODULE = {
     "formats": ["FORMATS", "FormatName", "get_format"],
     "formats.base": ["Format"],
     "formats.grammar": ["Choice", "GrammarLimits", "GrammarState"],
-    "inputs": ["gold_records", "records_to_label"],
+    "inputs": ["gold_records", "records_to_label", "Source", "open_input"],
     "labels": [
         "LABELS",
         "five_label",
@@ -65,24 +75,7 @@ _NAMES_IN_MODULE = {
     ],
     "normalize": ["normalize_attitudes"],
     "notebooks": ["items_of"],
-    "notes": [
-        "NOTE_NAMES",
-        "PredictionNotes",
-        "as_prediction",
-        "keep_as_input",
-        "notes_of",
-        "with_notes",
-    ],
-    "opening": ["Source", "open_input"],
-    "options": ["NORMALIZATIONS", "Options"],
-    "outputs": [
-        "STANDARD_STREAM",
-        "atomic_writer",
-        "check_outputs",
-        "check_unchanged",
-        "is_stream",
-        "reporting_full_disk",
-    ],
+    "options": ["NORMALIZATIONS", "Options", "__version__"],
     "paper_tables": ["PaperCell", "PaperTable", "write_paper_tables"],
     "prefixes": ["task_prefix"],
     "problems": ["FactError", "listing", "shown", "unknown_name"],
@@ -110,6 +103,12 @@ _NAMES_IN_MODULE = {
         "chain_of",
         "mention_at",
         "phrase_text",
+        "NOTE_NAMES",
+        "PredictionNotes",
+        "as_prediction",
+        "keep_as_input",
+        "notes_of",
+        "with_notes",
     ],
     "scoring": ["confidence_outcomes", "score"],
     "scoring.reading": ["read_predictions"],
@@ -145,10 +144,16 @@ if TYPE_CHECKING:
     from fact_eval.figure_names import figure_title as figure_title
     from fact_eval.figure_names import read_figure as read_figure
     from fact_eval.files import MAX_LINE_CHARACTERS as MAX_LINE_CHARACTERS
+    from fact_eval.files import STANDARD_STREAM as STANDARD_STREAM
     from fact_eval.files import Lines as Lines
     from fact_eval.files import at_line as at_line
+    from fact_eval.files import atomic_writer as atomic_writer
+    from fact_eval.files import check_outputs as check_outputs
+    from fact_eval.files import check_unchanged as check_unchanged
+    from fact_eval.files import is_stream as is_stream
     from fact_eval.files import iter_lines as iter_lines
     from fact_eval.files import name_of as name_of
+    from fact_eval.files import reporting_full_disk as reporting_full_disk
     from fact_eval.files.authors_csv import write_csv as write_csv
     from fact_eval.files.conll import read_conll as read_conll
     from fact_eval.files.conll import write_conll as write_conll
@@ -168,7 +173,9 @@ if TYPE_CHECKING:
     from fact_eval.formats.grammar import Choice as Choice
     from fact_eval.formats.grammar import GrammarLimits as GrammarLimits
     from fact_eval.formats.grammar import GrammarState as GrammarState
+    from fact_eval.inputs import Source as Source
     from fact_eval.inputs import gold_records as gold_records
+    from fact_eval.inputs import open_input as open_input
     from fact_eval.inputs import records_to_label as records_to_label
     from fact_eval.labels import LABELS as LABELS
     from fact_eval.labels import five_label as five_label
@@ -188,22 +195,9 @@ if TYPE_CHECKING:
     from fact_eval.mentions import word_spans as word_spans
     from fact_eval.normalize import normalize_attitudes as normalize_attitudes
     from fact_eval.notebooks import items_of as items_of
-    from fact_eval.notes import NOTE_NAMES as NOTE_NAMES
-    from fact_eval.notes import PredictionNotes as PredictionNotes
-    from fact_eval.notes import as_prediction as as_prediction
-    from fact_eval.notes import keep_as_input as keep_as_input
-    from fact_eval.notes import notes_of as notes_of
-    from fact_eval.notes import with_notes as with_notes
-    from fact_eval.opening import Source as Source
-    from fact_eval.opening import open_input as open_input
     from fact_eval.options import NORMALIZATIONS as NORMALIZATIONS
     from fact_eval.options import Options as Options
-    from fact_eval.outputs import STANDARD_STREAM as STANDARD_STREAM
-    from fact_eval.outputs import atomic_writer as atomic_writer
-    from fact_eval.outputs import check_outputs as check_outputs
-    from fact_eval.outputs import check_unchanged as check_unchanged
-    from fact_eval.outputs import is_stream as is_stream
-    from fact_eval.outputs import reporting_full_disk as reporting_full_disk
+    from fact_eval.options import __version__ as __version__
     from fact_eval.paper_tables import PaperCell as PaperCell
     from fact_eval.paper_tables import PaperTable as PaperTable
     from fact_eval.paper_tables import write_paper_tables as write_paper_tables
@@ -225,14 +219,20 @@ if TYPE_CHECKING:
     from fact_eval.records import GEN as GEN
     from fact_eval.records import MAX_CHAIN_DEPTH as MAX_CHAIN_DEPTH
     from fact_eval.records import MAX_SENTENCE_CHARACTERS as MAX_SENTENCE_CHARACTERS
+    from fact_eval.records import NOTE_NAMES as NOTE_NAMES
     from fact_eval.records import UNPLACED_SOURCES as UNPLACED_SOURCES
     from fact_eval.records import Attitude as Attitude
     from fact_eval.records import Mention as Mention
+    from fact_eval.records import PredictionNotes as PredictionNotes
     from fact_eval.records import Record as Record
+    from fact_eval.records import as_prediction as as_prediction
     from fact_eval.records import bare_mention as bare_mention
     from fact_eval.records import chain_of as chain_of
+    from fact_eval.records import keep_as_input as keep_as_input
     from fact_eval.records import mention_at as mention_at
+    from fact_eval.records import notes_of as notes_of
     from fact_eval.records import phrase_text as phrase_text
+    from fact_eval.records import with_notes as with_notes
     from fact_eval.scoring import confidence_outcomes as confidence_outcomes
     from fact_eval.scoring import score as score
     from fact_eval.scoring.reading import read_predictions as read_predictions

@@ -19,11 +19,10 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from fact_eval.files import at_line, iter_lines, name_of
+from fact_eval.files import at_line, atomic_writer, check_outputs, is_stream, iter_lines, name_of
 from fact_eval.files.batch import is_batch_output, json_objects, reply_of, setting_in
 from fact_eval.notebooks import items_of
 from fact_eval.options import CONCURRENCY, KEY_VARIABLE, RETRIES, TIMEOUT_SECONDS
-from fact_eval.outputs import atomic_writer, check_outputs, is_stream
 from fact_eval.problems import FactError, shown
 
 try:

@@ -12,6 +12,7 @@ import click
 
 import fact_eval
 from fact_eval.commands import DeferredChoice, FactGroup
+from fact_eval.files import atomic_writer, check_outputs
 from fact_eval.options import (
     FILE_KINDS,
     MAX_RESAMPLES,
@@ -19,12 +20,11 @@ from fact_eval.options import (
     SEED,
     TABLE_LABEL,
     TABLE_STYLES,
+    __version__,
     option_choices,
 )
-from fact_eval.outputs import atomic_writer, check_outputs
 from fact_eval.problems import FactError, shown
 from fact_eval.prompt_commands import ask_command, prompt_command
-from fact_eval.version import __version__
 
 _Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 #: The key in click's `Context.meta` for the files that `--label-map` read.
@@ -234,8 +234,7 @@ def compare_command(
     files = _named_systems(systems)
     _check_outputs([html], [gold, *(path for paths in files.values() for path in paths)])
     if html:
-        from fact_eval.inputs import gold_records
-        from fact_eval.opening import rereadable
+        from fact_eval.inputs import gold_records, rereadable
         from fact_eval.views import comparison_page
 
         # The page reads every file again, and a pipe can be read only once.

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from fact_eval.outputs import NO_ROOM_ERRORS
+from fact_eval.files import NO_ROOM_ERRORS
 from fact_eval.problems import FactError
 from fact_eval.tables import printable
 

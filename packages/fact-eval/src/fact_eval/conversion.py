@@ -15,21 +15,27 @@ from fact_eval.attitude_table import (
     table_rows,
     write_table,
 )
+from fact_eval.files import atomic_writer, check_outputs
 from fact_eval.files.authors_csv import default_format, write_csv
 from fact_eval.files.conll import write_conll
 from fact_eval.files.jiant import write_jiant
 from fact_eval.files.jsonl import write_record_lines
 from fact_eval.files.values import json_line
 from fact_eval.formats import get_format
-from fact_eval.inputs import empty_file_error, gold_records, predicted_records, records_of
+from fact_eval.inputs import (
+    OpenedInput,
+    Source,
+    empty_file_error,
+    gold_records,
+    open_source,
+    predicted_records,
+    records_of,
+)
 from fact_eval.notebooks import DisplayedList
-from fact_eval.notes import PredictionNotes, with_notes
-from fact_eval.opening import OpenedInput, Source, open_source
 from fact_eval.options import FILE_KINDS, Options
-from fact_eval.outputs import atomic_writer, check_outputs
 from fact_eval.problems import FactError, shown, unknown_name
 from fact_eval.projections import narrow
-from fact_eval.records import Record
+from fact_eval.records import PredictionNotes, Record, with_notes
 from fact_eval.scoring.pairs import pairs_of
 from fact_eval.scoring.reading import read_answer
 

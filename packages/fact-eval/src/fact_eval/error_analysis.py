@@ -9,14 +9,12 @@ from typing import Any, TextIO
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fact_eval.inputs import gold_records
+from fact_eval.inputs import Source, gold_records
 from fact_eval.labels import LABELS, label_of, polarity_label, polarity_of
 from fact_eval.mentions import in_sentence_order, position
 from fact_eval.notebooks import DisplayedDict, html_of_dicts
-from fact_eval.notes import incomplete_lines, notes_of
-from fact_eval.opening import Source
 from fact_eval.options import SEED, Options
-from fact_eval.records import Attitude, Record, bare_mention, chain_name
+from fact_eval.records import Attitude, Record, bare_mention, chain_name, incomplete_lines, notes_of
 from fact_eval.scoring.counting import mention_key
 from fact_eval.scoring.pairs import SentencePair, pairs_of
 from fact_eval.scoring.tally import SystemTally, signature, tally_pairs

@@ -8,6 +8,10 @@ from collections.abc import Mapping, Sequence
 
 from fact_eval.problems import unknown_name
 
+#: The version of fact-eval, which every signature names.
+__version__ = "0.2.0"
+
+
 NEAR_MISS = "near-miss"
 NEAREST_WORD = "nearest-word"
 NORMALIZATIONS = (NEAR_MISS, NEAREST_WORD)

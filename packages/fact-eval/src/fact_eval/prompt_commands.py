@@ -7,8 +7,8 @@ import click
 
 import fact_eval
 from fact_eval.commands import DeferredChoice
+from fact_eval.files import atomic_writer, check_outputs
 from fact_eval.options import CONCURRENCY, KEY_VARIABLE, RETRIES, SEED, SHOTS, TIMEOUT_SECONDS
-from fact_eval.outputs import atomic_writer, check_outputs
 from fact_eval.problems import FactError, shown
 
 
@@ -113,7 +113,7 @@ def ask_command(requests: str, out: str, **options: Any) -> None:
     requests that failed.
     """
     from fact_eval.asking import ask
-    from fact_eval.notes import incomplete_lines
+    from fact_eval.records import incomplete_lines
 
     summary = ask(requests, out, **options)
     lines = [f"requests: {summary['requests']:,}, of which this run sent {summary['sent']:,}"]

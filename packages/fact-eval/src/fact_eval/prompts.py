@@ -19,15 +19,13 @@ from jinja2.sandbox import SandboxedEnvironment
 
 from fact_eval.answers.parsing import numbered_mention
 from fact_eval.files import at_line, iter_lines
-from fact_eval.inputs import gold_records
+from fact_eval.inputs import Source, gold_records
 from fact_eval.labels import LABELS, MEANINGS, label_of
 from fact_eval.mentions import in_sentence_order, position
-from fact_eval.notes import notes_of
-from fact_eval.opening import Source
 from fact_eval.options import SEED, SHOTS, Options
 from fact_eval.problems import FactError, listing, shown
 from fact_eval.projections import coverage_of, narrow, narrower_projections
-from fact_eval.records import AUTHOR, Attitude, Record, bare_mention
+from fact_eval.records import AUTHOR, Attitude, Record, bare_mention, notes_of
 from fact_eval.scoring.pairs import first_of, pairs_of
 from fact_eval.scoring.reading import placed_attitudes, read_answer
 

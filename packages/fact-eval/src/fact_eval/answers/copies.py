@@ -15,10 +15,9 @@ from fact_eval.answers.detection import best_format
 from fact_eval.answers.parsing import needs_parsing, parse_output
 from fact_eval.files.values import UnreadFields, read_output
 from fact_eval.labels import label_of, label_of_score, score_of
-from fact_eval.notes import NOTE_NAMES, notes_of
 from fact_eval.problems import FactError, shown
 from fact_eval.projections import coverage_of, narrow, narrower_projections
-from fact_eval.records import Attitude, Record, chain_of
+from fact_eval.records import NOTE_NAMES, Attitude, Record, chain_of, notes_of
 
 #: This many labelled sentences are compared with gold.
 _SENTENCES_COMPARED = 200

@@ -14,10 +14,9 @@ from msgspec.structs import replace
 
 from fact_eval.answers.parsing import parse_output, says_nothing, unwrapped
 from fact_eval.formats import Parsed, projection_read
-from fact_eval.notes import notes_of
 from fact_eval.problems import FactError, shown
 from fact_eval.projections import narrow
-from fact_eval.records import AUTHOR, Record
+from fact_eval.records import AUTHOR, Record, notes_of
 
 #: Of two formats that read the strings equally well, the earlier is the stricter.
 _FORMATS_TO_TRY = (

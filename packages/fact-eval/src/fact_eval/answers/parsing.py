@@ -14,7 +14,6 @@ from fact_eval.formats import ANSWER_FORMATS, FORMATS, Parsed, get_format
 from fact_eval.formats.base import NOTHING
 from fact_eval.formats.spelling import LabelReader
 from fact_eval.mentions import occurrences, place, span_of, spelled_out
-from fact_eval.notes import notes_of
 from fact_eval.problems import FactError, unknown_name
 from fact_eval.projections import AUTHOR_PROJECTIONS
 from fact_eval.records import (
@@ -24,6 +23,7 @@ from fact_eval.records import (
     Mention,
     Record,
     mention_at,
+    notes_of,
 )
 
 _THOUGHT_TAGS = "think|thinking|thought|reasoning|scratchpad"

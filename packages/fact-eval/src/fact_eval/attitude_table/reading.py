@@ -33,11 +33,10 @@ from fact_eval.files.jsonl import read_record
 from fact_eval.files.values import MAX_ATTITUDES, check_whole_characters, read_number
 from fact_eval.labels import label_of
 from fact_eval.mentions import in_sentence_order, place
-from fact_eval.notes import NOTE_NAMES, notes_of
 from fact_eval.options import Options
 from fact_eval.problems import FactError, shown
 from fact_eval.projections import coverage_of
-from fact_eval.records import Attitude, Record, bare_mention
+from fact_eval.records import NOTE_NAMES, Attitude, Record, bare_mention, notes_of
 
 _KNOWN_COLUMNS = TABLE_COLUMNS | NOTE_NAMES | {"split"}
 _NOT_OF_SENTENCE = frozenset({*ATTITUDE_COLUMNS, "sentence_number", "original"})

@@ -25,13 +25,12 @@ from fact_eval.behaviour.suite import (
     contrast_pairs,
     outcome_of,
 )
+from fact_eval.inputs import Source
 from fact_eval.labels import label_of
-from fact_eval.notes import notes_of
-from fact_eval.opening import Source
 from fact_eval.options import Options
 from fact_eval.problems import FactError
 from fact_eval.projections import Coverage, coverage_of
-from fact_eval.records import Record
+from fact_eval.records import Record, notes_of
 from fact_eval.scoring.pairs import SentencePair, first_of, pairs_of
 from fact_eval.scoring.tally import gold_hash, reading_fields, signature_of
 from fact_eval.tables import figure, printable, text_table

@@ -19,9 +19,8 @@ from fact_eval.figure_names import (
     has_figure,
     lower_is_better,
 )
-from fact_eval.inputs import gold_records
+from fact_eval.inputs import OpenedInput, Source, gold_records
 from fact_eval.notebooks import DisplayedDict, holds_columns, items_of
-from fact_eval.opening import OpenedInput, Source
 from fact_eval.options import MAX_RESAMPLES, RESAMPLES, SEED, Options
 from fact_eval.problems import FactError, listing, unknown_name
 from fact_eval.records import Record

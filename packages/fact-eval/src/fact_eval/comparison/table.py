@@ -7,10 +7,10 @@ from typing import Any
 
 from fact_eval.figure_names import RAW_PREFIX, figure_title, lower_is_better
 from fact_eval.notebooks import html_tables
-from fact_eval.notes import INCOMPLETE_KINDS, incomplete_lines
 from fact_eval.options import TABLE_LABEL, TABLE_STYLES
 from fact_eval.paper_tables import PaperCell, PaperRow, PaperTable, write_paper_tables
 from fact_eval.problems import unknown_name
+from fact_eval.records import INCOMPLETE_KINDS, incomplete_lines
 from fact_eval.tables import figure, printable, text_table
 
 #: The object that `compare` returns.

@@ -1,10 +1,14 @@
-"""Read text files line by line. Each module of this package then reads one kind of file.
+"""Read a text file line by line, and write one safely. Each module here handles one kind of file.
 
-This is the one place that decodes bytes.
+This is the one place that decodes bytes. An output appears whole, and never replaces an input or
+a store.
 """
 
+import errno
+import filecmp
 import gzip
 import io
+import os
 import sys
 import zlib
 from collections.abc import Iterable, Iterator
@@ -12,7 +16,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
-from fact_eval.outputs import STANDARD_STREAM
 from fact_eval.problems import FactError
 
 MAX_LINE_CHARACTERS = 1_000_000
@@ -85,3 +88,162 @@ def _open_text(path: str | Path) -> Iterator[TextIO]:
         binary = gzip.open(file) if file.peek().startswith(_GZIP_HEADER) else file  # noqa: SIM115
         with io.TextIOWrapper(binary, encoding="utf-8-sig") as stream:
             yield stream
+
+
+#: The path that means standard input or standard output.
+STANDARD_STREAM = "-"
+
+_STANDARD_PATHS = (STANDARD_STREAM, "/dev/stdout", "/dev/stderr")
+_SQLITE_HEADER = b"SQLite format 3\0"
+_SQLITE_SIDE_FILES = ("-wal", "-shm", "-journal")
+NO_ROOM_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def is_stream(path: str | Path) -> bool:
+    """Return whether `path` is standard output, a pipe or a device, which cannot be replaced."""
+    if str(path) in _STANDARD_PATHS:
+        return True
+    return os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
+
+
+def check_outputs(
+    outputs: Iterable[str | Path | None], inputs: Iterable[str | Path | None] = ()
+) -> None:
+    """Raise FactError if an output file is an input, a store, a folder or another output.
+
+    Call it before the work starts. It sees through links and other spellings of a path. An input
+    that is a folder stands for every file in it, `-` for a file redirected to standard input,
+    and None for an option that was not given.
+    """
+    input_files = None
+    output_files = set()
+    for path in outputs:
+        if path is None or is_stream(path):
+            continue
+        _check_replaceable(path)
+        if input_files is None:
+            input_files = set(_input_identities(inputs))
+        identity = _identity(path)
+        if identity in input_files:
+            raise FactError(
+                f"{path}: This file is also an input, and would be lost. Name another output file."
+            )
+        if identity in output_files:
+            raise FactError(f"{path}: This file is named for two outputs. Give each its own file.")
+        output_files.add(identity)
+
+
+def _input_identities(inputs: Iterable[str | Path | None]) -> Iterator[object]:
+    for path in inputs:
+        if path is None:
+            continue
+        if str(path) == STANDARD_STREAM:
+            yield _identity("/dev/stdin")
+        elif os.path.isdir(path):
+            yield from map(_identity, Path(path).rglob("*"))
+        else:
+            yield _identity(path)
+
+
+def _identity(path: str | Path) -> object:
+    """Return a value that is equal for all paths to one file, whether or not it exists yet."""
+    real_path = os.path.realpath(path)
+    if not os.path.exists(real_path):
+        return real_path
+    status = os.stat(real_path)
+    return status.st_dev, status.st_ino
+
+
+def _check_replaceable(path: str | Path) -> None:
+    real_path = os.path.realpath(path)
+    if os.path.isdir(real_path):
+        raise FactError(f"{path}: This is a folder. Name a file to write.")
+    if any(_is_sqlite(real_path.removesuffix(ending)) for ending in ("", *_SQLITE_SIDE_FILES)):
+        raise FactError(
+            f"{path}: This file belongs to an SQLite store, which would be lost. "
+            "Name another output file."
+        )
+
+
+def _is_sqlite(path: str) -> bool:
+    if not os.path.isfile(path):
+        return False
+    with open(path, "rb") as file:
+        return file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER
+
+
+@contextmanager
+def atomic_writer(path: str | Path, *, overwrite: bool = True) -> Iterator[TextIO]:
+    """Yield a UTF-8 text stream whose file appears whole or not at all. `-` is standard output.
+
+    It never replaces an SQLite store. For a file that people correct by hand, pass the user's
+    `--overwrite` as `overwrite`: if it is false, a file that would change is refused.
+    """
+    if str(path) == STANDARD_STREAM:
+        yield sys.stdout
+        return
+    if is_stream(path):
+        with open(path, "a", encoding="utf-8", newline="") as stream:
+            yield stream
+        return
+    _check_replaceable(path)
+    final = Path(os.path.realpath(path))
+    temporary = final.with_name(f".{final.name[:100]}.{os.urandom(4).hex()}.tmp")
+    final.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with open(temporary, "x", encoding="utf-8", newline="") as stream:
+            if final.exists():
+                temporary.chmod(final.stat().st_mode)
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        if not overwrite:
+            check_unchanged(path, temporary)
+        temporary.replace(final)
+    except OSError as error:
+        if error.filename in (None, str(temporary)):
+            error.filename = str(path)
+        raise
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def check_unchanged(path: str | Path, new_version: str | Path) -> None:
+    """Raise FactError if `path` holds something, and the file `new_version` differs from it."""
+    if not os.path.isfile(path) or os.path.getsize(path) == 0:
+        return
+    if not filecmp.cmp(path, new_version, shallow=False):
+        raise FactError(
+            f"{path}: This file exists and would change, so any corrections in it would be lost. "
+            "Name another file, or add --overwrite."
+        )
+
+
+@contextmanager
+def reporting_full_disk(place: str | Path, advice: str = "run the command again") -> Iterator[None]:
+    """Turn a full disk into a FactError that ends with "Make room, and ADVICE."."""
+    try:
+        yield
+    except FactError:
+        raise
+    except Exception as error:
+        code = _no_room_code(error)
+        if code is None:
+            raise
+        raise FactError(
+            f"{place}: There is no room to write this ({os.strerror(code)}). "
+            f"Make room, and {advice}."
+        ) from error
+
+
+def _no_room_code(error: BaseException | None) -> int | None:
+    """Return the error number of the full disk that caused `error`, if one did."""
+    while error is not None:
+        for code in NO_ROOM_ERRORS:
+            if isinstance(error, OSError) and error.errno == code:
+                return code
+            # safetensors and tokenizers are written in Rust, and give the number only as text.
+            if f"(os error {code})" in str(error):
+                return code
+        error = error.__cause__ or error.__context__
+    return None

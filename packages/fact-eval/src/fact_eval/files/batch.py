@@ -13,10 +13,9 @@ from typing import Any, Literal, NamedTuple
 from fact_eval.files import Lines, at_line
 from fact_eval.files.jsonl import ABSENT, value_at
 from fact_eval.files.values import MAX_OUTPUT_CHARACTERS, read_id, read_output
-from fact_eval.notes import PredictionNotes, with_notes
 from fact_eval.problems import FactError, shown
 from fact_eval.projections import PROJECTIONS
-from fact_eval.records import Record
+from fact_eval.records import PredictionNotes, Record, with_notes
 
 #: A line with one of these fields is about a sentence, and is not itself an answer.
 SERVICE_KEYS = frozenset({"custom_id", "filtered_resps", "resps"})

@@ -20,9 +20,8 @@ from fact_eval.files.jsonl import ABSENT, RECORD_FIELDS, read_json_lines, value_
 from fact_eval.files.values import fold_keys, json_line, read_id, read_number, read_sentence
 from fact_eval.labels import NOT_A_HEAD
 from fact_eval.mentions import Span, token_spans
-from fact_eval.notes import PredictionNotes, with_notes
 from fact_eval.problems import FactError, shown
-from fact_eval.records import Attitude, Mention, Record, mention_at
+from fact_eval.records import Attitude, Mention, PredictionNotes, Record, mention_at, with_notes
 
 PREDICTION = "prediction"
 

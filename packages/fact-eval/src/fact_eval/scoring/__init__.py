@@ -15,10 +15,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from fact_eval.figure_names import EXACT_MATCH_GROUPS, PARTS
+from fact_eval.inputs import Source
 from fact_eval.notebooks import DisplayedDict, html_tables
-from fact_eval.notes import INCOMPLETE_KINDS, incomplete_lines
-from fact_eval.opening import Source
 from fact_eval.options import Options
+from fact_eval.records import INCOMPLETE_KINDS, incomplete_lines
 from fact_eval.scoring.counting import calibration_error, judged_confidences
 from fact_eval.scoring.figures import figures
 from fact_eval.scoring.pairs import pairs_of

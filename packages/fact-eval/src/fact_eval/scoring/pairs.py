@@ -12,13 +12,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from fact_eval.answers import Joined, Predictions, needs_parsing, with_answers
-from fact_eval.inputs import gold_and_predictions
+from fact_eval.inputs import Source, gold_and_predictions
 from fact_eval.normalize import all_in_place, has_empty_mention, has_wrong_offsets
-from fact_eval.notes import notes_of
-from fact_eval.opening import Source
 from fact_eval.options import Options
 from fact_eval.problems import FactError, shown
-from fact_eval.records import Mention, Record
+from fact_eval.records import Mention, Record, notes_of
 from fact_eval.scoring.reading import (
     NOTHING_TO_REPORT,
     AnswerReading,

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from fact_eval.answers import needs_parsing, parse_output, with_format_and_projection
 from fact_eval.attitude_table import displayed_records
 from fact_eval.formats import Parsed
-from fact_eval.inputs import predicted_records
+from fact_eval.inputs import Source, predicted_records
 from fact_eval.labels import label_of
 from fact_eval.mentions import occurrences, place, span_of
 from fact_eval.normalize import (
@@ -23,11 +23,9 @@ from fact_eval.normalize import (
     mentions_of,
     repair_mentions,
 )
-from fact_eval.notes import notes_of
-from fact_eval.opening import Source
 from fact_eval.options import Options
 from fact_eval.problems import FactError, shown
-from fact_eval.records import AUTHOR, Attitude, Mention, Record
+from fact_eval.records import AUTHOR, Attitude, Mention, Record, notes_of
 
 
 class AnswerReading(Struct, frozen=True, gc=False):

@@ -17,17 +17,18 @@ from msgspec.structs import replace
 
 from fact_eval.answers import needs_parsing
 from fact_eval.labels import LABELS, label_of, score_of, score_of_label
-from fact_eval.notes import (
+from fact_eval.options import Options, __version__
+from fact_eval.problems import FactError, listing, shown
+from fact_eval.projections import Coverage, coverage_of
+from fact_eval.records import (
     INCOMPLETE_KINDS,
+    Attitude,
     Incomplete,
+    Record,
     incomplete_kind,
     incomplete_lines,
     notes_of,
 )
-from fact_eval.options import Options
-from fact_eval.problems import FactError, listing, shown
-from fact_eval.projections import Coverage, coverage_of
-from fact_eval.records import Attitude, Record
 from fact_eval.scoring.counting import (
     AttitudeColumns,
     AttitudeCounter,
@@ -40,7 +41,6 @@ from fact_eval.scoring.counting import (
 )
 from fact_eval.scoring.pairs import SentencePair, first_of
 from fact_eval.scoring.reading import NOTHING_TO_REPORT, AnswerReading
-from fact_eval.version import __version__
 
 Element = TypeVar("Element")
 

@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING, Any, TextIO
 import click
 
 from fact_eval.attitude_table import write_table
+from fact_eval.files import atomic_writer
 from fact_eval.files.jsonl import write_record_lines
-from fact_eval.inputs import records_of
-from fact_eval.opening import Source
-from fact_eval.outputs import atomic_writer
+from fact_eval.inputs import Source, records_of
 from fact_eval.records import Record
 from fact_eval.views.pages import Page, PageOverview, annotation_page
 from fact_eval.views.text import (

@@ -25,8 +25,7 @@ from fact_eval.error_analysis import (
     summary_of,
 )
 from fact_eval.figure_names import figure_title, lower_is_better
-from fact_eval.inputs import gold_records
-from fact_eval.opening import Source, rereadable
+from fact_eval.inputs import Source, gold_records, rereadable
 from fact_eval.options import Options
 from fact_eval.problems import listing
 from fact_eval.records import speaker_name

@@ -17,12 +17,10 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from msgspec import Struct
 
-from fact_eval.inputs import records_of
+from fact_eval.inputs import Source, records_of
 from fact_eval.labels import MEANINGS, label_of
 from fact_eval.mentions import Span
-from fact_eval.notes import notes_of
-from fact_eval.opening import Source
-from fact_eval.records import AUTHOR, Attitude, speaker_name
+from fact_eval.records import AUTHOR, Attitude, notes_of, speaker_name
 from fact_eval.views.text import (
     UNNAMED_SOURCES,
     ordered_attitudes,

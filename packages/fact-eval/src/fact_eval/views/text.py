@@ -7,12 +7,21 @@ from typing import NamedTuple, TextIO
 
 import click
 
+from fact_eval.inputs import Source
 from fact_eval.labels import MEANINGS, label_of
 from fact_eval.mentions import in_sentence_order, occurrences, place
 from fact_eval.notebooks import DisplayedList, html_of_dicts
-from fact_eval.notes import notes_of
-from fact_eval.opening import Source
-from fact_eval.records import AUTHOR, DUMMY, GEN, Attitude, Mention, Record, chain_of, phrase_text
+from fact_eval.records import (
+    AUTHOR,
+    DUMMY,
+    GEN,
+    Attitude,
+    Mention,
+    Record,
+    chain_of,
+    notes_of,
+    phrase_text,
+)
 from fact_eval.tables import printable, terminal_width, write_sheet
 
 #: What a reader is shown for each source that is not a word of the sentence.
