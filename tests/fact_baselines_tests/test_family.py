@@ -11,8 +11,7 @@ from fact_baselines.family import SpanFamily
 from fact_eval.problems import FactError
 from fact_eval.records import Attitude, Mention, Record
 from fact_train.harness.family import Refused, Task
-from fact_train.harness.graph import GraphedStep
-from fact_train.harness.step import TrainingStep
+from fact_train.harness.step import GraphedStep, TrainingStep
 from factbank_db import project
 from tests.fact_baselines_tests.support import (
     CHAINS,

@@ -18,7 +18,7 @@ from transformers import DebertaV2Config
 
 from fact_eval import FactError, Record, record_to_json
 from fact_train import GenerativeConfig, Predictor, fit, load_tokenizer, pick_device, pick_dtype
-from fact_train.harness import graph
+from fact_train.harness import step
 from fact_train.prediction.settings import PredictionSettings
 from tests.support import ROOT
 from tests.toy import TOY, by_heart
@@ -109,9 +109,9 @@ def test_apples_gpu_predicts_in_fp32_and_does_not_train(monkeypatch):
 def test_one_constant_makes_the_cuda_graph_the_default(monkeypatch, caplog, by_default):
     def uses(device="cuda", fits=True, **settings):
         family = SimpleNamespace(fits_cuda_graph=fits)
-        return graph.uses_cuda_graph(GenerativeConfig(**settings), torch.device(device), family)
+        return step.uses_cuda_graph(GenerativeConfig(**settings), torch.device(device), family)
 
-    monkeypatch.setattr(graph, "CUDA_GRAPH_BY_DEFAULT", by_default)
+    monkeypatch.setattr(step, "CUDA_GRAPH_BY_DEFAULT", by_default)
     assert (uses(), uses(cuda_graph=True), uses(cuda_graph=False)) == (by_default, True, False)
     assert not any([uses("cpu"), uses(fits=False), uses(lora_rank=2), uses(devices=2)])
     assert not caplog.text

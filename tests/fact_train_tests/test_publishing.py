@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from fact_eval import FactError
-from fact_train.publishing import claim_folder, discard, publish
+from fact_train.harness.workspace import claim_folder, discard, publish
 
 
 def test_a_claimed_folder_is_refused_to_others_until_it_is_released(tmp_path):

@@ -11,8 +11,7 @@ from fact_train import GenerativeConfig
 from fact_train.generative.family import GenerativeFamily
 from fact_train.generative.t5 import IGNORED, cross_entropy
 from fact_train.harness.family import Task
-from fact_train.harness.graph import GraphedStep
-from fact_train.harness.step import TrainingStep
+from fact_train.harness.step import GraphedStep, TrainingStep
 from fact_train.modeling.layers import batches_by_length, dropout, pack, round_up
 from tests.tiny import tiny_t5
 from tests.toy import TOY

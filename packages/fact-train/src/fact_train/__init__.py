@@ -32,11 +32,10 @@ if TYPE_CHECKING:
     from fact_train.harness.config import Positive, Share, TrainConfig, setting
     from fact_train.harness.data import split_data_name
     from fact_train.harness.family import PredictOptions, Refused, Task, family_type, load_plugin
-    from fact_train.harness.fit import fit, fit_seeds
-    from fact_train.harness.graph import GraphedStep
     from fact_train.harness.logs import show_progress
     from fact_train.harness.run import DEFAULT_RUN, Run, is_finished, names_run, summary_table
-    from fact_train.harness.step import Batch, TrainingStep
+    from fact_train.harness.step import Batch, GraphedStep, TrainingStep
+    from fact_train.harness.training import fit, fit_seeds
     from fact_train.modeling.device import pick_device, pick_dtype, tune_cpu_memory
     from fact_train.modeling.int8 import quantize_rows
     from fact_train.modeling.layers import (
@@ -134,8 +133,7 @@ _MODULES = {
     "harness.data": ("split_data_name",),
     "modeling.device": ("pick_device", "pick_dtype", "tune_cpu_memory"),
     "harness.family": ("PredictOptions", "Refused", "Task", "family_type", "load_plugin"),
-    "harness.fit": ("fit", "fit_seeds"),
-    "harness.graph": ("GraphedStep",),
+    "harness.training": ("fit", "fit_seeds"),
     "modeling.int8": ("quantize_rows",),
     "modeling.layers": (
         "TokenGrid",
@@ -156,7 +154,7 @@ _MODULES = {
     ),
     "harness.run": ("DEFAULT_RUN", "Run", "is_finished", "names_run", "summary_table"),
     "sharing": ("share_run",),
-    "harness.step": ("Batch", "TrainingStep"),
+    "harness.step": ("Batch", "GraphedStep", "TrainingStep"),
     "prediction": ("Job", "SentenceCounts", "iter_predictions"),
     "prediction.settings": ("job_options", "read_share"),
     "documents": ("read_sentences",),

@@ -49,8 +49,8 @@ def fit_command(config_type: type[TrainConfig]) -> click.Command:
     ) -> None:
         """Train a model, keep its best epoch on dev, and print its dev and test scores."""
         # These are imported here to keep `--help` quick.
-        from fact_train.harness.fit import fit, fit_seeds
         from fact_train.harness.run import summarize, summary_table
+        from fact_train.harness.training import fit, fit_seeds
 
         config = _read_config(config_type, config_file, flags)
         show_progress()

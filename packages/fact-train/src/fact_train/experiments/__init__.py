@@ -11,11 +11,10 @@
 
 from pathlib import Path
 
-from fact_train.experiments.collecting import collect
 from fact_train.experiments.definition import Experiment, read_experiment
 from fact_train.experiments.overrides import ExperimentOptions
 from fact_train.experiments.plan import ExperimentPlan, make_plan
-from fact_train.experiments.report import ExperimentReport
+from fact_train.experiments.report import ExperimentReport, collect
 from fact_train.experiments.running import outline, outline_text, prepare, train_missing
 from fact_train.experiments.writing import report_table, write_report
 

@@ -27,11 +27,10 @@ from fact_eval import FactError, Record
 from fact_train.harness.config import TrainConfig
 from fact_train.harness.evaluation import Evaluator
 from fact_train.harness.family import Family
-from fact_train.harness.graph import GraphedStep
 from fact_train.harness.launch import StopSignals, stop_for
 from fact_train.harness.logs import MetricsLog
 from fact_train.harness.schedule import Stage, epoch_order, learning_rate, updates
-from fact_train.harness.step import Batch, TrainingStep
+from fact_train.harness.step import Batch, GraphedStep, TrainingStep
 from fact_train.modeling.device import cast_for_inference, random_state, set_random_state
 
 log = logging.getLogger(__name__)

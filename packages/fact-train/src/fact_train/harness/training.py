@@ -3,6 +3,7 @@
 import logging
 import platform
 import stat
+import sys
 import time
 import warnings
 from collections.abc import Iterator, Sequence
@@ -18,12 +19,11 @@ import torch
 from fact_eval import FactError, reporting_full_disk, write_records
 from fact_train.harness import run
 from fact_train.harness.calibration import Calibration, calibrated
-from fact_train.harness.config import TrainConfig
+from fact_train.harness.config import TrainConfig, make_config
 from fact_train.harness.data import TaskData, data_hashes, load_data, load_resumed_data
 from fact_train.harness.evaluation import Evaluator
 from fact_train.harness.family import Family, Refused, family_type
-from fact_train.harness.graph import uses_cuda_graph
-from fact_train.harness.launch import StopSignals
+from fact_train.harness.launch import StopSignals, local_share, train_in_workers
 from fact_train.harness.logs import logging_to
 from fact_train.harness.loop import Loop, TrainingJob, is_first_process, run_epochs
 from fact_train.harness.run import (
@@ -31,16 +31,66 @@ from fact_train.harness.run import (
     Run,
     fingerprint,
     fingerprints_of,
+    is_finished,
     parent_name,
     write_fingerprints,
 )
 from fact_train.harness.schedule import stages
-from fact_train.harness.workspace import Workspace
+from fact_train.harness.step import uses_cuda_graph
+from fact_train.harness.workspace import Workspace, discard
 from fact_train.modeling.device import explaining_memory, pick_device, pick_dtype, tune_cpu_memory
 from fact_train.modeling.pretrained import quiet_transformers
-from fact_train.publishing import discard
 
 log = logging.getLogger(__name__)
+
+
+def fit(
+    config: TrainConfig, out: str | Path, *, resume: bool = False, overwrite: bool = False
+) -> Run:
+    """Train a model into the folder `out`, score its best epoch on dev and test, and return it.
+
+    With `resume`, an unfinished run goes on from its saved state, and a finished run is returned
+    as it is. Either must have the same settings and the same data. With `overwrite`, a run in
+    `out` is replaced once the new one is complete.
+    """
+    out = Path(out)
+    config = make_config(type(config), msgspec.to_builtins(config))  # This checks every value.
+    if resume and not overwrite and is_finished(out) and not Workspace(out).resumable:
+        finished = Run.open(out)
+        load_resumed_data(config, finished.manifest, out)  # This raises if anything has changed.
+        return finished
+    if config.distributed:
+        share = local_share(config)
+        train_in_workers(config, share, out, resume, overwrite)
+        if not share.has_first_process:
+            sys.exit(0)  # The command was started several times, and only one reports the result.
+    else:
+        train(config, out, resume, overwrite)
+    return Run.open(out)
+
+
+def fit_seeds(
+    config: TrainConfig,
+    seeds: Sequence[int],
+    out: str | Path,
+    *,
+    resume: bool = False,
+    overwrite: bool = False,
+) -> list[Run]:
+    """Train one run for each seed, into `out/seed-N`, and return the runs."""
+    if len(set(seeds)) > 1 and config.distributed:
+        local_processes = len(local_share(config).local_ranks)
+        if local_processes < config.devices * config.nodes:
+            raise FactError(
+                "A job that starts this command several times can train only one seed. "
+                "Give each seed a command of its own."
+            )
+    runs = []
+    for seed in dict.fromkeys(seeds):
+        folder = Path(out, f"seed-{seed}")
+        runs.append(fit(replace(config, seed=seed), folder, resume=resume, overwrite=overwrite))
+    return runs
+
 
 _RECORDED_VERSIONS = (
     "fact-eval",

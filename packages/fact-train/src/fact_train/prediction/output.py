@@ -30,9 +30,9 @@ from fact_eval import (
 )
 from fact_train.documents.files import find_inputs
 from fact_train.harness.run import MANIFEST, MODEL, SCORES, Run
+from fact_train.harness.workspace import claim_folder, discard, publish
 from fact_train.prediction.job import CheckedInput, SentenceCounts, check_input, label_sentences
 from fact_train.prediction.settings import Job
-from fact_train.publishing import claim_folder, discard, publish
 from fact_train.speakers import SentenceInDocument
 
 logger = logging.getLogger(__name__)
