@@ -28,7 +28,7 @@ from factbank_db import leak_key, load_corpus
 
 BUNDLED_CORPUS = "sample-large:chains"
 TEACHER = SpanConfig(sharing="shared", seed=7, epochs=1, weight=(2.0, 1.5), learning_rate=1e-4)
-STUDENT = SpanConfig(
+FIRST_ROUND = SpanConfig(
     model="sentence-transformers/all-MiniLM-L12-v2",
     sharing="shared",
     seed=7,
@@ -38,6 +38,8 @@ STUDENT = SpanConfig(
     layer_decay=0.95,
     threshold=0.35,
 )
+SECOND_ROUND = replace(FIRST_ROUND, epochs=3, weight=(1.0, 0.5), batch_size=32, warmup=0.05)
+_SENTENCES_IN_THE_FIRST_ROUND = 10_000
 _WORDS_IN_A_SENTENCE = range(4, 61)
 
 
@@ -65,10 +67,21 @@ class Distillation:
         taught = [with_attributions(r, articles[r.document or ""]) for r in read_records(labelled)]
         return [Record(r.id, r.text, r.attitudes) for r in correct_sources(taught)]
 
-    def student(self, news: Sequence[Record]) -> Run:
-        """Train MiniLM on the teacher's news and the bundled corpus."""
-        data = (self._corpus("polnear", news), BUNDLED_CORPUS)
-        return fit(replace(STUDENT, data=data), self.work / "student", resume=True)
+    def first_round(self, news: Sequence[Record]) -> Run:
+        """Train MiniLM on the labels of a part of the teacher's news, and the bundled corpus."""
+        part = self._corpus("polnear-part", news[:_SENTENCES_IN_THE_FIRST_ROUND])
+        config = replace(FIRST_ROUND, data=(part, BUNDLED_CORPUS))
+        return fit(config, self.work / "first-round", resume=True)
+
+    def second_round(self, student: Run, teacher: Run, news: Sequence[Record]) -> Run:
+        """Have the student imitate the teacher on all of its news, and the bundled corpus."""
+        config = replace(
+            SECOND_ROUND,
+            data=(self._corpus("polnear", news), BUNDLED_CORPUS),
+            init=str(student.path),
+            teacher=str(teacher.path),
+        )
+        return fit(config, self.work / "second-round", resume=True)
 
     def compact_model(self, student: Run) -> Path:
         """Write the student as the folder that ships, with int8 weights and a model card."""
@@ -105,14 +118,15 @@ class Distillation:
 @click.option("--polnear", type=click.Path(exists=True, path_type=Path), required=True)
 @click.option("--own", default="sample-large", help="A corpus's name or folder.")
 @click.option("--work", type=click.Path(file_okay=False, path_type=Path), default="runs/distil")
-@click.option("--sentences", default=10_000, show_default=True, help="How many to label.")
+@click.option("--sentences", default=25_000, show_default=True, help="The most to label.")
 def main(polnear: Path, own: str, work: Path, sentences: int) -> None:
     """Run every step that has not run yet."""
     show_progress()
     steps = Distillation(work, load_corpus(own, "chains"))
     teacher = steps.teacher()
     news = steps.taught_news(teacher, polnear, sentences)
-    model = steps.compact_model(steps.student(news))
+    student = steps.second_round(steps.first_round(news), teacher, news)
+    model = steps.compact_model(student)
     click.echo(f"Wrote {model}. To ship it, copy it over fact_baselines/models/en.")
 
 

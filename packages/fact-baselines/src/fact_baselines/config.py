@@ -49,6 +49,9 @@ class SpanConfig(TrainConfig):
         0.9, "Each layer of the encoder learns at this share of the rate of the layer above it."
     )
     train_embeddings: bool = setting(False, "Also train the table of subword embeddings.")
+    teacher: str | None = setting(
+        None, "A `pair` run to imitate, wherever it agrees with the labels of the training data."
+    )
 
     @property
     def finds_targets(self) -> bool:
@@ -67,6 +70,11 @@ def check_settings(config: SpanConfig, tasks: Sequence[Task]) -> None:
         raise FactError(
             "--loss focal applies to labels, and --head regression learns scores. "
             "To give rare scores more weight, use --lds."
+        )
+    if config.teacher and config.head != "pair":
+        raise FactError(
+            f"--teacher applies to --head pair, and this is --head {config.head}. "
+            "Leave out one of the two."
         )
     for task in tasks:
         if config.head != "pair" and not coverage_of(task.projection).author:

@@ -33,6 +33,7 @@ from fact_baselines.model.encoder import SpanEncoder
 from fact_baselines.model.network import SpanNetwork
 from fact_baselines.sentences import TokenizedSentence, tokenize
 from fact_baselines.smoothing import lds_weights, score_bin
+from fact_baselines.teacher import Teacher
 from fact_eval import (
     Attitude,
     FactError,
@@ -90,6 +91,7 @@ class SpanFamily:
         self.punctuation = PunctuationMentions()
         #: With `--lds`, the weight of each bin of scores, by the task's name.
         self.bin_weights: dict[str, list[float]] = {}
+        self.teacher: Teacher | None = None
 
     @classmethod
     def build(
@@ -109,6 +111,9 @@ class SpanFamily:
             storage.load_heads(family.network, parent, require_all=False)
             family.punctuation = storage.load_punctuation(parent)
         family.punctuation = family.punctuation.extended_by(chain.from_iterable(train))
+        if config.teacher:
+            family.teacher = Teacher(config, tasks, list(chain.from_iterable(train)))
+            family.teacher.prepare_student(family.network)
         encoder.prepare_training(config.checkpointing, bool(config.cuda_graph))
         family.network.set_learning_rates()
         return family
@@ -166,10 +171,14 @@ class SpanFamily:
             batch |= builder.words() | builder.gold_tags()
         if self.config.head == "pair":
             batch |= builder.gold_links()
+        if self.teacher:
+            batch |= self.teacher.collate(examples, batch)
         return batch
 
     def loss(self, batch: Batch) -> Tensor:
         """Return the mean loss over the batch's targets."""
+        if self.teacher:
+            return self.teacher.loss(self.network, batch)
         loss: Tensor = self.network(batch)
         return loss
 

@@ -49,6 +49,7 @@ class SpanEncoder(nn.Module):
         self.size: int = config.hidden_size
         self.is_packed: bool = config.model_type in _PACKED_TYPES and not config.is_decoder
         self.checkpointing = False
+        self.has_dropout = True
         self.padding_id: int = getattr(config, "pad_token_id", None) or 0
         self.first_position = _first_position(model)
 
@@ -99,6 +100,13 @@ class SpanEncoder(nn.Module):
         enable = getattr(self.model, "activation_checkpointing_enable", None)
         enable = enable or self.model.gradient_checkpointing_enable
         enable({"use_reentrant": False})
+
+    def turn_off_dropout(self) -> None:
+        """Train without dropout. The saved settings of the encoder keep their rates."""
+        self.has_dropout = False
+        for module in self.model.modules():
+            if isinstance(module, nn.Dropout):
+                module.p = 0.0
 
     def layers(self) -> list[nn.Module]:
         """Return the transformer layers from the lowest up, whatever the model calls their list."""
@@ -160,7 +168,7 @@ class SpanEncoder(nn.Module):
             projection(states).unflatten(-1, (-1, head_size)).transpose(1, 2)
             for projection in (attention.query, attention.key, attention.value)
         )
-        rate = config.attention_probs_dropout_prob if self.training else 0.0
+        rate = config.attention_probs_dropout_prob if self.training and self.has_dropout else 0.0
         if states.is_cpu and states.dtype == torch.float32 and torch.is_inference_mode_enabled():
             # Without gradients or dropout, torch's fused kernel is the quickest here.
             attended = functional.scaled_dot_product_attention(query, key, value, bias)
@@ -173,7 +181,8 @@ class SpanEncoder(nn.Module):
         return normalized
 
     def _dropout(self, values: Tensor) -> Tensor:
-        return dropout(values, self.model.config.hidden_dropout_prob, self.training)
+        rate = self.model.config.hidden_dropout_prob
+        return dropout(values, rate, self.training and self.has_dropout)
 
 
 def _first_position(model: Any) -> int:

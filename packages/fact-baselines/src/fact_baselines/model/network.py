@@ -1,6 +1,7 @@
 """The whole network for one kind of head: its layers, its loss and its learning rates."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -15,12 +16,27 @@ from fact_baselines.model.pooling import SpanPooling
 from fact_train import Batch
 
 
+class PairOutputs(NamedTuple):
+    """What the `pair` head says of a batch whose targets and sources are known."""
+
+    words: Tensor  # [words, size]
+    tag_logits: Tensor  # [words, tags]
+    #: The log of the probability that a column is the innermost source [targets, columns].
+    pointer: Tensor
+    link_logits: Tensor  # [targets, columns]
+    label_logits: Tensor  # [targets, sources, labels]
+    parent_logits: Tensor  # [targets, sources, sources]
+
+
 class SpanNetwork(nn.Module):
     """An encoder and its heads. `head_names` names each corpus that has a head of its own.
 
     `regression`, `classifier` and `polarity` have a labeller. `tagger` has a word tagger and a
     labeller. `pair` has a word tagger, a pair scorer and a parent scorer.
     """
+
+    #: Only a network that is learning from a teacher has this layer. See teacher.py.
+    to_teacher: nn.Linear
 
     def __init__(self, encoder: SpanEncoder, config: SpanConfig, head_names: Sequence[str]) -> None:
         super().__init__()
@@ -43,9 +59,10 @@ class SpanNetwork(nn.Module):
         return self.pooling.score.weight.device
 
     def head_weights(self) -> dict[str, Tensor]:
-        """Return every weight that is not the encoder's, by name."""
+        """Return the weights of the heads, by name."""
         weights = self.state_dict()
-        return {name: weights[name] for name in weights if not name.startswith("encoder.")}
+        other_parts = ("encoder.", "to_teacher.")
+        return {name: weights[name] for name in weights if not name.startswith(other_parts)}
 
     def set_learning_rates(self) -> None:
         """Make the new heads learn fast, and each layer of the encoder slower than the one above.
@@ -82,21 +99,39 @@ class SpanNetwork(nn.Module):
         words, tag_logits = self.tagger(pooled, batch["word_kinds"], batch["word_heads"])
         return words, tag_logits
 
+    def pair_outputs(self, batch: Batch) -> PairOutputs:
+        """Return all that the `pair` head says of a batch of training examples."""
+        states = self.encoder(batch)
+        targets = self.pool_targets(batch, states)
+        words, tag_logits = self.tag_words(batch, states)
+        candidates = self.pairs.prepare(words, tag_logits[:, WordTag.SOURCE])
+        width = batch["links"].shape[1]
+        scores = self.pairs(
+            targets, batch["target_heads"], batch["target_places"], candidates, width
+        )
+        columns = batch["source_columns"]
+        return PairOutputs(
+            words=words,
+            tag_logits=tag_logits,
+            pointer=scores.pointer,
+            link_logits=scores.link_logits,
+            label_logits=at_columns(scores.label_logits, columns),
+            parent_logits=self.parents(scores.hidden, columns),
+        )
+
     def forward(self, batch: Batch) -> Tensor:
         """Return the loss, as a mean over the batch's targets."""
-        target_count = (batch["source_columns"][:, 0] != UNKNOWN).sum()
-        return self._summed_loss(batch) / target_count.clamp(min=1)
+        return self._summed_loss(batch) / target_count(batch)
 
     def _summed_loss(self, batch: Batch) -> Tensor:
+        if self.span_config.head == "pair":
+            return pair_loss(self.pair_outputs(batch), batch, self.focal_gamma)
         if not self.span_config.finds_targets:
             return self._labeller_loss(batch, self.pool_targets(batch, None))
         states = self.encoder(batch)
         targets = self.pool_targets(batch, states)
-        words, tag_logits = self.tag_words(batch, states)
-        tagging_loss = binary_loss(tag_logits, batch["tags"])
-        if self.span_config.head == "tagger":
-            return tagging_loss + self._labeller_loss(batch, targets)
-        return tagging_loss + self._pair_loss(batch, targets, words, tag_logits)
+        _, tag_logits = self.tag_words(batch, states)
+        return binary_loss(tag_logits, batch["tags"]) + self._labeller_loss(batch, targets)
 
     def _labeller_loss(self, batch: Batch, targets: Tensor) -> Tensor:
         outputs = self.labeller(targets, batch["target_heads"])
@@ -106,22 +141,20 @@ class SpanNetwork(nn.Module):
         author_labels = batch["labels"][:, 0]
         return label_loss(outputs, author_labels, self.focal_gamma)
 
-    def _pair_loss(
-        self, batch: Batch, targets: Tensor, words: Tensor, tag_logits: Tensor
-    ) -> Tensor:
-        columns = batch["source_columns"]
-        candidates = self.pairs.prepare(words, tag_logits[:, WordTag.SOURCE])
-        width = batch["links"].shape[1]
-        scores = self.pairs(
-            targets, batch["target_heads"], batch["target_places"], candidates, width
-        )
-        label_logits = at_columns(scores.label_logits, columns)
-        return (
-            _pointer_loss(scores.pointer, columns, batch["is_innermost"])
-            + binary_loss(scores.link_logits, batch["links"])
-            + label_loss(label_logits, batch["labels"], self.focal_gamma)
-            + label_loss(self.parents(scores.hidden, columns), batch["parents"])
-        )
+
+def target_count(batch: Batch) -> Tensor:
+    """Return how many targets a batch has, without its padding. The count is at least 1."""
+    return (batch["source_columns"][:, 0] != UNKNOWN).sum().clamp(min=1)
+
+
+def pair_loss(outputs: PairOutputs, batch: Batch, focal_gamma: float) -> Tensor:
+    """Return the sum of the `pair` head's losses on the answers in `batch`."""
+    return binary_loss(outputs.tag_logits, batch["tags"]) + (
+        _pointer_loss(outputs.pointer, batch["source_columns"], batch["is_innermost"])
+        + binary_loss(outputs.link_logits, batch["links"])
+        + label_loss(outputs.label_logits, batch["labels"], focal_gamma)
+        + label_loss(outputs.parent_logits, batch["parents"])
+    )
 
 
 def _pointer_loss(pointer: Tensor, columns: Tensor, is_innermost: Tensor) -> Tensor:
