@@ -9,9 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fact_eval.problems import FactError
-from fact_train.documents import read_sentences
+from fact_train.documents import find_inputs, read_sentences
 from fact_train.documents import sentences as splitting
-from fact_train.documents.files import find_inputs
 from fact_train.documents.quotations import MAX_SENTENCES
 
 

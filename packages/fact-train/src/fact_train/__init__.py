@@ -56,7 +56,7 @@ if TYPE_CHECKING:
         plain_tokenizer,
     )
     from fact_train.prediction import Job, SentenceCounts, iter_predictions
-    from fact_train.prediction.output import check_job_outputs
+    from fact_train.prediction.job import check_job_outputs
     from fact_train.prediction.predictor import Predictor
     from fact_train.prediction.settings import job_options, read_share
     from fact_train.sharing import share_run
@@ -158,7 +158,7 @@ _MODULES = {
     "prediction": ("Job", "SentenceCounts", "iter_predictions"),
     "prediction.settings": ("job_options", "read_share"),
     "documents": ("read_sentences",),
-    "prediction.output": ("check_job_outputs",),
+    "prediction.job": ("check_job_outputs",),
     "prediction.predictor": ("Predictor",),
     "speakers": ("add_speakers",),
 }

@@ -147,7 +147,7 @@ def predict_command(
     Lines with a `text` in each row, a file of records, jiant or CoNLL, or - for standard input.
     A file may be compressed as .gz.
     """
-    from fact_train.prediction.output import predict_files
+    from fact_train.prediction.job import predict_files
 
     if not inputs and sys.stdin.isatty():
         raise click.UsageError("There is no input. Give an INPUT, or pipe text in.")

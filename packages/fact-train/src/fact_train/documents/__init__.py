@@ -6,6 +6,7 @@ chooses between those two, and whatever does not fit the choice is named in a wa
 """
 
 import logging
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,8 +14,7 @@ from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from fact_eval import FactError, Lines, Record, gold_records, name_of, open_input
-from fact_train.documents.files import InputFile, find_inputs
+from fact_eval import STANDARD_STREAM, FactError, Lines, Record, gold_records, name_of, open_input
 from fact_train.documents.quotations import Gap, mark_quotations, marks_pair_up
 from fact_train.documents.rows import RowReader, has_attitudes
 from fact_train.documents.sentences import (
@@ -90,14 +90,14 @@ def read_inputs(paths: Sequence[str | Path], options: InputOptions) -> Iterator[
 class _FileReader:
     """Reads one file."""
 
-    def __init__(self, file: InputFile, options: InputOptions, is_one_of_several: bool) -> None:
+    def __init__(self, file: "InputFile", options: InputOptions, is_one_of_several: bool) -> None:
         self.file = file
         self.options = options
         self.kind = options.kind
         if file.is_from_folder and self.kind == "auto":
             self.kind = "documents"
         id_prefix = f"{file.name}:" if is_one_of_several else ""
-        self.rows = RowReader(file, options.text_column, id_prefix, self._warn)
+        self.rows = RowReader(file.path, file.suffix, options.text_column, id_prefix, self._warn)
         self.warnings = 0
         #: Whether the file has one sentence a line and no paragraphs. Reading it sets this.
         self.is_list = False
@@ -259,3 +259,81 @@ def _take_head(items: Iterator[_Item], length_of: Callable[[_Item], int]) -> lis
 def _line_length(numbered_line: tuple[int, str]) -> int:
     _, line = numbered_line
     return len(line)
+
+
+_TEXT_SUFFIXES = (".txt", ".text", ".md")
+
+
+@dataclass(frozen=True)
+class InputFile:
+    """One file to read, or `-` for standard input."""
+
+    path: str
+    #: The path below the folder that all inputs share. The ids of a text's sentences start with it.
+    name: str
+    is_from_folder: bool = False
+
+    @property
+    def is_pipe(self) -> bool:
+        """Whether the input can be read only once."""
+        return self.path == STANDARD_STREAM or not os.path.isfile(self.path)
+
+    @property
+    def suffix(self) -> str:
+        """The file's suffix in lower case, such as `.csv` for `Posts.CSV.gz`."""
+        return _suffix(self.path)
+
+
+def find_inputs(paths: Sequence[str | Path], *, warn: bool = False) -> list[InputFile]:
+    """Return the files that `paths` name, in order. A folder stands for its text files."""
+    folders = [path if os.path.isdir(path) else os.path.dirname(path) for path in paths]
+    root = os.path.commonpath([os.path.abspath(folder) for folder in folders]) if paths else ""
+    found: dict[str, InputFile] = {}
+    for path in map(str, paths):
+        for file in _files_at(path, root, warn):
+            if file.name in found:
+                raise FactError(f"{name_of(file.path)}: This input is given twice. Give it once.")
+            found[file.name] = file
+    return list(found.values())
+
+
+def _files_at(path: str, root: str, warn: bool) -> list[InputFile]:
+    if path == STANDARD_STREAM:
+        return [InputFile(path, "stdin")]
+    if not os.path.exists(path):
+        raise FactError(
+            f"{path}: There is no such file or folder. Give a path, or - for standard input."
+        )
+    is_folder = os.path.isdir(path)
+    paths = _text_files(Path(path), warn) if is_folder else [path]
+    return [InputFile(p, Path(os.path.relpath(p, root)).as_posix(), is_folder) for p in paths]
+
+
+def _text_files(folder: Path, warn: bool) -> list[str]:
+    """Return the text files at any depth below `folder`, leaving out hidden ones."""
+    texts, others = [], []
+    for path in sorted(folder.rglob("*")):
+        is_hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
+        if is_hidden or not path.is_file():
+            continue
+        if _suffix(path.name) in _TEXT_SUFFIXES:
+            texts.append(str(path))
+        else:
+            others.append(str(path))
+    if not texts:
+        raise FactError(
+            f"{folder}: This folder has no .txt, .text or .md file. Name the files to read."
+        )
+    if others and warn:
+        logger.warning(
+            "%s: Files that are not .txt, .text or .md are skipped (%d, such as %s). "
+            "Name them as inputs to read them.",
+            folder,
+            len(others),
+            others[0],
+        )
+    return texts
+
+
+def _suffix(path: str) -> str:
+    return Path(path.lower().removesuffix(".gz")).suffix

@@ -23,7 +23,6 @@ from fact_eval import (
     read_json_lines,
     record_from_dict,
 )
-from fact_train.documents.files import InputFile
 from fact_train.documents.sentences import DOCUMENT_END, DOCUMENT_START
 
 _PREDICTIONS_NAMES = NOTE_NAMES | {"attitudes", "projection", "exhaustive", "output", "format"}
@@ -46,10 +45,16 @@ class RowReader:
     """Reads the rows of one file as records."""
 
     def __init__(
-        self, file: InputFile, text_column: str | None, id_prefix: str, warn: Callable[[str], None]
+        self,
+        path: str,
+        suffix: str,
+        text_column: str | None,
+        id_prefix: str,
+        warn: Callable[[str], None],
     ) -> None:
         """A row without an id gets `id_prefix` and its number, counted from 0."""
-        self._file = file
+        self._path = path
+        self._suffix = suffix
         self._text_column = text_column or "text"
         self._id_prefix = id_prefix
         self._warn = warn
@@ -57,7 +62,7 @@ class RowReader:
 
     def read_json(self, lines: Lines) -> Iterator[Record]:
         """Yield a record for each line of JSON Lines."""
-        return read_json_lines(lines, self._file.path, self._json_record)
+        return read_json_lines(lines, self._path, self._json_record)
 
     def read_table(self, lines: Lines) -> Iterator[Record]:
         """Yield a record for each row of a table whose first row names the columns."""
@@ -66,11 +71,11 @@ class RowReader:
             try:
                 record = self._text_record(fields, len(first_lines))
             except FactError as error:
-                raise at_line(self._file.path, line_number, error) from None
+                raise at_line(self._path, line_number, error) from None
             first = first_lines.setdefault(record.id, line_number)
             if first != line_number:
                 problem = f"The id {record.id!r} is also on line {first}. Give each row its own."
-                raise at_line(self._file.path, line_number, problem)
+                raise at_line(self._path, line_number, problem)
             yield record
 
     def as_document(self, row: Record) -> Record:
@@ -145,11 +150,11 @@ class RowReader:
                 f"This row cannot be read ({error}). Put each text between double quotation "
                 "marks, and double the marks inside it."
             )
-            raise at_line(self._file.path, line_number, problem) from None
+            raise at_line(self._path, line_number, problem) from None
 
     def _delimiter(self, header: str) -> str:
         """Return the delimiter that gives the header a text column, or else the usual one."""
-        usual = "\t" if self._file.suffix == ".tsv" else ","
+        usual = "\t" if self._suffix == ".tsv" else ","
         for delimiter in (usual, ",", ";", "\t"):
             names = [_folded(name).strip('"') for name in header.split(delimiter)]
             if _folded(self._text_column) in names:
@@ -161,12 +166,12 @@ class RowReader:
         columns = [name.strip() or f"column_{number}" for number, name in enumerate(header, 1)]
         if len(set(columns)) < len(columns):
             problem = "Two columns have the same name. Give each its own."
-            raise at_line(self._file.path, line_number, problem)
+            raise at_line(self._path, line_number, problem)
         try:
             self._text_name(columns)
         except FactError as error:
             problem = f"{error} If this line does not name the columns, delete it."
-            raise at_line(self._file.path, line_number, problem) from None
+            raise at_line(self._path, line_number, problem) from None
         return columns
 
 

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 from fact_train.prediction.settings import Job
 
 if TYPE_CHECKING:
-    from fact_train.prediction.job import SentenceCounts, iter_predictions
-    from fact_train.prediction.output import predict_files
+    from fact_train.prediction.job import SentenceCounts, iter_predictions, predict_files
 
 __all__ = ["Job", "SentenceCounts", "iter_predictions", "predict_files"]
 
@@ -15,6 +14,5 @@ __all__ = ["Job", "SentenceCounts", "iter_predictions", "predict_files"]
 def __getattr__(name: str) -> Any:
     # These names are imported on first use, so that `--help` does not wait for the readers.
     if name in __all__:
-        module = "output" if name == "predict_files" else "job"
-        return getattr(import_module(f"{__name__}.{module}"), name)
+        return getattr(import_module(f"{__name__}.job"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

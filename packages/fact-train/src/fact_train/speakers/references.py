@@ -20,13 +20,6 @@ from fact_train.speakers.names import (
     WrittenName,
     find_names,
 )
-from fact_train.speakers.subjects import (
-    adjoins_quotation,
-    description_end,
-    is_label,
-    verb_after,
-    verb_of,
-)
 from fact_train.speakers.words import (
     POSSESSIVE,
     QUOTATION_MARK,
@@ -35,6 +28,11 @@ from fact_train.speakers.words import (
     SPEECH_VERBS,
     SPELLED_OUT,
     SentenceWords,
+    adjoins_quotation,
+    description_end,
+    is_label,
+    verb_after,
+    verb_of,
     word_list,
 )
 
