@@ -4,155 +4,41 @@ import glob
 import json
 import os
 from collections import Counter
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
 import fact_eval
-from fact_eval.commands import DeferredChoice, FactGroup
+from fact_eval.commands import (
+    DeferredChoice,
+    FactGroup,
+    _check_outputs,
+    _json,
+    _loading_options,
+    _number,
+    _overwrite,
+    _reading_options,
+    _scoring_options,
+    _seed,
+)
 from fact_eval.files import atomic_writer, check_outputs
 from fact_eval.options import (
+    CONCURRENCY,
     FILE_KINDS,
+    KEY_VARIABLE,
     MAX_RESAMPLES,
     RESAMPLES,
+    RETRIES,
     SEED,
+    SHOTS,
     TABLE_LABEL,
     TABLE_STYLES,
+    TIMEOUT_SECONDS,
     __version__,
-    option_choices,
 )
 from fact_eval.problems import FactError, shown
-from fact_eval.prompt_commands import ask_command, prompt_command
-
-_Decorator = Callable[[Callable[..., None]], Callable[..., None]]
-#: The key in click's `Context.meta` for the files that `--label-map` read.
-_LABEL_MAP_FILES = "fact_eval.label_map_files"
-
-
-def _read_label_maps(context: click.Context, _: object, values: Sequence[str]) -> dict[str, str]:
-    """Return the label words of every `--label-map`: pairs, a JSON object, or a JSON file."""
-    from fact_eval.files import iter_lines
-
-    label_map: dict[str, str] = {}
-    for value in values:
-        if value.lstrip().startswith("{"):
-            label_map |= _json_label_map(value, value)
-        elif os.path.exists(value) or value.endswith(".json"):
-            context.meta.setdefault(_LABEL_MAP_FILES, []).append(value)
-            label_map |= _json_label_map("\n".join(line for _, line in iter_lines(value)), value)
-        else:
-            for pair in filter(str.strip, value.split(",")):
-                word, _equals, label = pair.rpartition("=")
-                if not word.strip():
-                    raise FactError(
-                        f"--label-map: {shown(pair)} is not a pair. Write pairs such as "
-                        "yes=CT+,no=CT-."
-                    )
-                label_map[word] = label
-    return label_map
-
-
-def _json_label_map(text: str, name: str) -> dict[str, str]:
-    try:
-        label_map = json.loads(text)
-    except (ValueError, RecursionError):
-        label_map = None
-    if not isinstance(label_map, dict):
-        raise FactError(
-            f'--label-map {name}: This is not a JSON object. Write one such as {{"yes": "CT+"}}.'
-        )
-    return label_map
-
-
-def _split_at_commas(_context: object, _parameter: object, value: str) -> list[str]:
-    return [part.strip() for part in value.split(",") if part.strip()]
-
-
-def _choice(name: str, help: str, default: str | None = None) -> _Decorator:
-    choices = DeferredChoice(lambda: option_choices()[name])
-    return click.option(f"--{name}", type=choices, default=default, show_default=True, help=help)
-
-
-def _number(name: str, least: int, default: int, help: str, most: int | None = None) -> _Decorator:
-    numbers = click.IntRange(least, most)
-    return click.option(name, type=numbers, default=default, show_default=True, help=help)
-
-
-def _all_of(*options: _Decorator) -> _Decorator:
-    """Return one decorator that adds these options to a command, in this order."""
-
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return decorate
-
-
-_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-_seed = _number("--seed", 0, SEED, "The seed of the sampling.")
-_overwrite = click.option(
-    "--overwrite", is_flag=True, help="Replace a CSV file even if it would change."
-)
-_reading_options = _all_of(
-    click.option(
-        "--field",
-        metavar="NAME",
-        help="The field or column that holds the system's answer. It may be a dotted path, as in "
-        "choices.0.message.content.",
-    ),
-    _choice("format", "The format of generated strings. By default, the one that parses best."),
-    _choice("projection", "Whose attitudes the system was asked for. By default, whose it gave."),
-    click.option(
-        "--label-map",
-        multiple=True,
-        callback=_read_label_maps,
-        metavar="WORD=LABEL,...",
-        help="Your own label words, as yes=CT+,no=CT-, or a JSON file of them.",
-    ),
-    click.option("--default-score", type=float, help="The score of DEFAULT in CoNLL."),
-    click.option(
-        "--logit-labels",
-        default="",
-        callback=_split_at_commas,
-        metavar="LABEL,...",
-        help="The class of each logit in jiant predictions.  [default: CT-,PR-,UU,PR+,CT+,O]",
-    ),
-    _choice("join", "What pairs a prediction with its sentence. By default, its id if it has one."),
-    _choice("missing", "What a gold sentence with no prediction counts as.", "error"),
-    _choice(
-        "normalize",
-        "How a mention that is not in the sentence is repaired. nearest-word is the 2023 paper's "
-        "rule, under which an invented word can earn a hit.",
-        "near-miss",
-    ),
-)
-_scoring_options = _all_of(
-    _choice("match", "What makes two mentions equal.", "words"),
-    _reading_options,
-    click.option(
-        "--gold-heads",
-        is_flag=True,
-        help="The system was given the gold targets, so ignore its predictions on other words.",
-    ),
-    _json,
-)
-_loading_options = _all_of(
-    click.option("--gold", metavar="FILE", help="The sentences, for predictions that lack them."),
-    click.option(
-        "--take",
-        type=click.Choice(["gold", "predicted"]),
-        help="Which side to read from a file with both.  [default: predicted]",
-    ),
-    _reading_options,
-)
-
-
-def _check_outputs(outputs: Sequence[str | None], inputs: Sequence[str | None]) -> None:
-    label_maps = click.get_current_context().meta.get(_LABEL_MAP_FILES, [])
-    check_outputs(outputs, [*inputs, *label_maps])
 
 
 @click.group(cls=FactGroup)
@@ -164,10 +50,6 @@ def cli() -> None:
     Predictions may also be {id, output} JSON Lines, or one generated string on each line.
     `-` is standard input.
     """
-
-
-cli.add_command(prompt_command)
-cli.add_command(ask_command)
 
 
 @cli.command("score")
@@ -416,3 +298,116 @@ def behaviour_score_command(pred: str, as_json: bool, failures: bool, **options:
 
     figures = score_behaviour(pred, failures=failures, **options)
     click.echo(json.dumps(figures, indent=2) if as_json else figures_text(figures))
+
+
+def _read_parameters(_context: object, _option: object, pairs: tuple[str, ...]) -> dict[str, Any]:
+    parameters = {}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not name or not equals:
+            raise FactError(f"--set: {shown(pair)} is not a pair. Write one such as top_p=0.9.")
+        try:
+            parameters[name] = json.loads(value)
+        except ValueError:
+            parameters[name] = value
+    return parameters
+
+
+@cli.command("prompt", context_settings={"show_default": True})
+@click.argument("gold")
+@click.option("--model", required=True, metavar="NAME", help="The server's name for the model.")
+@click.option("--out", default="-", metavar="FILE", help="Write here, not to standard output.")
+@click.option(
+    "--projection",
+    type=DeferredChoice(lambda: fact_eval.PROJECTIONS),
+    help="Whose attitudes to ask for. By default, those that GOLD has.",
+)
+@click.option(
+    "--targets",
+    metavar="gold|FILE",
+    help="List each sentence's targets: gold's, or those in another system's predictions.",
+)
+@click.option("--examples", metavar="FILE", help="Draw solved examples from this training file.")
+@click.option(
+    "--shots", type=click.IntRange(0), help=f"How many examples to draw.  [default: {SHOTS}]"
+)
+@click.option("--seed", type=click.IntRange(0), default=SEED, help="The seed of that draw.")
+@click.option("--template", metavar="FILE", help="Your own prompt, with {{ text }} in it.")
+@click.option("--schema/--no-schema", default=True, help="Hold the answer to a JSON schema.")
+@click.option("--max-tokens", type=click.IntRange(1), help="The most tokens in one answer.")
+@click.option("--temperature", type=click.FloatRange(0), help="By default, the server's own.")
+@click.option(
+    "--set",
+    "parameters",
+    multiple=True,
+    callback=_read_parameters,
+    metavar="NAME=VALUE",
+    help="Another parameter of each request, such as reasoning_effort=low.",
+)
+def prompt_command(
+    gold: str, out: str, max_tokens: int | None, temperature: float | None, **options: Any
+) -> None:
+    """Write a request to a language model for each sentence of GOLD.
+
+    The requests are in OpenAI's batch format. Send them with `ask`, OpenAI's Batch API or vLLM.
+    """
+    from fact_eval.files.values import json_line
+    from fact_eval.prompts import prompt
+
+    check_outputs([out], [gold, options["targets"], options["examples"], options["template"]])
+    if max_tokens is not None:
+        options["parameters"]["max_completion_tokens"] = max_tokens
+    if temperature is not None:
+        options["parameters"]["temperature"] = temperature
+    requests = prompt(gold, **options)
+    with atomic_writer(out) as stream:
+        stream.writelines(json_line(request) + "\n" for request in requests)
+
+
+@cli.command("ask", context_settings={"show_default": True})
+@click.argument("requests")
+@click.option(
+    "--base-url", required=True, metavar="URL", help="The server, as http://127.0.0.1:8000/v1."
+)
+@click.option("--out", required=True, metavar="FILE", help="The answers. A rerun resumes it.")
+@click.option(
+    "--key-variable",
+    metavar="NAME",
+    help=f"The environment variable that holds the key.  [default: {KEY_VARIABLE}]",
+)
+@click.option(
+    "--concurrency",
+    type=click.IntRange(1, 1000),
+    default=CONCURRENCY,
+    help="How many requests are open at once.",
+)
+@click.option(
+    "--retries",
+    type=click.IntRange(0),
+    default=RETRIES,
+    help="How often to repeat a request after a rate limit or an outage.",
+)
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, min_open=True),
+    default=TIMEOUT_SECONDS,
+    help="How many seconds to wait for one answer.",
+)
+@click.option("--proxy", metavar="URL", help="Reach the server through this proxy.")
+def ask_command(requests: str, out: str, **options: Any) -> None:
+    """Send REQUESTS to an OpenAI-compatible server.
+
+    It writes a batch's output file, which `score` reads. Run it again to resume, or to retry the
+    requests that failed.
+    """
+    from fact_eval.asking import ask
+    from fact_eval.records import incomplete_lines
+
+    summary = ask(requests, out, **options)
+    lines = [f"requests: {summary['requests']:,}, of which this run sent {summary['sent']:,}"]
+    for part, title in (("run", "this run"), ("file", "the whole file")):
+        tokens = summary["tokens"][part]
+        lines.append(f"tokens of {title}: {tokens['prompt']:,} in, {tokens['completion']:,} out")
+    click.echo("\n".join([*lines, *incomplete_lines(summary["incomplete"])]), err=True)
+    if any(item["kind"] == "failed" for item in summary["incomplete"]):
+        raise FactError(f"{out}: Some requests failed. Run the same command to retry only those.")

@@ -1,6 +1,8 @@
 """The click group of every script in the toolkit. It ends a fault with a message, not a trace."""
 
 import io
+import json
+import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -8,8 +10,9 @@ from typing import Any
 
 import click
 
-from fact_eval.files import NO_ROOM_ERRORS
-from fact_eval.problems import FactError
+from fact_eval.files import NO_ROOM_ERRORS, check_outputs
+from fact_eval.options import SEED, option_choices
+from fact_eval.problems import FactError, shown
 from fact_eval.tables import printable
 
 
@@ -61,3 +64,132 @@ class FactGroup(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         with reporting_faults():
             return super().invoke(ctx)
+
+
+_Decorator = Callable[[Callable[..., None]], Callable[..., None]]
+#: The key in click's `Context.meta` for the files that `--label-map` read.
+_LABEL_MAP_FILES = "fact_eval.label_map_files"
+
+
+def _read_label_maps(context: click.Context, _: object, values: Sequence[str]) -> dict[str, str]:
+    """Return the label words of every `--label-map`: pairs, a JSON object, or a JSON file."""
+    from fact_eval.files import iter_lines
+
+    label_map: dict[str, str] = {}
+    for value in values:
+        if value.lstrip().startswith("{"):
+            label_map |= _json_label_map(value, value)
+        elif os.path.exists(value) or value.endswith(".json"):
+            context.meta.setdefault(_LABEL_MAP_FILES, []).append(value)
+            label_map |= _json_label_map("\n".join(line for _, line in iter_lines(value)), value)
+        else:
+            for pair in filter(str.strip, value.split(",")):
+                word, _equals, label = pair.rpartition("=")
+                if not word.strip():
+                    raise FactError(
+                        f"--label-map: {shown(pair)} is not a pair. Write pairs such as "
+                        "yes=CT+,no=CT-."
+                    )
+                label_map[word] = label
+    return label_map
+
+
+def _json_label_map(text: str, name: str) -> dict[str, str]:
+    try:
+        label_map = json.loads(text)
+    except (ValueError, RecursionError):
+        label_map = None
+    if not isinstance(label_map, dict):
+        raise FactError(
+            f'--label-map {name}: This is not a JSON object. Write one such as {{"yes": "CT+"}}.'
+        )
+    return label_map
+
+
+def _split_at_commas(_context: object, _parameter: object, value: str) -> list[str]:
+    return [part.strip() for part in value.split(",") if part.strip()]
+
+
+def _choice(name: str, help: str, default: str | None = None) -> _Decorator:
+    choices = DeferredChoice(lambda: option_choices()[name])
+    return click.option(f"--{name}", type=choices, default=default, show_default=True, help=help)
+
+
+def _number(name: str, least: int, default: int, help: str, most: int | None = None) -> _Decorator:
+    numbers = click.IntRange(least, most)
+    return click.option(name, type=numbers, default=default, show_default=True, help=help)
+
+
+def _all_of(*options: _Decorator) -> _Decorator:
+    """Return one decorator that adds these options to a command, in this order."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+_seed = _number("--seed", 0, SEED, "The seed of the sampling.")
+_overwrite = click.option(
+    "--overwrite", is_flag=True, help="Replace a CSV file even if it would change."
+)
+_reading_options = _all_of(
+    click.option(
+        "--field",
+        metavar="NAME",
+        help="The field or column that holds the system's answer. It may be a dotted path, as in "
+        "choices.0.message.content.",
+    ),
+    _choice("format", "The format of generated strings. By default, the one that parses best."),
+    _choice("projection", "Whose attitudes the system was asked for. By default, whose it gave."),
+    click.option(
+        "--label-map",
+        multiple=True,
+        callback=_read_label_maps,
+        metavar="WORD=LABEL,...",
+        help="Your own label words, as yes=CT+,no=CT-, or a JSON file of them.",
+    ),
+    click.option("--default-score", type=float, help="The score of DEFAULT in CoNLL."),
+    click.option(
+        "--logit-labels",
+        default="",
+        callback=_split_at_commas,
+        metavar="LABEL,...",
+        help="The class of each logit in jiant predictions.  [default: CT-,PR-,UU,PR+,CT+,O]",
+    ),
+    _choice("join", "What pairs a prediction with its sentence. By default, its id if it has one."),
+    _choice("missing", "What a gold sentence with no prediction counts as.", "error"),
+    _choice(
+        "normalize",
+        "How a mention that is not in the sentence is repaired. nearest-word is the 2023 paper's "
+        "rule, under which an invented word can earn a hit.",
+        "near-miss",
+    ),
+)
+_scoring_options = _all_of(
+    _choice("match", "What makes two mentions equal.", "words"),
+    _reading_options,
+    click.option(
+        "--gold-heads",
+        is_flag=True,
+        help="The system was given the gold targets, so ignore its predictions on other words.",
+    ),
+    _json,
+)
+_loading_options = _all_of(
+    click.option("--gold", metavar="FILE", help="The sentences, for predictions that lack them."),
+    click.option(
+        "--take",
+        type=click.Choice(["gold", "predicted"]),
+        help="Which side to read from a file with both.  [default: predicted]",
+    ),
+    _reading_options,
+)
+
+
+def _check_outputs(outputs: Sequence[str | None], inputs: Sequence[str | None]) -> None:
+    label_maps = click.get_current_context().meta.get(_LABEL_MAP_FILES, [])
+    check_outputs(outputs, [*inputs, *label_maps])

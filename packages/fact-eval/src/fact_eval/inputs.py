@@ -15,17 +15,16 @@ from typing import Any, Literal
 
 from fact_eval.answers import Predictions, parse_output
 from fact_eval.answers.detection import with_formats, with_projections
-from fact_eval.attitude_table.reading import is_surely_table, is_table, read_table
+from fact_eval.attitude_table import is_surely_table, is_table, read_table
 from fact_eval.files import (
     STANDARD_STREAM,
     Lines,
     at_line,
     authors_csv,
     batch,
-    conll,
     iter_lines,
-    jiant,
     name_of,
+    tokens,
 )
 from fact_eval.files.authors_csv import HEADER_WITHIN_LINES, CsvHeader, find_header
 from fact_eval.files.jsonl import read_json_lines, read_record, record_to_json, with_answer_from
@@ -92,7 +91,7 @@ class OpenedInput:
         """Whether it has a system's predictions in the place that its kind has for them."""
         if self.header:
             return self.header.has_prediction
-        return self.kind == "jiant" and jiant.has_prediction(self.fields or {})
+        return self.kind == "jiant" and tokens.has_prediction(self.fields or {})
 
 
 #: The path of a file of any kind (`-` is standard input), records, the dicts of JSON Lines or of
@@ -115,7 +114,7 @@ def identify(name: str, lines: Lines, field: str | None = None) -> OpenedInput:
     objects: list[dict[str, Any]] = []
     for number, line in rest:
         seen.append((number, line))
-        if not line.strip() or conll.is_comment(line):
+        if not line.strip() or tokens.is_comment(line):
             continue
         filled.append((number, line))
         fields = _json_object(line)
@@ -275,9 +274,9 @@ def gold_records(source: Source) -> Iterable[Record]:
     if file.kind == "records":
         return read_json_lines(file.lines, file.name, _read_gold_record)
     if file.kind == "jiant":
-        return read_json_lines(file.lines, file.name, jiant.JiantReader().read_gold)
+        return read_json_lines(file.lines, file.name, tokens.JiantReader().read_gold)
     if file.kind == "conll":
-        return conll.parse_conll(file.lines, file.name)
+        return tokens.parse_conll(file.lines, file.name)
     if file.kind == "table":
         return read_table(file.lines, file.name, file.header)
     if file.header:
@@ -441,7 +440,7 @@ def _harness_predictions(file: OpenedInput, options: Options) -> Predictions:
 
 
 def _jiant_predictions(file: OpenedInput, options: Options) -> Predictions:
-    reader = jiant.JiantReader(options.field or jiant.PREDICTION, options.logit_labels)
+    reader = tokens.JiantReader(options.field or tokens.PREDICTION, options.logit_labels)
     unread: UnreadFields = {}
     if options.field or file.holds_both:
         records = read_json_lines(file.lines, file.name, reader.read_predictions)
@@ -469,14 +468,14 @@ def _read_noting_unread(
 
 
 def _conll_predictions(file: OpenedInput, options: Options) -> Predictions:
-    column = options.field or str(conll.SCORE_COLUMN)
-    if not column.isdecimal() or int(column) < conll.SCORE_COLUMN:
+    column = options.field or str(tokens.SCORE_COLUMN)
+    if not column.isdecimal() or int(column) < tokens.SCORE_COLUMN:
         raise FactError(
             f"{file.name}: The columns of a CoNLL file have no names. Give --field the number of "
             "a column, such as 4. The usual column of scores is 3."
         )
     unread: UnreadFields = {}
-    records = conll.parse_conll(
+    records = tokens.parse_conll(
         file.lines, file.name, options.default_score, True, int(column), unread
     )
     return Predictions(records, keeps_empty=True, name=file.name, unread=unread)

@@ -1,38 +1,56 @@
-"""The flat table of attitudes, which serves spreadsheets, pandas and Hugging Face datasets.
+"""The flat table of attitudes, which serves spreadsheets, pandas and Hugging Face datasets."""
 
-It has a row for each attitude, and one for each sentence that has none. Its last column,
-`original`, records what the row said when it was written. From that a reader can tell which cells
-a person has edited, and can undo what a spreadsheet program did to the others.
-
-This module writes the rows, and knows what programs do to a cell. `reading` gathers rows into
-sentences, and `edits` works out the attitude of each row.
-"""
-
+import csv
 import json
-import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
 from typing import Any, TextIO
 
 import msgspec
 
-from fact_eval.files.jsonl import RECORD_FIELDS
-from fact_eval.files.values import json_line, read_number
-from fact_eval.labels import MEANINGS, label_of
+from fact_eval.attitude_table.edits import (
+    ATTITUDE_COLUMNS,
+    EditedRow,
+    RowRules,
+    attitude_cells,
+    cell_text,
+    is_fragile,
+    stands_for,
+    truth_value,
+    without_apostrophe,
+)
+from fact_eval.files import MAX_LINE_CHARACTERS, Lines
+from fact_eval.files.authors_csv import CsvHeader
+from fact_eval.files.jsonl import RECORD_FIELDS, read_record
+from fact_eval.files.values import MAX_ATTITUDES, check_whole_characters, read_number
+from fact_eval.files.values import json_line as json_line
+from fact_eval.labels import MEANINGS as MEANINGS
+from fact_eval.labels import label_of
 from fact_eval.mentions import in_sentence_order, place
 from fact_eval.notebooks import ROWS_SHOWN, DisplayedList, html_of_dicts
-from fact_eval.problems import FactError
-from fact_eval.records import Attitude, Mention, Record, chain_name, chain_of, speaker_name
-from fact_eval.tables import FORMULA_STARTS, write_sheet
+from fact_eval.options import Options
+from fact_eval.problems import FactError, shown
+from fact_eval.projections import coverage_of
+from fact_eval.records import (
+    NOTE_NAMES,
+    Attitude,
+    Record,
+    bare_mention,
+    notes_of,
+)
+from fact_eval.records import Mention as Mention
+from fact_eval.records import chain_name as chain_name
+from fact_eval.records import chain_of as chain_of
+from fact_eval.records import speaker_name as speaker_name
+from fact_eval.tables import FORMULA_STARTS as FORMULA_STARTS
+from fact_eval.tables import write_sheet
 
 #: One row of the table. Each value is text, a number, a truth value or None.
 AttitudeRow = dict[str, Any]
 
-ATTITUDE_COLUMNS = (
-    *("source", "target", "start", "end", "label", "meaning", "score", "confidence"),
-    *("speaker", "source_phrase", "target_phrase", "source_start", "raw_label"),
-)
 #: The columns that come before those for a record's other fields.
 _FIRST_COLUMNS = ("id", "document", "text", *ATTITUDE_COLUMNS, "projection", "exhaustive")
 _LAST_COLUMNS = ("sentence_number", "original")
@@ -41,32 +59,9 @@ _SHOWN_COLUMNS = (
     *("id", "text", "source", "speaker", "target", "label", "meaning", "score", "confidence"),
     "refusal",
 )
-#: Stands in `source_start` for a source of a chain that has no place in the sentence.
-NO_START = "_"
-
 # A record's own field `source` gets the column `sentence_source`.
 _FIELD_PREFIX = "sentence_"
 _FIELD_PREFIXES = re.compile(f"^(?:{_FIELD_PREFIX})*")
-
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*+"
-#: Text that a program takes for a number, a date, a time or a truth value.
-_LOOKS_LIKE_VALUE = re.compile(
-    rf"(?=.*\d)(?:[-+−\s\d.,:/%$€£¥()et]|{_MONTH}|[ap]m)++|true|false", re.IGNORECASE
-)
-#: A number, a date or a time as a program writes it, in any language: `7`, `02. Jan`, `1E+05`.
-_WRITTEN_VALUE = re.compile(r"(?=.*\d)[\W\d]*+(?:[^\W\d]{1,5}+[\W\d]*+){0,2}")
-_FORMULA_ERROR = re.compile(r"#[\w/]+[?!]?|Err:\d+")
-_TRUTH_VALUES = {
-    "true": ("true", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"),
-    "false": ("false", "falsch", "faux", "falso", "onwaar"),
-}
-#: pandas reads these words in a CSV file as a missing value.
-_MISSING_WORDS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", "None")
-_DIGIT = re.compile(r"\d")
-_DECIMALS = re.compile(r"[.,](\d{2,20})$")
-_THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:[.,]\d{3})+")
-#: The groups leave out the century, which a program may add or drop.
-_DATE = re.compile(r"(?:\d\d(?=\d\d))?(\d\d?)[-/.](\d\d?)[-/.](?:\d\d(?=\d\d))?(\d\d?)(?!\d)")
 
 
 class RowOriginal(msgspec.Struct, omit_defaults=True):
@@ -144,31 +139,6 @@ def _as_json(original: RowOriginal) -> str:
     return json.dumps(msgspec.to_builtins(original), separators=(",", ":"))
 
 
-def attitude_cells(attitude: Attitude, text: str) -> AttitudeRow:
-    """Return the value of each of `ATTITUDE_COLUMNS` for an attitude in the sentence `text`."""
-    chain, target, label = chain_of(attitude), attitude.target, label_of(attitude)
-    starts = [NO_START if source.start is None else str(source.start) for source in chain]
-    return {
-        "source": chain_name(attitude),
-        "target": target.text,
-        "start": target.start,
-        "end": target.end,
-        "label": label,
-        "meaning": MEANINGS[label] if label else None,
-        "score": attitude.score,
-        "confidence": attitude.confidence,
-        "speaker": speaker_name(attitude),
-        "source_phrase": _phrase(chain[-1], text) if chain else None,
-        "target_phrase": _phrase(target, text),
-        "source_start": " > ".join(starts) or None,
-        "raw_label": attitude.raw_label,
-    }
-
-
-def _phrase(mention: Mention, text: str) -> str | None:
-    return text[slice(*mention.phrase)] if mention.phrase else None
-
-
 def write_table(records: Iterable[Record], stream: TextIO) -> None:
     """Write the table of attitudes as CSV. No text in it becomes a formula."""
     columns, rows = table_rows(records)
@@ -191,100 +161,309 @@ def rows_html(rows: Sequence[AttitudeRow], note: str = "") -> str:
     return html_of_dicts(brief, note or f"{len(rows):,} rows")
 
 
-def cell_text(value: object) -> str:
-    """Return any value as the text of a cell. A missing value is empty, and 7.0 is `7`."""
-    if isinstance(value, str):
-        return value
-    if value is None:
-        return ""
-    if isinstance(value, float) and math.isnan(value):
-        return ""
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    return json_line(value)
+_KNOWN_COLUMNS = TABLE_COLUMNS | NOTE_NAMES | {"split"}
+_NOT_OF_SENTENCE = frozenset({*ATTITUDE_COLUMNS, "sentence_number", "original"})
+#: The columns in which pandas and datasets save a data frame's row numbers.
+_INDEX_COLUMN = re.compile(r"(?:Unnamed: \d+|__index_level_\d+__)?")
+_decode_original = msgspec.json.Decoder(RowOriginal).decode
+
+#: Each row's number, with the text of its cells by column.
+_NumberedCells = Iterator[tuple[int, dict[str, str]]]
 
 
-def truth_value(cell: str) -> bool | None:
-    """Return the truth value in a cell, in the languages of Excel, or None if it holds none."""
-    word = cell.lower()
-    if word in _TRUTH_VALUES["true"]:
+@dataclass
+class _Row:
+    number: int
+    cells: dict[str, str]
+    original: RowOriginal | None
+    #: What the row says of its sentence, by column. An empty cell says nothing.
+    sentence: dict[str, Any]
+
+
+def is_table(columns: Iterable[str]) -> bool:
+    """Return whether columns with these names are meant as a table of attitudes."""
+    names = set(map(_column_name, columns))
+    if names >= {"original", "source", "target"}:
         return True
-    if word in _TRUTH_VALUES["false"]:
-        return False
-    return None
+    return (
+        "target" in names
+        and not names.isdisjoint({"text", "id"})
+        and not names.isdisjoint({"source", "label", "score"})
+        and names.isdisjoint({"attitudes", "targets", "target_text"})
+    )
 
 
-def without_apostrophe(cell: str) -> str:
-    """Return a cell of a CSV file without the apostrophe that kept it from being a formula."""
-    if cell.startswith("'") and cell[1:].lstrip().startswith(FORMULA_STARTS):
-        return cell[1:]
+def is_surely_table(columns: Iterable[str]) -> bool:
+    """Return whether these are the table's columns, and no other data with a source and target."""
+    names = set(map(_column_name, columns))
+    return "source" in names and not names.isdisjoint({"start", "meaning", "original"})
+
+
+def read_table(
+    lines: Lines, name: str, header: CsvHeader | None, options: Options | None = None
+) -> list[Record]:
+    """Return the records of a table: CSV with `header`, or else JSON Lines with a row on each.
+
+    With `options` the table is a system's predictions, and without them it is gold.
+    """
+    numbered = _csv_rows(lines, name, header) if header else _json_rows(lines, name)
+    rows = [_read_row(number, cells, name) for number, cells in numbered if any(cells.values())]
+    if not rows:
+        return []
+    columns = {column for row in rows for column in row.cells}
+    rules = _rules_for(columns, name, options)
+    _restore_added_rows(rows)
+    sentences = _by_sentence(rows, name, has_ids="id" in columns)
+    return [
+        _read_sentence(sentence, number, name, rules)
+        for number, sentence in enumerate(_in_first_order(sentences))
+    ]
+
+
+def _at_row(name: str, number: int, problem: object) -> FactError:
+    return FactError(f"{name}, row {number}: {problem}")
+
+
+def _column_name(written: str) -> str:
+    """Return a known column's name however it was written, and any other name as it is."""
+    folded = folded_name(written)
+    return folded if folded in _KNOWN_COLUMNS else written.strip()
+
+
+def _csv_rows(lines: Lines, name: str, header: CsvHeader) -> _NumberedCells:
+    """Yield the rows below the header, numbered as a spreadsheet program numbers them."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
+    body = (line + "\n" for _, line in islice(lines, header.line - 1, None))
+    reader = csv.reader(body, delimiter=header.delimiter, strict=True, skipinitialspace=True)
+    advice = f'Put a cell that holds {header.delimiter!r} in quotes, and write " as "".'
+    number = header.line - 1
+    try:
+        columns = [_column_name(without_apostrophe(cell)) for cell in next(reader)]
+        number += 1
+        repeated = [column for column in columns if column and columns.count(column) > 1]
+        if repeated:
+            problem = f"Two columns are named {shown(repeated[0])}. Rename or delete one."
+            raise _at_row(name, number, problem)
+        for cells in reader:
+            number += 1
+            is_filled = any(map(str.strip, cells))
+            if is_filled and (any(cells[len(columns) :]) or any(columns[len(cells) :])):
+                problem = f"The row has {len(cells)} cells under {len(columns)} columns. {advice}"
+                raise _at_row(name, number, problem)
+            if is_filled:
+                yield number, dict(zip(columns, map(without_apostrophe, cells), strict=False))
+    except csv.Error as error:
+        raise _at_row(name, number + 1, f"The row is not CSV ({error}). {advice}") from None
+
+
+def _json_rows(lines: Lines, name: str) -> _NumberedCells:
+    for number, line in lines:
+        if not line.strip():
+            continue
+        try:
+            fields = json.loads(line)
+            if "\\ud" in line:  # Only such an escape can stand for half of a character.
+                check_whole_characters(json.dumps(fields, ensure_ascii=False))
+        except (ValueError, RecursionError):
+            fields = None
+        except FactError as error:
+            raise _at_row(name, number, error) from None
+        if not isinstance(fields, dict):
+            raise _at_row(name, number, "The row is not a JSON object. Write one on each line.")
+        if isinstance(fields.get("source"), list):
+            fields["source"] = " > ".join(map(cell_text, fields["source"]))
+        yield number, {_column_name(key): cell_text(value) for key, value in fields.items()}
+
+
+def _read_row(number: int, written: dict[str, str], name: str) -> _Row:
+    cells = {column: cell.strip() for column, cell in written.items()}
+    if cells.get("text") and "original" not in cells:
+        cells["text"] = written["text"]  # The offsets count any spaces before the sentence.
+    try:
+        original = _decode_original(cells["original"]) if cells.get("original") else None
+    except (msgspec.DecodeError, RecursionError):
+        problem = "The cell in the column original was changed. Undo that, or clear the cell."
+        raise _at_row(name, number, problem) from None
+    sentence: dict[str, Any] = {}
+    exact = original.sentence if original else {}
+    for column, cell in cells.items():
+        if column in exact and stands_for(cell, cell_text(exact[column])):
+            sentence[column] = exact[column]
+        elif cell and column not in _NOT_OF_SENTENCE and not _INDEX_COLUMN.fullmatch(column):
+            sentence[column] = _typed(column, cell)
+    return _Row(number, cells, original, sentence)
+
+
+def _typed(column: str, cell: str) -> object:
+    """Return a truth value or a list for a column that holds one, and else the cell's text."""
+    if column == "exhaustive" or column in NOTE_NAMES:
+        truth = truth_value(cell)
+        if truth is not None:
+            return truth
+        with suppress(msgspec.DecodeError, RecursionError):
+            value = msgspec.json.decode(cell)
+            return bool(value) if value in (0, 1) else value
     return cell
 
 
-def is_fragile(text: str) -> bool:
-    """Return whether `text` could come back changed from a file that was opened and saved."""
-    return (
-        text.startswith(("'", *FORMULA_STARTS))
-        or text != text.strip()
-        or not text.isprintable()
-        or text in _MISSING_WORDS
-        or text != _as_windows_1252(text)
-        or _LOOKS_LIKE_VALUE.fullmatch(text) is not None
+def _rules_for(columns: Collection[str], name: str, options: Options | None) -> RowRules:
+    needed = ["source"] if options else ["source", "text"]
+    for column in needed:
+        if column not in columns:
+            raise FactError(
+                f"{name}: This table of attitudes has no column {column}. Give it the columns id, "
+                "text, source, target and label, where an empty source is the author."
+            )
+    answer_column = None
+    if options and options.field:
+        field = options.field.strip().lower()
+        answer_column = next((column for column in columns if column.lower() == field), None)
+        if answer_column is None:
+            raise FactError(
+                f"{name}: There is no column {shown(options.field)}. Name another with --field."
+            )
+    return RowRules(
+        predicted=options is not None,
+        allows_other_words=options is not None and "original" not in columns,
+        allows_repeated_words=options is not None and "start" not in columns,
+        aliases=options.label_map if options else {},
+        answer_column=answer_column,
     )
 
 
-def stands_for(cell: str, written: str) -> bool:
-    """Return whether `cell` is the text `written`, or what a program makes of it, and no edit."""
-    if cell == written:
-        return True
-    if not is_fragile(written):
-        return False
-    if not cell:
-        return written in _MISSING_WORDS or not _bare(written)
-    if _bare(cell) in (_bare(written), _bare(_as_windows_1252(written))):
-        return True
-    if written.lstrip().startswith(FORMULA_STARTS) and _FORMULA_ERROR.fullmatch(cell):
-        return True
-    if written.lower() in _TRUTH_VALUES:
-        return cell.lower() in _TRUTH_VALUES[written.lower()]
-    return _LOOKS_LIKE_VALUE.fullmatch(written.strip()) is not None and _is_same_value(
-        cell, written
-    )
+def _restore_added_rows(rows: list[_Row]) -> None:
+    """Let a cell of a row that was typed in, such as `7`, mean what it does in the others: 007."""
+    added = [row for row in rows if row.original is None]
+    if len(added) in (0, len(rows)):
+        return
+    meanings: dict[tuple[str, str], dict[str, Any]] = {}
+    for row in rows:
+        if row.original:
+            for column, value in row.sentence.items():
+                meanings.setdefault((column, row.cells[column]), {})[cell_text(value)] = value
+    for row in added:
+        for column in list(row.sentence):
+            values = list(meanings.get((column, row.cells[column]), {}).values())
+            if len(values) == 1:
+                row.sentence[column] = values[0]
+            elif values:  # The sentence's other cells have to tell which one is meant.
+                del row.sentence[column]
 
 
-def _is_same_value(cell: str, written: str) -> bool:
-    """Return whether `cell` could be another form of the number, date or time `written`."""
-    if _THOUSANDS.fullmatch(written) and cell == "".join(_DIGIT.findall(written)):
-        return True
-    with suppress(FactError):
-        number, written_number = read_number(cell, "cell"), read_number(written, "cell")
-        # Excel saves only the digits that it shows, as in 0.91 or 1.23E+18.
-        decimals = _DECIMALS.search(cell)
-        if decimals and abs(number - written_number) <= 0.5 / 10 ** len(decimals[1]):
-            return True
-        tolerance = 0.01 if "E" in cell else 1e-9
-        return math.isclose(number, written_number, rel_tol=tolerance, abs_tol=1e-6)
-    if written.isdigit():
-        return False
-    if _is_another_date(cell, written):
-        return False
-    # Other digits in the very same form were typed by a person.
-    has_same_form = _DIGIT.sub("0", cell) == _DIGIT.sub("0", written)
-    return not has_same_form and _WRITTEN_VALUE.fullmatch(cell) is not None
+def _by_sentence(rows: list[_Row], name: str, has_ids: bool) -> list[list[_Row]]:
+    """Return the rows of each sentence. A row with no id belongs to the sentence with its text."""
+    sentences: dict[str, list[_Row]] = {}
+    ids_of_text: dict[str, set[str]] = {}
+    key_column = "id" if has_ids else "text"
+    for row in rows:
+        if key_column in row.sentence:
+            key = cell_text(row.sentence[key_column])
+            sentences.setdefault(key, []).append(row)
+            ids_of_text.setdefault(cell_text(row.sentence.get("text")), set()).add(key)
+    for row in rows:
+        if key_column not in row.sentence:
+            ids = ids_of_text.get(cell_text(row.sentence.get("text")), set())
+            if len(ids) != 1 or "text" not in row.sentence:
+                problem = f"It is unclear which sentence this row is of. Give its {key_column}."
+                raise _at_row(name, row.number, problem)
+            sentences[next(iter(ids))].append(row)
+    return list(sentences.values())
 
 
-def _is_another_date(cell: str, written: str) -> bool:
-    """Return whether two dates in digits differ in their day, month or year, in whatever order."""
-    date, written_date = _DATE.match(cell), _DATE.match(written)
-    if date is None or written_date is None:
-        return False
-    return sorted(map(int, date.groups())) != sorted(map(int, written_date.groups()))
+def _in_first_order(sentences: list[list[_Row]]) -> list[list[_Row]]:
+    """Undo a sorting of the rows. New sentences come last, and joined tables stay as they are."""
+    numbered: dict[float, list[_Row]] = {}
+    new = []
+    for rows in sentences:
+        cell = next(filter(None, (row.cells.get("sentence_number") for row in rows)), "")
+        try:
+            number = read_number(cell, "number")
+        except FactError:
+            new.append(rows)
+            continue
+        if numbered.setdefault(number, rows) is not rows:
+            return sentences
+    return [*(numbered[number] for number in sorted(numbered)), *new]
 
 
-def _bare(text: str) -> str:
-    return "".join(text.replace("\0", "").split()).lstrip("'")
+def _read_sentence(rows: list[_Row], number: int, name: str, rules: RowRules) -> Record:
+    fields = _sentence_fields(rows, name, rules)
+    try:
+        if len(rows) > MAX_ATTITUDES:
+            raise FactError(f"The sentence has more than {MAX_ATTITUDES:,} rows. Split it.")
+        is_blank_sentence = rows[0].original is not None and not rows[0].cells.get("target")
+        if "text" not in fields and not rules.predicted and not is_blank_sentence:
+            raise FactError("No row with this id has a text. Correct the id, or give the text.")
+        record = read_record({"text": ""} | fields, number)
+    except FactError as error:
+        raise _at_row(name, rows[0].number, error) from None
+    attitudes = []
+    first_rows: dict[object, tuple[int, bool]] = {}
+    for row in rows:
+        try:
+            original = row.original.attitude if row.original else None
+            edited = EditedRow(row.cells, original, record.text, rules)
+            attitude = edited.attitude()
+            if attitude is None:
+                continue
+            # A system's own table is scored as it is, whatever it repeats or strays into.
+            is_checked = bool(edited.edits) and not rules.allows_other_words
+            if is_checked:
+                _check_fits(attitude, record, row.cells)
+            key = tuple(map(bare_mention, (*attitude.source, attitude.target)))
+            first, first_is_checked = first_rows.setdefault(key, (row.number, is_checked))
+            if first != row.number and (is_checked or first_is_checked):
+                raise FactError(f"Row {first} has the same source and target. Delete one of them.")
+        except FactError as error:
+            raise _at_row(name, row.number, error) from None
+        attitudes.append(attitude)
+    if rules.allows_repeated_words:
+        attitudes = place(attitudes, record.text)
+    return msgspec.structs.replace(record, attitudes=tuple(in_sentence_order(attitudes)))
 
 
-def _as_windows_1252(text: str) -> str:
-    """Return `text` as Excel's plain CSV has it, with a question mark for each foreign letter."""
-    return text if text.isascii() else text.encode("cp1252", "replace").decode("cp1252")
+def _sentence_fields(rows: list[_Row], name: str, rules: RowRules) -> dict[str, Any]:
+    """Return a sentence's fields. A user's own column gives a list if its rows differ."""
+    values: dict[str, dict[str, Any]] = {}
+    first_rows: dict[str, int] = {}
+    for row in rows:
+        for column, value in row.sentence.items():
+            first = first_rows.setdefault(column, row.number)
+            distinct = values.setdefault(column, {})
+            key = cell_text(value)
+            distinct.setdefault(key.lower() if column in ("projection", "split") else key, value)
+            if len(distinct) > 1 and column in _KNOWN_COLUMNS:
+                problem = (
+                    f"The {column} is {shown(value)}, but row {first} of the same sentence has "
+                    f"{shown(next(iter(distinct.values())))}. Make them equal, or give another "
+                    "sentence another id."
+                )
+                raise _at_row(name, row.number, problem)
+    fields = {}
+    for column, distinct in values.items():
+        if column != rules.answer_column:
+            listed = list(distinct.values())
+            fields[field_of_column(column)] = listed[0] if len(listed) == 1 else listed
+    return fields
+
+
+def _check_fits(attitude: Attitude, record: Record, cells: Mapping[str, str]) -> None:
+    """Raise FactError if an edited attitude contradicts what its row says of the sentence."""
+    coverage = coverage_of(record.projection)
+    if notes_of(record).refusal:
+        raise FactError(
+            "The row has an attitude, but its refusal says that the sentence is not labelled. "
+            "Clear the refusal."
+        )
+    if coverage.labels and "label" in cells and label_of(attitude) is None:
+        raise FactError("The row has a target but no label. Give it one, or delete the row.")
+    depth = len(attitude.source)
+    if (
+        (depth == 0 and not coverage.author and coverage.labels)
+        or (depth > 0 and not coverage.sources)
+        or (depth > 1 and not coverage.chains)
+    ):
+        raise FactError(
+            f"The projection {record.projection} has no attitudes with such a source. Correct "
+            "the source, or write chains as the projection of the sentence's rows."
+        )
