@@ -98,12 +98,12 @@ def test_reading_creates_no_store(run):
 KILLED_IMPORT = """
 import os, signal, sys
 from factbank_db import SAMPLE_FOLDER, import_corpus
-from factbank_db.store import rows
-insert = rows._NewRows.insert
+from factbank_db import store
+insert = store._NewRows.insert
 def insert_and_die(rows):
     insert(rows)
     os.kill(os.getpid(), signal.SIGKILL)
-rows._NewRows.insert = insert_and_die
+store._NewRows.insert = insert_and_die
 import_corpus("text", SAMPLE_FOLDER / "war.txt", "factbank", replace=True)
 """
 # Python ignores the signal for a file that outgrows its limit, and sees a failed write. With the

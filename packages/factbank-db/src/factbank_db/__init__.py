@@ -4,19 +4,25 @@
 test records, and `export_corpus` writes them to a file.
 """
 
-from factbank_db.catalogue import OPEN_CORPORA, SAMPLE_FOLDER, how_to_obtain
+from factbank_db.catalogue import (
+    OPEN_CORPORA,
+    SAMPLE_FOLDER,
+    corpus_available,
+    how_to_obtain,
+    load_corpus,
+    open_corpus,
+)
 from factbank_db.checks import check_corpora, find_leaks
 from factbank_db.corpus import SPLITS, Corpus, Entry, Note, leak_key
 from factbank_db.exporting import Export, export_corpus, export_folder
 from factbank_db.importing import fetch_corpus, import_corpus, read_corpus, resplit
-from factbank_db.loading import corpus_available, load_corpus, open_corpus
 from factbank_db.projections import project
 from factbank_db.published import beside_published
 from factbank_db.sentences import sentence_spans, spans_from_starts, unescape_quotation_marks
 from factbank_db.splits import SplitRule, is_split_as_published, save_manifest
 from factbank_db.stated_splits import ReadOptions
 from factbank_db.stats import corpus_statistics, label_shift
-from factbank_db.store.rows import list_corpora, remove_corpus
+from factbank_db.store import list_corpora, remove_corpus
 
 __all__ = [
     "OPEN_CORPORA",

@@ -15,10 +15,9 @@ from fact_eval import (
     records_to_label,
     shown,
 )
+from factbank_db.catalogue import corpus_available, is_stored, open_corpus
 from factbank_db.corpus import Corpus, by_split, leak_key
-from factbank_db.loading import corpus_available, is_stored, open_corpus
-from factbank_db.store import DEFAULT_DB, reading
-from factbank_db.store.rows import corpus_names
+from factbank_db.store import DEFAULT_DB, corpus_names, reading
 
 # These are the faults that the schema's own constraints cannot rule out. Each query returns the
 # keys of the rows that have the fault.

@@ -10,20 +10,32 @@ from typing import Any
 import click
 
 from fact_eval import FORMATS, PROJECTIONS, FactError, FactGroup, check_outputs, printable
-from factbank_db import reports
-from factbank_db.catalogue import OPEN_CORPORA, OPEN_CORPORA_URL, SPLITS_CITATION, default_name
+from factbank_db.catalogue import (
+    OPEN_CORPORA,
+    OPEN_CORPORA_URL,
+    SPLITS_CITATION,
+    corpus_inputs,
+    default_name,
+    open_corpus,
+)
 from factbank_db.checks import check_corpora
 from factbank_db.corpus import SPLITS, Corpus
 from factbank_db.exporting import EXPORT_FORMATS, Export, export_corpus, export_folder
 from factbank_db.importing import IMPORT_FORMATS, check_fetch, fetch_corpus, import_corpus, resplit
-from factbank_db.loading import corpus_inputs, open_corpus
 from factbank_db.projections import PROTOCOLS
 from factbank_db.published import beside_published
 from factbank_db.splits import SPLIT_METHODS, SplitRule, check_manifest_path, save_manifest
 from factbank_db.stated_splits import ReadOptions
-from factbank_db.stats import corpus_statistics, label_shift
-from factbank_db.store import DEFAULT_DB
-from factbank_db.store.rows import corpus_names, list_corpora, remove_corpus
+from factbank_db.stats import (
+    check_lines,
+    corpus_statistics,
+    import_lines,
+    label_shift,
+    list_lines,
+    note_lines,
+    statistics_lines,
+)
+from factbank_db.store import DEFAULT_DB, corpus_names, list_corpora, remove_corpus
 
 _db_option = click.option(
     "--db", default=DEFAULT_DB, metavar="FILE", show_default=True, help="The store."
@@ -108,7 +120,7 @@ def _show(result: object, lines: Iterable[str], as_json: bool) -> None:
 
 def _show_stored(name: str, corpus: Corpus, as_json: bool) -> None:
     statistics = {"name": name, **corpus_statistics(corpus), **beside_published(corpus)}
-    _show(statistics, reports.import_lines(name, statistics, corpus.notes), as_json)
+    _show(statistics, import_lines(name, statistics, corpus.notes), as_json)
 
 
 @click.group(cls=FactGroup)
@@ -212,7 +224,7 @@ def fetch(
         click.echo(f"  Cite {source.citation}, and for the split {SPLITS_CITATION}.", err=True)
         corpus = fetch_corpus(name, db, cache=cache, url=url, replace=replace)
         results[name] = corpus_statistics(corpus)
-        lines += reports.import_lines(name, results[name], notes=())
+        lines += import_lines(name, results[name], notes=())
     _show(results, lines, as_json)
 
 
@@ -307,7 +319,7 @@ def stats(
         corpus = open_corpus(name, db)
         if notes:
             results[name] = [note._asdict() for note in corpus.notes]
-            lines += reports.note_lines(name, corpus.notes)
+            lines += note_lines(name, corpus.notes)
             continue
         statistics = corpus_statistics(corpus, projection, protocol=protocol)
         statistics |= beside_published(corpus)
@@ -316,7 +328,7 @@ def stats(
         results[name] = statistics
         if lines:
             lines.append("")
-        lines += reports.statistics_lines(name, statistics)
+        lines += statistics_lines(name, statistics)
     if len(corpora) == 1:
         _show(results[corpora[0]], lines, as_json)
     else:
@@ -330,7 +342,7 @@ def list_command(db: str, as_json: bool) -> None:
     """List the corpora in the store, with the number of sentences in each split."""
     corpora = list_corpora(db)
     if corpora:
-        lines = reports.list_lines(corpora)
+        lines = list_lines(corpora)
     else:
         lines = [f"{db} holds no corpus yet. The bundled corpus `sample` needs no store."]
     _show(corpora, lines, as_json)
@@ -359,7 +371,7 @@ def check(
     With no CORPUS, check every stored corpus. Damage gives exit status 1.
     """
     report = check_corpora(corpora, db)
-    _show(asdict(report), reports.check_lines(report, all_sentences), as_json)
+    _show(asdict(report), check_lines(report, all_sentences), as_json)
     if report.problems:
         raise FactError("The check found damage. Import the corpora that it names again.")
     if strict and (report.leaks or report.divided_documents):

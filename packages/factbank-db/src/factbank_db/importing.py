@@ -6,10 +6,16 @@ from collections.abc import Callable
 from pathlib import Path
 
 from fact_eval import FactError, Source, shown, unknown_name
-from factbank_db.catalogue import LICENSED_CORPORA, OPEN_CORPORA, OPEN_CORPORA_URL, how_to_obtain
+from factbank_db.catalogue import (
+    LICENSED_CORPORA,
+    OPEN_CORPORA,
+    OPEN_CORPORA_URL,
+    how_to_obtain,
+    is_stored,
+    open_corpus,
+)
 from factbank_db.checks import corpus_problems
 from factbank_db.corpus import SPLITS, Corpus, with_unique_ids
-from factbank_db.loading import is_stored, open_corpus
 from factbank_db.readers import (
     brat,
     factbank,
@@ -23,8 +29,7 @@ from factbank_db.readers import (
 )
 from factbank_db.splits import SplitRule
 from factbank_db.stated_splits import ReadOptions
-from factbank_db.store import DEFAULT_DB
-from factbank_db.store.rows import check_new_name, save_corpus
+from factbank_db.store import DEFAULT_DB, check_new_name, save_corpus
 
 #: The reader of each format that `import` takes.
 IMPORT_FORMATS: dict[str, Callable[[Path, ReadOptions], Corpus]] = {

@@ -13,11 +13,10 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from fact_eval import FactError, atomic_writer, is_stream, shown, unknown_name
+from factbank_db.catalogue import is_stored
 from factbank_db.corpus import OWN_SPLIT, SPLITS, Corpus, Entry, by_split, leak_key
-from factbank_db.loading import is_stored
 from factbank_db.projections import legacy_sentences
-from factbank_db.store import DEFAULT_DB
-from factbank_db.store.rows import list_corpora
+from factbank_db.store import DEFAULT_DB, list_corpora
 
 SPLIT_METHODS = (OWN_SPLIT, "article", "article-only", "sentence")
 

@@ -13,8 +13,14 @@ from xml.etree.ElementTree import Element
 
 from fact_eval import FactError
 from factbank_db.corpus import Corpus, Entry, Note
-from factbank_db.readers import document_name, read_files
-from factbank_db.readers.documents import MarkedBelief, belief_entries, read_xml, trimmed
+from factbank_db.readers import (
+    MarkedBelief,
+    belief_entries,
+    document_name,
+    read_files,
+    read_xml,
+    trimmed,
+)
 from factbank_db.stated_splits import FileNames, ReadOptions
 
 #: The label of each annotation type, which is written here in lower case and without spaces.

@@ -14,13 +14,16 @@ from xml.etree.ElementTree import Element
 
 from fact_eval import FactError, Span, occurrences
 from factbank_db.corpus import Corpus, Entry, Note
-from factbank_db.readers import document_name, files_at, joined_entries, visible_children
-from factbank_db.readers.documents import (
+from factbank_db.readers import (
     MarkedBelief,
     belief_entries,
+    document_name,
+    files_at,
+    joined_entries,
     read_xml,
     sentences_around,
     text_as_saved,
+    visible_children,
 )
 from factbank_db.stated_splits import FileNames, ReadOptions, with_stated_splits
 

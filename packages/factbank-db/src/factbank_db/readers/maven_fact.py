@@ -14,8 +14,13 @@ from msgspec.structs import replace
 
 from fact_eval import Attitude, at_line, five_label, score_of_label
 from factbank_db.corpus import Corpus, Entry, Note
-from factbank_db.readers import JSON_SUFFIXES, read_files
-from factbank_db.readers.documents import MAX_DOCUMENT_BYTES, DocumentSentences, mention_of_words
+from factbank_db.readers import (
+    JSON_SUFFIXES,
+    MAX_DOCUMENT_BYTES,
+    DocumentSentences,
+    mention_of_words,
+    read_files,
+)
 from factbank_db.stated_splits import SPLIT_FIELD, FileNames, ReadOptions
 
 

@@ -23,8 +23,7 @@ from fact_eval import (
     score_of_label,
 )
 from factbank_db.corpus import Corpus, Entry, Note
-from factbank_db.readers import read_files
-from factbank_db.readers.documents import SOURCE_ELSEWHERE, DocumentSentences, mention_of_words
+from factbank_db.readers import SOURCE_ELSEWHERE, DocumentSentences, mention_of_words, read_files
 from factbank_db.stated_splits import FileNames, ReadOptions
 
 #: The line between a document's sentences and its edges.

@@ -26,8 +26,7 @@ from fact_eval import (
     score_of_label,
 )
 from factbank_db.corpus import Corpus, Entry, Note
-from factbank_db.readers import document_name, read_files, word_starts
-from factbank_db.readers.documents import SOURCE_ELSEWHERE
+from factbank_db.readers import SOURCE_ELSEWHERE, document_name, read_files, word_starts
 from factbank_db.stated_splits import FileNames, ReadOptions
 
 _SENTENCE_OPENING = re.compile(r"#\s*::\s*snt(\d{1,9})", re.IGNORECASE)

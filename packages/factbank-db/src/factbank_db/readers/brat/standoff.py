@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from fact_eval import FactError, Span, shown
 from factbank_db.corpus import Note
-from factbank_db.readers.documents import text_as_saved, trimmed
+from factbank_db.readers import text_as_saved, trimmed
 
 _BYTE_ORDER_MARK = "\ufeff"
 # brat copies a carriage return of the text into an annotation's words, where it ends no line.

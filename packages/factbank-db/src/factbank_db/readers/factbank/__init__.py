@@ -8,15 +8,32 @@ note that says what was done with it, and every label row is counted.
 into attitudes, and this module joins them into a corpus.
 """
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
-from fact_eval import MAX_SENTENCE_CHARACTERS, FactError, Record
+from fact_eval import (
+    AUTHOR,
+    DUMMY,
+    MAX_CHAIN_DEPTH,
+    MAX_SENTENCE_CHARACTERS,
+    UNPLACED_SOURCES,
+    Attitude,
+    FactError,
+    Mention,
+    Record,
+    Span,
+    mention_at,
+    occurrences,
+    score_of_label,
+)
 from factbank_db.corpus import Corpus, Entry, Note, ReleaseFacts
-from factbank_db.readers.factbank.sentence import ReleaseSentence
 from factbank_db.readers.factbank.tables import (
     FILE_OF_TABLE,
     UNREADABLE_ROW,
@@ -30,6 +47,293 @@ from factbank_db.readers.factbank.tables import (
     read_table_files,
 )
 from factbank_db.stated_splits import ReadOptions
+
+_AUTHOR_ID = "s0"
+_THE_AUTHOR = Mention(AUTHOR)
+_Chain = tuple[Mention, ...]
+
+
+class ReleaseSentence:
+    """Takes a sentence's label rows one by one, and notes whatever is odd about them."""
+
+    def __init__(
+        self, text: str, tokens: Sequence[TokenRow], sources: Sequence[SourceRow], notes: list[Note]
+    ) -> None:
+        self.text = text
+        self.notes = notes
+        self.tokens = sorted(tokens, key=lambda token: token.location)
+        self.token_indices_of_event: defaultdict[str, list[int]] = defaultdict(list)
+        for index, token in enumerate(self.tokens):
+            if token.tag.upper() == "EVENT":
+                self.token_indices_of_event[token.tag_id].append(index)
+        self.sources: dict[str, Mention] = {}
+        for source in sources:
+            mention = self._place_source(source)
+            first = self.sources.setdefault(source.source_id, mention)
+            if first != mention:
+                self._note(source, "source listed twice: first kept", source.source_id)
+        self.attitudes: dict[tuple[_Chain, Mention], Attitude] = {}
+        #: The words that refer to the author, such as the `I` of `I=AUTHOR`.
+        self.author_mentions: list[Mention] = []
+        #: The tokens that the 2022 paper's code would find an author's label for.
+        self.tokens_matched_by_text: set[int] = set()
+        self.merged_rows = 0
+
+    @cached_property
+    def token_spans(self) -> list[Span | None]:
+        """Return where each token is in the text."""
+        return align([token.text for token in self.tokens], self.text)
+
+    def add_label(self, row: LabelRow) -> None:
+        """Add the attitude of `row`, merge it with an equal one, or note why it gives none."""
+        if row.chain_text == AUTHOR:
+            for index in self.token_indices_of_event[row.event_id]:
+                if self.tokens[index].text == row.event_text:
+                    self.tokens_matched_by_text.add(index)
+        attitude = self._attitude(row)
+        if attitude is None:
+            return
+        first = self.attitudes.get((attitude.source, attitude.target))
+        if first is None:
+            self.attitudes[attitude.source, attitude.target] = attitude
+        elif first.raw_label == attitude.raw_label:
+            self.merged_rows += 1
+        else:
+            detail = f"{attitude.target.text!r} is {first.raw_label} and {row.label}"
+            self._note(row, "one source with two labels: first kept", detail)
+
+    def _attitude(self, row: LabelRow) -> Attitude | None:
+        label = row.label.strip()
+        if not label:
+            self._note(row, "empty label: read as UU", row.event_text)
+        score = score_of_label(label or "UU")
+        if score is None:
+            self._note(row, "unknown label: skipped", row.label)
+            return None
+        target = self._target(row)
+        if target is None:
+            return None
+        chain = self._chain(row)
+        if chain is None:
+            return None
+        return Attitude(chain, target, score=score, raw_label=label)
+
+    def _target(self, row: LabelRow) -> Mention | None:
+        """Return the words from the event's first token to its last, or else find its text."""
+        indices = self.token_indices_of_event[row.event_id]
+        spans = list(filter(None, (self.token_spans[index] for index in indices)))
+        if not spans:
+            target = self._only_occurrence(row.event_text)
+            outcome = "placed by its text" if target else "skipped"
+            self._note(row, f"event with no token: {outcome}", row.event_text)
+            return target
+        start, _ = spans[0]
+        _, end = spans[-1]
+        target = mention_at(self.text, start, end)
+        tokens = "".join(self.tokens[index].text for index in indices)
+        if "".join(target.text.split()) != "".join(tokens.split()):
+            detail = f"{row.event_text!r} is {target.text!r}"
+            self._note(row, "event's tokens differ from the text: kept", detail)
+        return target
+
+    def _chain(self, row: LabelRow) -> _Chain | None:
+        """Return the row's sources from the outermost to the innermost, without the author."""
+        ids, texts = _ids_and_texts(row.chain_ids, row.chain_text, "_")
+        if len(ids) > MAX_CHAIN_DEPTH + 1:
+            self._note(row, "chain too deep: skipped", row.chain_ids)
+            return None
+        levels = []
+        for level_ids, level_text in zip(reversed(ids), reversed(texts), strict=True):
+            mentions = self._coreferent_mentions(row, level_ids, level_text)
+            if not mentions:
+                self._note(row, "unknown source: skipped", row.chain_ids)
+                return None
+            levels.append(mentions)
+        if _THE_AUTHOR in levels[0]:
+            for mention in levels.pop(0):
+                if mention != _THE_AUTHOR and mention not in self.author_mentions:
+                    self.author_mentions.append(mention)
+        else:
+            kind = "chain that does not start at the author: put below the author"
+            self._note(row, kind, row.chain_ids)
+        while levels and levels[0] == [_THE_AUTHOR]:
+            levels.pop(0)
+        return tuple(replace(first, same_as=tuple(others)) for first, *others in levels)
+
+    def _coreferent_mentions(self, row: LabelRow, level_ids: str, level_text: str) -> list[Mention]:
+        """Return the mentions of one level of a chain, which is written as `s3` or `s3=s2`."""
+        ids, texts = _ids_and_texts(level_ids, level_text, "=")
+        mentions = []
+        for source_id, text in zip(ids, texts, strict=True):
+            if source_id == _AUTHOR_ID:
+                mentions.append(_THE_AUTHOR)
+            elif source_id in self.sources:
+                mentions.append(self.sources[source_id])
+            else:
+                placed = None if text in UNPLACED_SOURCES else self._only_occurrence(text)
+                outcome = "placed by its text" if placed else "left unplaced"
+                self._note(row, f"source not in fb_source: {outcome}", source_id)
+                if text:
+                    mentions.append(placed or Mention(text))
+        return mentions
+
+    def _place_source(self, source: SourceRow) -> Mention:
+        """Return the source's token, or else the nearest token or words that equal its text."""
+        if source.location < 0 or source.source_id == _AUTHOR_ID:
+            if source.text.upper() in UNPLACED_SOURCES:
+                return Mention(source.text.upper())
+            return Mention(source.text or DUMMY)
+        placed_tokens = [
+            (abs(token.location - source.location), span, token.text)
+            for token, span in zip(self.tokens, self.token_spans, strict=True)
+            if span
+        ]
+        equal = [(distance, span) for distance, span, text in placed_tokens if text == source.text]
+        if equal:
+            distance, span = min(equal)
+            if distance > 0:
+                kind = "source's token differs from its text: moved to the nearest equal token"
+                self._note(source, kind, source.text)
+            return mention_at(self.text, *span)
+        spans = occurrences(source.text, self.text)
+        if not spans:
+            self._note(source, "source with no equal token: left unplaced", source.text)
+            return Mention(source.text or DUMMY)
+        self._note(source, "source with no equal token: placed by its text", source.text)
+        expected_start = 0
+        if placed_tokens:
+            _, (expected_start, _), _ = min(placed_tokens)
+        return mention_at(self.text, *min(spans, key=lambda span: abs(span[0] - expected_start)))
+
+    def _only_occurrence(self, words: str) -> Mention | None:
+        spans = occurrences(words, self.text)
+        return mention_at(self.text, *spans[0]) if len(spans) == 1 else None
+
+    def _note(self, row: LabelRow | SourceRow, kind: str, detail: str) -> None:
+        self.notes.append(note_on(row, kind, detail))
+
+
+def _ids_and_texts(written_ids: str, written_texts: str, mark: str) -> tuple[list[str], list[str]]:
+    """Split both at `mark`. If a text itself holds the mark, the texts are returned empty."""
+    ids = [source_id.strip() for source_id in written_ids.split(mark)]
+    texts = written_texts.split(mark)
+    if len(texts) != len(ids):
+        texts = [""] * len(ids)
+    return ids, texts
+
+
+_NOT_SPACE = re.compile(r"\S+")
+#: The marks that the tokens and the text may spell differently.
+_EQUIVALENT_MARKS = (("``", "''", '"', "“", "”"), ("...", ". . .", "…"))
+_SPELLINGS = {mark: marks for marks in _EQUIVALENT_MARKS for mark in marks}
+#: How far ahead to look for agreement, once the tokens and the text differ.
+_TOKENS_AHEAD = 8
+_CHARACTERS_AHEAD = 500
+
+
+class _Agreement(NamedTuple):
+    """A token that is found in the text, and what had to be passed over to get to it."""
+
+    characters_passed: int
+    tokens_passed: int
+    span: Span
+
+
+def align(tokens: Sequence[str], text: str) -> list[Span | None]:
+    """Return each token's span in `text`. A token that is blank or is not there gets None."""
+    indices = [index for index, token in enumerate(tokens) if token.strip()]
+    words = [tokens[index].strip() for index in indices]
+    word_spans = _spans_of_equal_words(words, text)
+    _fill_gaps(word_spans, text)
+    span_of_index = dict(zip(indices, word_spans, strict=True))
+    return [span_of_index.get(index) for index in range(len(tokens))]
+
+
+def _spans_of_equal_words(words: Sequence[str], text: str) -> list[Span | None]:
+    """Find the words in the text from left to right."""
+    spans: list[Span | None] = [None] * len(words)
+    position = 0
+    index = 0
+    while index < len(words):
+        start = position + 1 if text.startswith(" ", position) else position
+        end = start + len(words[index])
+        if text.startswith(words[index], start) and not text[end : end + 1].isalnum():
+            spans[index] = (start, end)
+            position = end
+        elif agreement := _next_agreement(words[index : index + _TOKENS_AHEAD], text, position):
+            index += agreement.tokens_passed
+            spans[index] = agreement.span
+            _, position = agreement.span
+        index += 1
+    return spans
+
+
+def _next_agreement(words: Sequence[str], text: str, position: int) -> _Agreement | None:
+    """Return where the words and the text agree again, passing over the fewest characters."""
+    if rest := _NOT_SPACE.search(text, position):
+        position = rest.start()
+    best = None
+    characters_of_passed_words = 0
+    for index, word in enumerate(words):
+        if best and best.characters_passed <= characters_of_passed_words:
+            break
+        span = _find_word(word, text, position)
+        following = words[index + 1] if index + 1 < len(words) else None
+        if span and _is_whole_token(span, following, text, is_next_word=index == 0):
+            start, _ = span
+            found = _Agreement(characters_of_passed_words + start - position, index, span)
+            if best is None or found < best:
+                best = found
+        characters_of_passed_words += len(word)
+    return best
+
+
+def _find_word(word: str, text: str, position: int) -> Span | None:
+    """Return the first span from `position` on that spells `word` and is not inside a word."""
+    found = []
+    for spelling in _SPELLINGS.get(word, (word,)):
+        limit = position + _CHARACTERS_AHEAD + len(spelling)
+        start = text.find(spelling, position, limit)
+        while start > position and text[start - 1 : start + 1].isalnum():
+            start = text.find(spelling, start + 1, limit)
+        if start >= 0:
+            found.append((start, start + len(spelling)))
+    return min(found, default=None)
+
+
+def _is_whole_token(span: Span, following: str | None, text: str, is_next_word: bool) -> bool:
+    """Return whether a match is a token, as `wo` is in `won't`, and not the `a` of `about`.
+
+    `following` is the token after it, and `is_next_word` is true if no token was passed over.
+    """
+    start, end = span
+    ends_inside_word = end < len(text) and text[end - 1 : end + 1].isalnum()
+    if not ends_inside_word:
+        return True
+    if following is None:
+        return is_next_word
+    if text.startswith(following, end):
+        return True
+    return is_next_word and not text.startswith(following, start)
+
+
+def _fill_gaps(spans: list[Span | None], text: str) -> None:
+    """Give tokens that were not found the words between their neighbours, if the counts agree."""
+    missing: list[int] = []
+    gap_start = 0
+    end_of_text = (len(text), len(text))
+    for index, span in enumerate([*spans, end_of_text]):
+        if span is None:
+            missing.append(index)
+            continue
+        start, end = span
+        if missing:
+            words = [word.span() for word in _NOT_SPACE.finditer(text, gap_start, start)]
+            if len(words) == len(missing):
+                spans[missing[0] : index] = words
+            missing = []
+        gap_start = end
+
 
 #: A document's name, and the number of a sentence in it.
 _SentenceKey = tuple[str, int]
