@@ -6,7 +6,7 @@ from safetensors.torch import load_file
 from transformers import AutoConfig, AutoModel
 
 from fact_baselines.model.encoder import SpanEncoder
-from fact_baselines.model.saved_bert import SavedBert, is_plain_bert
+from fact_baselines.storage import SavedBert, is_plain_bert
 from fact_eval.problems import FactError
 
 SENTENCES = [[5, 9, 7], list(range(2, 62)), [8, 3] * 30, [4] * 45, [6], list(range(40, 10, -1))]

@@ -2,7 +2,7 @@
 
 Read this file first. To train, fact-train calls `build`, then `encode` for each record
 (sentences.py, examples.py), then `collate` (batches.py) and `loss` (model/) for each batch, and
-`save` at the end. To predict, it calls `load` and then `predict` (inference.py, decoding.py).
+`save` at the end. To predict, it calls `load` and then `predict` (inference.py).
 
 With several corpora, `--sharing mtl` gives each a head of its own, and `shared` gives all one.
 """
@@ -19,7 +19,6 @@ from torch import Tensor
 from fact_baselines import storage
 from fact_baselines.batches import BatchBuilder
 from fact_baselines.config import SpanConfig, check_settings
-from fact_baselines.decoding import PunctuationMentions, best_attitudes
 from fact_baselines.examples import (
     SpanExample,
     TargetTree,
@@ -28,7 +27,7 @@ from fact_baselines.examples import (
     predicted_projection,
     word_tags,
 )
-from fact_baselines.inference import BatchPredictor
+from fact_baselines.inference import BatchPredictor, PunctuationMentions, best_attitudes
 from fact_baselines.model.encoder import SpanEncoder
 from fact_baselines.model.network import SpanNetwork
 from fact_baselines.sentences import TokenizedSentence, tokenize

@@ -56,7 +56,7 @@ class SpanEncoder(nn.Module):
     @classmethod
     def from_pretrained(cls, name: str | Path, **options: Any) -> Self:
         """Load the encoder with that name or in that folder, without its sentence pooler."""
-        from transformers import AutoConfig, AutoModel  # This takes seconds. See saved_bert.py.
+        from transformers import AutoConfig, AutoModel  # This takes seconds. See storage.py.
 
         config = load_pretrained(AutoConfig.from_pretrained, name)
         if config.is_encoder_decoder:
