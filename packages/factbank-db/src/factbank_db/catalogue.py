@@ -1,4 +1,7 @@
-"""The corpora that the toolkit knows by name: where each comes from, and on what terms."""
+"""Corpora by name: those that the toolkit knows, where each comes from, and how one is found.
+
+A name is looked for in the store, then as a folder, and last among the bundled corpora.
+"""
 
 import re
 from dataclasses import dataclass
@@ -8,23 +11,9 @@ from pathlib import Path
 from fact_eval import FactError, Record, displayed_records, listing, shown
 from factbank_db.corpus import Corpus, Entry, by_split
 from factbank_db.projections import project_corpus
-from factbank_db.readers import (
-    COMPRESSED_SUFFIXES,
-    JSON_SUFFIXES,
-    TABLE_SUFFIXES,
-    holds_no_sentences,
-    visible_children,
-)
-from factbank_db.readers.records import read_any_file, read_text_corpus
-from factbank_db.stated_splits import (
-    FileNames,
-    ReadOptions,
-    in_order_of_splits,
-    split_called,
-    splits_in_name,
-    with_stated_splits,
-)
-from factbank_db.store import DEFAULT_DB, corpus_names, read_stored
+from factbank_db.readers.records import FOLDER_SUFFIXES, read_folder, read_text_corpus, split_files
+from factbank_db.stated_splits import ReadOptions
+from factbank_db.store import DEFAULT_DB, corpus_names, is_stored, read_stored
 
 SAMPLE_FOLDER = Path(__file__).with_name("sample")
 #: The folders of labelled text that make up each bundled corpus.
@@ -124,32 +113,22 @@ OPEN_CORPORA = {
 }
 
 
-@dataclass(frozen=True)
-class LicensedCorpus:
-    """A corpus that users must get from its owners, and the format in which it is imported."""
-
-    format: str
-    origin: str
-
-
+#: The corpora that users must get from their owners, each with its import format and its origin.
 LICENSED_CORPORA = {
-    "factbank": LicensedCorpus(
-        "factbank", "FactBank 1.0 from the Linguistic Data Consortium (LDC2009T23)"
+    "factbank": ("factbank", "FactBank 1.0 from the Linguistic Data Consortium (LDC2009T23)"),
+    "lu": ("gate", "the LU corpus of Diab et al. (2009) as GATE XML"),
+    "ldccb": (
+        "ldccb",
+        "the committed belief annotation from the Linguistic Data Consortium (LDC2019T16)",
     ),
-    "lu": LicensedCorpus("gate", "the LU corpus of Diab et al. (2009) as GATE XML"),
-    "ldccb": LicensedCorpus(
-        "ldccb", "the committed belief annotation from the Linguistic Data Consortium (LDC2019T16)"
-    ),
-    "mpqa": LicensedCorpus(
-        "mpqa", "MPQA 2.0 from mpqa.cs.pitt.edu and convert it to opinion-role JSON Lines"
-    ),
+    "mpqa": ("mpqa", "MPQA 2.0 from mpqa.cs.pitt.edu and convert it to opinion-role JSON Lines"),
 }
 
 
 def default_name(corpus_format: str, path: Path) -> str:
     """Return the name of the licensed corpus that has this format, or else one made from `path`."""
-    for name, corpus in LICENSED_CORPORA.items():
-        if corpus.format == corpus_format:
+    for name, (its_format, _) in LICENSED_CORPORA.items():
+        if its_format == corpus_format:
             return name
     return re.sub(r"[^\w.+-]+", "-", path.resolve().stem).strip(".+-")
 
@@ -161,9 +140,8 @@ def how_to_obtain(corpus: str) -> str:
     if corpus in OPEN_CORPORA:
         return f"Run `factbank-db fetch {corpus}`."
     if corpus in LICENSED_CORPORA:
-        licensed = LICENSED_CORPORA[corpus]
-        command = f"factbank-db import {licensed.format} PATH --name {corpus}"
-        return f"Get {licensed.origin}, then run `{command}`."
+        corpus_format, origin = LICENSED_CORPORA[corpus]
+        return f"Get {origin}, then run `factbank-db import {corpus_format} PATH --name {corpus}`."
     if corpus == "factbank-old":
         command = "factbank-db split factbank --by sentence --as factbank-old"
         return f"{how_to_obtain('factbank')} After that, run `{command}`."
@@ -171,12 +149,6 @@ def how_to_obtain(corpus: str) -> str:
         "Run `factbank-db import FORMAT PATH --name NAME`, "
         "or name a folder with train, dev and test files."
     )
-
-
-_READABLE_SUFFIXES = (*JSON_SUFFIXES, *TABLE_SUFFIXES, ".conll", ".txt")
-_DATA_SUFFIXES = (*_READABLE_SUFFIXES, *COMPRESSED_SUFFIXES, ".xlsx", ".parquet")
-#: A file with one of these suffixes holds sentences, whatever its name is.
-_SENTENCE_SUFFIXES = {".jsonl", ".ndjson", ".conll"}
 
 
 def load_corpus(
@@ -207,81 +179,30 @@ def open_corpus(corpus: str, db: str | Path = DEFAULT_DB) -> Corpus:
     """Return `corpus`, which is named as for `load_corpus`, before any projection."""
     if is_stored(corpus, db):
         return read_stored(corpus, db)
-    if files := _split_files(corpus):
-        return _read_folder(files)
+    if files := split_files(corpus):
+        return read_folder(files)
     if corpus in BUNDLED_CORPORA:
         parts = [read_text_corpus(folder, ReadOptions()) for folder in BUNDLED_CORPORA[corpus]]
         return Corpus("text", [entry for part in parts for entry in part.entries])
-    raise _not_found(corpus, db)
+    if Path(corpus).is_file():
+        raise FactError(f"{corpus}: This is a single file. {how_to_obtain(corpus)}")
+    if Path(corpus).name != corpus:
+        raise FactError(
+            f"{corpus}: This is not a folder with train, dev and test files that end in "
+            f"{listing(FOLDER_SUFFIXES, 'or')}. Check the path, or use `factbank-db import`."
+        )
+    nearest = get_close_matches(corpus, [*BUNDLED_CORPORA, *corpus_names(db)], n=1)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    raise FactError(f"{db}: The store has no corpus {shown(corpus)}.{hint} {how_to_obtain(corpus)}")
 
 
 def corpus_available(corpus: str, db: str | Path = DEFAULT_DB) -> bool:
     """Return whether `load_corpus` would find `corpus`."""
-    return corpus in BUNDLED_CORPORA or is_stored(corpus, db) or bool(_split_files(corpus))
-
-
-def is_stored(corpus: str, db: str | Path) -> bool:
-    """Return whether `corpus` is a name in the store. A path such as `./uw` never is."""
-    return Path(corpus).name == corpus and corpus in corpus_names(db)
+    return corpus in BUNDLED_CORPORA or is_stored(corpus, db) or bool(split_files(corpus))
 
 
 def corpus_inputs(corpus: str, db: str | Path) -> list[Path]:
     """Return the store, and the files or folders that `corpus` is read from."""
     if is_stored(corpus, db):
         return [Path(db)]
-    return [Path(db), *(_split_files(corpus) or BUNDLED_CORPORA.get(corpus, ()))]
-
-
-def _split_files(corpus: str) -> list[Path]:
-    """Return the train, dev and test files of the folder `corpus`, if it is such a folder."""
-    folder = Path(corpus).expanduser()
-    if not corpus or not folder.is_dir():
-        return []
-    return [
-        file
-        for file in visible_children(folder)
-        if file.suffix.lower() in _READABLE_SUFFIXES
-        and splits_in_name(file.stem)
-        and not file.is_dir()
-    ]
-
-
-def _read_folder(files: list[Path]) -> Corpus:
-    folder = files[0].parent
-    for other in visible_children(folder):
-        if other not in files and _may_hold_sentences(other, files):
-            raise FactError(
-                f"{other}: This may be part of the corpus, but only a folder's train, dev and test "
-                "files are read. Move it out of the folder, or use `factbank-db import`, which "
-                "takes --skip and --split-name."
-            )
-    entries_of = {file: read_any_file(file) for file in in_order_of_splits(files)}
-    entries_of = with_stated_splits(folder, entries_of, ReadOptions(), FileNames.SPLITS)
-    return Corpus("folder", [entry for entries in entries_of.values() for entry in entries])
-
-
-def _may_hold_sentences(path: Path, split_files: list[Path]) -> bool:
-    """Return whether something beside a folder's split files looks like more of the corpus."""
-    if path.is_dir():
-        return split_called(path.name) is not None
-    suffix = path.suffix.lower()
-    if suffix not in _DATA_SUFFIXES or holds_no_sentences(path):
-        return False
-    if splits_in_name(path.stem) or _SENTENCE_SUFFIXES.intersection(path.suffixes):
-        return True
-    return any(suffix == file.suffix.lower() for file in split_files)
-
-
-def _not_found(corpus: str, db: str | Path) -> FactError:
-    if Path(corpus).is_file():
-        return FactError(f"{corpus}: This is a single file. {how_to_obtain(corpus)}")
-    if Path(corpus).name != corpus:
-        return FactError(
-            f"{corpus}: This is not a folder with train, dev and test files that end in "
-            f"{listing(_READABLE_SUFFIXES, 'or')}. Check the path, or use `factbank-db import`."
-        )
-    nearest = get_close_matches(corpus, [*BUNDLED_CORPORA, *corpus_names(db)], n=1)
-    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
-    return FactError(
-        f"{db}: The store has no corpus {shown(corpus)}.{hint} {how_to_obtain(corpus)}"
-    )
+    return [Path(db), *(split_files(corpus) or BUNDLED_CORPORA.get(corpus, ()))]

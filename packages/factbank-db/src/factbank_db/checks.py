@@ -15,9 +15,9 @@ from fact_eval import (
     records_to_label,
     shown,
 )
-from factbank_db.catalogue import corpus_available, is_stored, open_corpus
-from factbank_db.corpus import Corpus, by_split, leak_key
-from factbank_db.store import DEFAULT_DB, corpus_names, reading
+from factbank_db.catalogue import corpus_available, open_corpus
+from factbank_db.corpus import Corpus, by_split, divided_documents, leak_key
+from factbank_db.store import DEFAULT_DB, corpus_names, is_stored, reading
 
 # These are the faults that the schema's own constraints cannot rule out. Each query returns the
 # keys of the rows that have the fault.
@@ -35,9 +35,8 @@ _ROW_FAULTS = {
         JOIN mentions ON mentions.mention_id = target_mention_id
         WHERE mentions.sentence_id != sources.sentence_id""",
 }
-
-#: The name of a corpus, and one of its splits.
-CorpusPart = tuple[str, str]
+_IDS_SHOWN = 3
+_CHARACTERS_SHOWN = 60
 
 
 @dataclass(frozen=True)
@@ -51,10 +50,10 @@ class SharedSentence:
 
 @dataclass(frozen=True)
 class Leak:
-    """Two parts of corpora, and the sentences that stand in both."""
+    """Two parts, each a corpus's name with one of its splits, and the sentences in both."""
 
-    first: CorpusPart
-    second: CorpusPart
+    first: tuple[str, str]
+    second: tuple[str, str]
     sentences: list[SharedSentence]
 
 
@@ -68,13 +67,29 @@ class CheckReport:
     #: For each corpus, the documents that have sentences in more than one split.
     divided_documents: dict[str, list[str]]
 
+    def lines(self, every_sentence: bool) -> Iterator[str]:
+        """Yield the lines that `check` prints."""
+        yield from self.problems
+        yield f"integrity: {len(self.problems) or 'no'} problems in {', '.join(self.corpora)}"
+        for name, divided in self.divided_documents.items():
+            yield f"{name}: {len(divided):,} articles lie in several splits, such as {divided[0]}"
+        if not self.leaks:
+            yield "leaks: no sentence is in two splits or corpora"
+        for leak in self.leaks:
+            first, second = " ".join(leak.first), " ".join(leak.second)
+            yield f"{first} and {second} share {len(leak.sentences):,} of their sentences"
+            for shared in leak.sentences if every_sentence else leak.sentences[:1]:
+                first_ids = ", ".join(shared.first_ids[:_IDS_SHOWN])
+                text = shared.text if every_sentence else shared.text[:_CHARACTERS_SHOWN]
+                yield f"  {first_ids} = {shared.second_ids[0]}: {text}"
+
 
 def check_corpora(corpora: Sequence[str] = (), db: str | Path = DEFAULT_DB) -> CheckReport:
     """Check `corpora`, which are named as for `load_corpus`, or else all those in the store."""
     problems: list[str] = []
     if not corpora or any(is_stored(name, db) for name in corpora):
         problems += _store_problems(db)
-    opened = {}
+    opened, divided = {}, {}
     for name in dict.fromkeys(corpora or corpus_names(db)):
         try:
             opened[name] = open_corpus(name, db)
@@ -82,10 +97,9 @@ def check_corpora(corpora: Sequence[str] = (), db: str | Path = DEFAULT_DB) -> C
             if not corpus_available(name, db):
                 raise
             problems.append(str(error))
-    divided = {}
     for name, corpus in opened.items():
         problems += [f"{name}: {problem}" for problem in corpus_problems(corpus)]
-        if documents := _divided_documents(corpus):
+        if documents := divided_documents(corpus):
             divided[name] = documents
     leaks = find_leaks({name: by_split(corpus.entries) for name, corpus in opened.items()})
     return CheckReport(list(opened), problems, leaks, divided)
@@ -93,7 +107,7 @@ def check_corpora(corpora: Sequence[str] = (), db: str | Path = DEFAULT_DB) -> C
 
 def find_leaks(corpora: Mapping[str, Mapping[str, Source]]) -> list[Leak]:
     """Return every pair of splits, within one corpus or across two, that shares a sentence."""
-    ids_by_key: defaultdict[str, dict[CorpusPart, list[str]]] = defaultdict(dict)
+    ids_by_key: defaultdict[str, dict[tuple[str, str], list[str]]] = defaultdict(dict)
     text_of_key: dict[str, str] = {}
     for corpus, splits in corpora.items():
         for split, records in splits.items():
@@ -161,11 +175,3 @@ def _store_problems(db: str | Path) -> Iterator[str]:
         for fault, query in _ROW_FAULTS.items():
             for (key,) in connection.execute(query):
                 yield f"{db}: {fault.format(key)}"
-
-
-def _divided_documents(corpus: Corpus) -> list[str]:
-    splits_of = defaultdict(set)
-    for entry in corpus.entries:
-        if entry.record.document:
-            splits_of[entry.record.document].add(entry.split)
-    return sorted(document for document, splits in splits_of.items() if len(splits) > 1)

@@ -9,7 +9,15 @@ from typing import Any
 
 import click
 
-from fact_eval import FORMATS, PROJECTIONS, FactError, FactGroup, check_outputs, printable
+from fact_eval import (
+    FORMATS,
+    PROJECTIONS,
+    FactError,
+    FactGroup,
+    check_outputs,
+    printable,
+    text_table,
+)
 from factbank_db.catalogue import (
     OPEN_CORPORA,
     OPEN_CORPORA_URL,
@@ -26,15 +34,7 @@ from factbank_db.projections import PROTOCOLS
 from factbank_db.published import beside_published
 from factbank_db.splits import SPLIT_METHODS, SplitRule, check_manifest_path, save_manifest
 from factbank_db.stated_splits import ReadOptions
-from factbank_db.stats import (
-    check_lines,
-    corpus_statistics,
-    import_lines,
-    label_shift,
-    list_lines,
-    note_lines,
-    statistics_lines,
-)
+from factbank_db.stats import corpus_statistics, import_lines, label_shift, statistics_lines
 from factbank_db.store import DEFAULT_DB, corpus_names, list_corpora, remove_corpus
 
 _db_option = click.option(
@@ -112,10 +112,7 @@ def _split_options(command: Callable[..., None]) -> Callable[..., None]:
 
 def _show(result: object, lines: Iterable[str], as_json: bool) -> None:
     """Print a result as JSON or as lines. No control character of a corpus is printed as it is."""
-    if as_json:
-        click.echo(json.dumps(result, indent=2))
-    else:
-        click.echo("\n".join(map(printable, lines)))
+    click.echo(json.dumps(result, indent=2) if as_json else "\n".join(map(printable, lines)))
 
 
 def _show_stored(name: str, corpus: Corpus, as_json: bool) -> None:
@@ -319,7 +316,8 @@ def stats(
         corpus = open_corpus(name, db)
         if notes:
             results[name] = [note._asdict() for note in corpus.notes]
-            lines += note_lines(name, corpus.notes)
+            for note in corpus.notes:
+                lines.append(": ".join(filter(None, [name, note.place, note.kind, note.detail])))
             continue
         statistics = corpus_statistics(corpus, projection, protocol=protocol)
         statistics |= beside_published(corpus)
@@ -329,10 +327,7 @@ def stats(
         if lines:
             lines.append("")
         lines += statistics_lines(name, statistics)
-    if len(corpora) == 1:
-        _show(results[corpora[0]], lines, as_json)
-    else:
-        _show(results, lines, as_json)
+    _show(results[corpora[0]] if len(corpora) == 1 else results, lines, as_json)
 
 
 @cli.command("list")
@@ -342,7 +337,9 @@ def list_command(db: str, as_json: bool) -> None:
     """List the corpora in the store, with the number of sentences in each split."""
     corpora = list_corpora(db)
     if corpora:
-        lines = list_lines(corpora)
+        columns = ("name", "format", "projection", "split_method", *SPLITS)
+        rows = [[corpus[column] for column in columns] for corpus in corpora]
+        lines = text_table([columns, *rows], left=4).split("\n")
     else:
         lines = [f"{db} holds no corpus yet. The bundled corpus `sample` needs no store."]
     _show(corpora, lines, as_json)
@@ -371,7 +368,7 @@ def check(
     With no CORPUS, check every stored corpus. Damage gives exit status 1.
     """
     report = check_corpora(corpora, db)
-    _show(asdict(report), check_lines(report, all_sentences), as_json)
+    _show(asdict(report), report.lines(all_sentences), as_json)
     if report.problems:
         raise FactError("The check found damage. Import the corpora that it names again.")
     if strict and (report.leaks or report.divided_documents):

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -57,7 +58,6 @@ class Corpus:
 
     @property
     def records(self) -> list[Record]:
-        """Return every sentence, whatever its split."""
         return [entry.record for entry in self.entries]
 
     @property
@@ -77,6 +77,13 @@ def by_split(entries: Iterable[Entry]) -> dict[str, list[Record]]:
     for entry in entries:
         splits[entry.split or "train"].append(entry.record)
     return splits
+
+
+def divided_documents(corpus: Corpus) -> list[str]:
+    """Return the documents that have sentences in more than one split."""
+    placed = {(entry.record.document, entry.split) for entry in corpus.entries}
+    splits_of = Counter(document for document, _ in placed if document)
+    return sorted(document for document, count in splits_of.items() if count > 1)
 
 
 def with_unique_ids(entries: list[Entry]) -> list[Entry]:

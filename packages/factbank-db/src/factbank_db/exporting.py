@@ -1,12 +1,12 @@
 """Writing a projection of a corpus to one file, or to a folder of train, dev and test files."""
 
 import io
-import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TextIO
 
 import msgspec
@@ -111,12 +111,24 @@ def export_folder(
     paths = {split: folder / (split + EXPORT_FORMATS[export.format]) for split in SPLITS}
     check_outputs(paths.values(), corpus_inputs(corpus, db))
     entries = _projected_entries(corpus, export, db)
-    contents = {}
-    for split, path in paths.items():
-        of_split = [entry for entry in entries if entry.split == split]
-        contents[path] = _file_content(of_split, export, state_splits=False)
-    with reporting_full_disk(folder):
-        _write_together(folder, contents, export)
+    parent = folder if folder.exists() else folder.parent
+    parent.mkdir(parents=True, exist_ok=True)
+    # The files are written into a hidden folder, and are moved only once all of them are whole.
+    with reporting_full_disk(folder), TemporaryDirectory(prefix=".export.", dir=parent) as hidden:
+        unfinished = Path(hidden, "files")
+        for split, path in paths.items():
+            of_split = [entry for entry in entries if entry.split == split]
+            with atomic_writer(unfinished / path.name) as stream:
+                stream.write(_file_content(of_split, export, state_splits=False))
+            if not _may_replace(path, export):
+                check_unchanged(path, unfinished / path.name)
+            if path.exists():
+                shutil.copymode(path, unfinished / path.name)
+        if folder.exists():
+            for path in paths.values():
+                shutil.move(unfinished / path.name, path.resolve())
+        else:
+            unfinished.rename(folder)
     return len(entries)
 
 
@@ -137,43 +149,22 @@ def _may_replace(path: Path, export: Export) -> bool:
     return export.overwrite or suffixes.isdisjoint(_HAND_EDITED_SUFFIXES)
 
 
-def _write_together(folder: Path, contents: dict[Path, str], export: Export) -> None:
-    """Write all files into a hidden folder, and move them into place only once all are whole."""
-    folder_is_new = not folder.exists()
-    parent = folder.parent if folder_is_new else folder
-    unfinished = parent / f".export.{os.urandom(4).hex()}.tmp"
-    unfinished.mkdir(parents=True)
-    try:
-        for path, content in contents.items():
-            with atomic_writer(unfinished / path.name) as stream:
-                stream.write(content)
-            if not _may_replace(path, export):
-                check_unchanged(path, unfinished / path.name)
-            if path.exists():
-                shutil.copymode(path, unfinished / path.name)
-        if folder_is_new:
-            unfinished.rename(folder)
-        else:
-            for path in contents:
-                shutil.move(unfinished / path.name, path.resolve())
-    finally:
-        shutil.rmtree(unfinished, ignore_errors=True)
-
-
 def _file_content(entries: Sequence[Entry], export: Export, state_splits: bool) -> str:
     """Return a whole file, so that a sentence that its format cannot hold leaves no part of one."""
     stream = io.TextIOWrapper(io.BytesIO(), encoding="utf-8", newline="")
+    records = [entry.record for entry in entries]
     if export.format == "table":
         write_table((_exported_record(entry, state_split=True) for entry in entries), stream)
     elif export.format == "text":
         stream.writelines(line + "\n" for line in labelled_text_lines(entries))
     elif export.format == "csv":
-        records = [entry.record for entry in entries]
         write_csv(records, stream, export.output_format, export.raw_labels)
     elif export.format == "conll":
         _write_conll(entries, stream, state_splits)
+    elif export.format == "jiant" and state_splits:
+        stream.writelines(_jiant_lines_with_splits(entries))
     elif export.format == "jiant":
-        _write_jiant(entries, stream, state_splits)
+        write_jiant(records, stream)
     else:
         write_record_lines((_exported_record(entry, state_splits) for entry in entries), stream)
     stream.seek(0)
@@ -188,17 +179,12 @@ def _exported_record(entry: Entry, state_split: bool) -> Record:
     return replace(entry.record, extra=extra)
 
 
-def _write_jiant(entries: Sequence[Entry], stream: TextIO, state_splits: bool) -> None:
-    records = [entry.record for entry in entries]
-    if not state_splits:
-        write_jiant(records, stream)
-        return
+def _jiant_lines_with_splits(entries: Sequence[Entry]) -> Iterator[str]:
     lines = io.StringIO()
-    write_jiant(records, lines)
+    write_jiant([entry.record for entry in entries], lines)
     lines.seek(0)
     for entry, line in zip(entries, lines, strict=True):
-        fields = msgspec.json.decode(line) | {SPLIT_FIELD: entry.split}
-        stream.write(json_line(fields) + "\n")
+        yield json_line(msgspec.json.decode(line) | {SPLIT_FIELD: entry.split}) + "\n"
 
 
 def _write_conll(entries: Sequence[Entry], stream: TextIO, state_splits: bool) -> None:

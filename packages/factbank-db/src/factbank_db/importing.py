@@ -11,7 +11,6 @@ from factbank_db.catalogue import (
     OPEN_CORPORA,
     OPEN_CORPORA_URL,
     how_to_obtain,
-    is_stored,
     open_corpus,
 )
 from factbank_db.checks import corpus_problems
@@ -29,7 +28,7 @@ from factbank_db.readers import (
 )
 from factbank_db.splits import SplitRule
 from factbank_db.stated_splits import ReadOptions
-from factbank_db.store import DEFAULT_DB, check_new_name, save_corpus
+from factbank_db.store import DEFAULT_DB, check_new_name, is_stored, save_corpus
 
 #: The reader of each format that `import` takes.
 IMPORT_FORMATS: dict[str, Callable[[Path, ReadOptions], Corpus]] = {
@@ -76,7 +75,7 @@ def read_corpus(corpus_format: str, path: Source, options: ReadOptions | None = 
 
 
 def _origin(path: Source) -> str:
-    return str(path) if isinstance(path, str | Path) else "The table"
+    return str(path) if isinstance(path, str | Path) else records.HELD_CORPUS
 
 
 def import_corpus(
@@ -94,10 +93,7 @@ def import_corpus(
     split = split or SplitRule()
     options = dataclasses.replace(options or ReadOptions(), splitting_anew=split.makes_new_split)
     corpus = read_corpus(corpus_format, path, options)
-    _check_storable(corpus, _origin(path))
-    corpus = split.apply(corpus)
-    save_corpus(corpus, name, db, replace)
-    return corpus
+    return _split_and_save(corpus, _origin(path), split, name, db, replace)
 
 
 def resplit(
@@ -122,16 +118,17 @@ def resplit(
         )
     if opened.format == "folder":
         opened = Corpus("records", with_unique_ids(opened.entries))
-    _check_storable(opened, corpus)
-    result = split.apply(opened)
-    save_corpus(result, name or corpus, db, replace)
-    return result
+    return _split_and_save(opened, corpus, split, name or corpus, db, replace)
 
 
-def _check_storable(corpus: Corpus, origin: str | Path) -> None:
-    problem = next(corpus_problems(corpus), None)
-    if problem is not None:
+def _split_and_save(
+    corpus: Corpus, origin: str, split: SplitRule, name: str, db: str | Path, replace: bool
+) -> Corpus:
+    if problem := next(corpus_problems(corpus), None):
         raise FactError(f"{origin}: {problem}")
+    corpus = split.apply(corpus)
+    save_corpus(corpus, name, db, replace)
+    return corpus
 
 
 def fetch_corpus(
@@ -176,23 +173,21 @@ def _download(name: str, cache: str | Path | None, url: str) -> list[Path]:
         try:
             pooch.retrieve(address, f"sha256:{sha256}", file.name, folder, downloader=downloader)
         except (OSError, ValueError) as error:
-            raise _download_error(address, file, error) from error
+            raise FactError(_download_problem(address, file, error)) from error
     return files
 
 
-def _download_error(address: str, file: Path, error: OSError | ValueError) -> FactError:
+def _download_problem(address: str, file: Path, error: OSError | ValueError) -> str:
     if not isinstance(error, OSError):
-        return FactError(
+        return (
             f"{address}: This file does not match its pinned hash, so it was not kept. Try again."
         )
     # An error of the disk has a number, and an error of the network has none.
     if error.errno:
-        return FactError(
-            f"{file}: This file cannot be saved ({error.strerror}). Choose another --cache."
-        )
+        return f"{file}: This file cannot be saved ({error.strerror}). Choose another --cache."
     response = getattr(error, "response", None)
     reason = "no connection" if response is None else f"HTTP {response.status_code}"
-    return FactError(
+    return (
         f"{address}: The download failed ({reason}). Check the network, "
         f"or get the file another way and save it as {file}."
     )

@@ -6,15 +6,15 @@
       said CT+
       raise UU; Ngata CT-
 
-This module reads and writes whole files, and `notation.py` handles the indented lines.
-docs/labelling.md describes the form.
+An indented line gives a target with the author's label, and then each chain of sources with its
+label. docs/labelling.md describes the form.
 """
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -44,73 +44,198 @@ from factbank_db.projections import with_label_and_score
 from factbank_db.readers.modal_dependency import EDGE_LIST
 from factbank_db.stated_splits import split_called
 
-#: This stands in place of the author's label where only other sources label the target.
-_NO_LABEL = "-"
+_HEADER = "=="
+_COMMENT = "#"
+#: A line that starts with this is a sentence, whatever it looks like.
+_ESCAPE = "\\"
+_JSON_START = '{"'
+#: This stands for no article in a header, and for no label from the author in a target line.
+_NONE = "-"
 #: The pattern of a string in double quotes, with backslashes as in JSON.
-QUOTED = r'"(?:[^"\\]|\\.)*+"'
-
+_QUOTED = r'"(?:[^"\\]|\\.)*+"'
 _UNQUOTED = r'[^;>=#@"]+'
 _MENTION = re.compile(
-    rf"(?:(?P<quoted>{QUOTED})\s*|(?P<unquoted>{_UNQUOTED}))"
+    rf"(?:(?P<quoted>{_QUOTED})\s*|(?P<unquoted>{_UNQUOTED}))"
     r"(?:(?P<mark>[#@])\s*(?P<number>\d{1,9}))?"
 )
 # The `?` makes the closing quotation mark optional, so an unclosed string runs to the line's end.
-_STRING_OR_DELIMITER = re.compile(rf"{QUOTED}?|[;>=]")
+_STRING_OR_DELIMITER = re.compile(rf"{_QUOTED}?|[;>=]")
 _IN_CONTRACTION = re.compile(r"(?<=\w)\w")
 _LABEL_CHOICES = "CT+, PR+, PS+, UU, PS-, PR- and CT-"
 _PLAIN_MINUS = str.maketrans("−–", "--")
 #: FactBank writes these labels in mixed case. Every other label is put in upper case.
 _MIXED_CASE_LABELS = ("Uu", "CTu", "PRu", "PSu", "other")
+#: How a target line ends. An unindented line that ends so has most likely lost its indent.
+_ENDS_IN_LABEL = re.compile(r"\s(?:(?:CT|PR|PS)[-+−–]|UU);?$", re.IGNORECASE)
+_SETTING = re.compile(r"(?P<key>id|projection|exhaustive)\s*:\s+(?P<value>.+)", re.IGNORECASE)
+_ARTICLE = re.compile(rf'(?P<name>{_QUOTED}|[^\s"]+)(?:\s+(?P<split>\S+))?')
+#: A name that no reader could take for a setting or for the absence of an article.
+_PLAIN_NAME = re.compile(r'[^\s"]*[^\s":-]')
+_LINE_BREAK = re.compile("[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
 
 
-def parse_target_line(line: str, text: str) -> list[Attitude]:
+def read_labelled_text(path: str | Path) -> list[Entry]:
+    """Return the sentences of one file, each with the split that its article's header states."""
+    reader = _Reader(Path(path).stem)
+    for number, line in iter_lines(path):
+        try:
+            reader.read_line(line.rstrip())
+        except FactError as error:
+            raise at_line(path, number, error) from None
+    entries = [
+        Entry(replace(record, attitudes=tuple(attitudes.values())), split)
+        for record, split, attitudes in reader.sentences.values()
+    ]
+    # Any text at all would otherwise pass for sentences in which nothing happens.
+    if entries and not reader.has_header and not any(each.record.attitudes for each in entries):
+        raise FactError(
+            f"{path}: This file has no target with a label, so it does not look like labelled "
+            "text. Check the format, or indent each target and its label below its sentence. "
+            f"If the sentences really have no events, start the file with '{_HEADER} NAME'."
+        )
+    return entries
+
+
+class _SentenceSoFar(NamedTuple):
+    record: Record
+    split: str | None
+    attitudes: dict[tuple[tuple[Mention, ...], Mention], Attitude]
+
+
+class _Reader:
+    """Reads a file line by line, and remembers what the headers above a sentence said."""
+
+    def __init__(self, file_stem: str) -> None:
+        self.file_stem = file_stem
+        self.sentences: dict[str, _SentenceSoFar] = {}
+        self.sentences_with_prefix: Counter[str] = Counter()
+        self.has_header = self.has_article = False
+        #: The sentence that an indented line belongs to.
+        self.current: _SentenceSoFar | None = None
+        #: What the headers say about the next sentence.
+        self.stated = Record(id="", text="")
+        self.split: str | None = None
+
+    def read_line(self, line: str) -> None:
+        if not line or line.lstrip().startswith(_COMMENT):
+            return
+        if line.startswith(_HEADER):
+            self._read_header(line.removeprefix(_HEADER).strip())
+        elif line[0].isspace():
+            self._read_target(line.strip())
+        elif line.startswith(_ESCAPE):
+            self._read_sentence(line.removeprefix(_ESCAPE))
+        elif doubt := _doubt_about_sentence(line):
+            raise FactError(doubt)
+        else:
+            self._read_sentence(line)
+
+    def _read_header(self, written: str) -> None:
+        self.has_header = True
+        self.current = None
+        if setting := _SETTING.fullmatch(written):
+            self._read_setting(setting["key"].lower(), setting["value"])
+        elif article := _ARTICLE.fullmatch(written):
+            self._open_article(article["name"], article["split"])
+        else:
+            raise FactError("This header cannot be read. Write '== NAME' or '== NAME train'.")
+
+    def _read_setting(self, key: str, value: str) -> None:
+        if key == "id":
+            self.stated = replace(self.stated, id=_unquoted(value))
+        elif key == "projection":
+            if value.lower() not in PROJECTIONS:
+                raise unknown_name("projection", value, PROJECTIONS)
+            self.stated = replace(self.stated, projection=value.lower())
+        else:
+            if value.lower() not in ("true", "false"):
+                raise unknown_name("value of exhaustive", value, ("true", "false"))
+            self.stated = replace(self.stated, exhaustive=value.lower() == "true")
+
+    def _open_article(self, name: str, written_split: str | None) -> None:
+        if self.sentences and not self.has_article:
+            raise FactError(
+                "There is text above this first article header. Give that text a header too, "
+                f"or make it a comment with {_COMMENT}."
+            )
+        self.split = split_called(written_split or "")
+        if written_split and self.split is None:
+            raise unknown_name("split", written_split, SPLITS)
+        self.has_article = True
+        self.stated = replace(self.stated, document=None if name == _NONE else _unquoted(name))
+
+    def _read_sentence(self, written: str) -> None:
+        prefix = self.stated.document or self.file_stem
+        self.sentences_with_prefix[prefix] += 1
+        record_id = self.stated.id or f"{prefix}:{self.sentences_with_prefix[prefix]}"
+        if record_id in self.sentences:
+            raise FactError(f"The id {shown(record_id)} is used twice. Give each sentence its own.")
+        record = replace(self.stated, id=record_id, text=read_sentence(written), extra={})
+        self.current = self.sentences[record_id] = _SentenceSoFar(record, self.split, {})
+        self.stated = replace(self.stated, id="")
+
+    def _read_target(self, line: str) -> None:
+        if self.current is None:
+            raise FactError("An indented line needs a sentence above it. Do not indent sentences.")
+        record, _, attitudes = self.current
+        for attitude in _parse_target_line(line, record.text):
+            if attitudes.setdefault((attitude.source, attitude.target), attitude) is not attitude:
+                chain = " > ".join(mention.text for mention in attitude.source)
+                holder = f"The source {chain}" if chain else "The author"
+                target = shown(attitude.target.text)
+                raise FactError(f"{holder} labels {target} twice. Keep one label.")
+        if len(attitudes) > MAX_ATTITUDES:
+            raise FactError(
+                f"This sentence is over the limit of {MAX_ATTITUDES:,} attitudes. "
+                "Put one sentence on each line."
+            )
+
+
+def _doubt_about_sentence(line: str) -> str | None:
+    """Return the message for an unindented line that is most likely no sentence."""
+    if line.startswith(_JSON_START):
+        return (
+            "This looks like JSON. Import the file as records or jiant, or start the line "
+            "with \\ if it is a sentence."
+        )
+    if line == EDGE_LIST:
+        return (
+            "This looks like a modal dependency tree, with a list of edges. "
+            "Import the file with `factbank-db import modal-dependency`."
+        )
+    if _ENDS_IN_LABEL.search(line):
+        return "This looks like a target line. Indent it, or start it with \\ if it is a sentence."
+    return None
+
+
+def _unquoted(written: str) -> str:
+    """Return the text between the double quotes of `written`, or all of it if it has none."""
+    if not re.fullmatch(_QUOTED, written):
+        return written
+    try:
+        return msgspec.json.decode(written, type=str)
+    except msgspec.DecodeError:
+        raise FactError(
+            f'The string {written} has a backslash that escapes nothing. Write \\" for " and '
+            "\\\\ for \\."
+        ) from None
+
+
+# Reading a target line, such as `close UU; clerk UU; clerk > judge PR-`
+
+
+def _parse_target_line(line: str, text: str) -> list[Attitude]:
     """Return the attitudes that `line` gives towards one target of the sentence `text`."""
     author_part, *source_parts = _split_outside_quotes(line, ";")
     written_target, label = _split_off_label(author_part)
     target = _parse_mention(written_target, text, is_source=False)
-    attitudes = []
-    if label != _NO_LABEL:
-        attitudes.append(Attitude((), target, _parse_label(label)))
-    for part in source_parts:
-        if part:
-            written_chain, label = _split_off_label(part)
-            attitudes.append(
-                Attitude(_parse_chain(written_chain, text), target, _parse_label(label))
-            )
+    attitudes = [] if label == _NONE else [Attitude((), target, _parse_label(label))]
+    for part in filter(None, source_parts):
+        written_chain, label = _split_off_label(part)
+        attitudes.append(Attitude(_parse_chain(written_chain, text), target, _parse_label(label)))
     if not attitudes:
         raise FactError(f"{shown(target.text)} has no label. Give it one of {_LABEL_CHOICES}.")
     return attitudes
-
-
-def write_target_line(attitudes: Sequence[Attitude], text: str) -> str:
-    """Return the line for attitudes towards one target. Only the first may be the author's."""
-    target = _write_mention(attitudes[0].target, text)
-    parts = []
-    if attitudes[0].source:
-        parts.append(f"{target} {_NO_LABEL}")
-    for attitude in attitudes:
-        chain = " > ".join(_write_mention(mention, text) for mention in attitude.source)
-        label = attitude.label
-        if attitude.raw_label and score_of_label(attitude.raw_label) is not None:
-            label = attitude.raw_label
-        parts.append(f"{chain or target} {label}")
-    return "; ".join(parts)
-
-
-def quote(text: str) -> str:
-    """Return `text` in double quotes, escaped as in JSON."""
-    return json_line(text)
-
-
-def unquote(quoted: str) -> str:
-    """Return the text that `quoted` holds between its double quotes."""
-    try:
-        return msgspec.json.decode(quoted, type=str)
-    except msgspec.DecodeError:
-        raise FactError(
-            f'The string {quoted} has a backslash that escapes nothing. Write \\" for " and '
-            "\\\\ for \\."
-        ) from None
 
 
 def _split_outside_quotes(written: str, delimiter: str) -> list[str]:
@@ -166,13 +291,10 @@ def _parse_single_mention(written: str, text: str, is_source: bool) -> Mention:
             f"The mention {shown(written)} cannot be read. "
             'Put it in double quotes if it holds one of the marks ; > = # @ and ".'
         )
-    words = unquote(match["quoted"]) if match["quoted"] else match["unquoted"].strip()
-    if match["mark"] == "@":
-        return _mention_at_offset(words, int(match["number"]), text)
-    return _numbered_occurrence(words, match["number"], text)
-
-
-def _mention_at_offset(words: str, start: int, text: str) -> Mention:
+    words = _unquoted(match["quoted"]) if match["quoted"] else match["unquoted"].strip()
+    if match["mark"] != "@":
+        return _numbered_occurrence(words, match["number"], text)
+    start = int(match["number"])
     if not text.startswith(words, start):
         raise FactError(
             f"The sentence does not have {shown(words)} at character {start}. Count from 0."
@@ -214,6 +336,68 @@ def _counted_places(words: str, text: str) -> list[Span]:
     return alone or places
 
 
+# Writing
+
+
+def labelled_text_lines(entries: Sequence[Entry]) -> Iterator[str]:
+    """Yield the lines of a file that reads back with the same ids, splits, mentions and labels."""
+    before = Record(id="", text="")
+    article = None
+    sentences_of_document: Counter[str | None] = Counter()
+    for record, split, _ in entries:
+        if record.projection != before.projection:
+            yield f"{_HEADER} projection: {record.projection}"
+        if record.exhaustive != before.exhaustive:
+            yield f"{_HEADER} exhaustive: {str(record.exhaustive).lower()}"
+        if (record.document, split) != article:
+            name = _write_name(record.document) if record.document else _NONE
+            yield f"{_HEADER} {name} {split or ''}".rstrip()
+            yield ""
+        sentences_of_document[record.document] += 1
+        implied_id = f"{record.document}:{sentences_of_document[record.document]}"
+        if not record.document or record.id != implied_id:
+            yield f"{_HEADER} id: {_write_name(record.id)}"
+        yield from _sentence_lines(record)
+        yield ""
+        before, article = record, (record.document, split)
+
+
+def _write_name(name: str) -> str:
+    return name if _PLAIN_NAME.fullmatch(name) else json_line(name)
+
+
+def _sentence_lines(record: Record) -> Iterator[str]:
+    # Each line break becomes exactly one space, so that the offsets stay right.
+    text = _LINE_BREAK.sub(" ", record.text)
+    starts_oddly = not text[:1].strip() or text.startswith((_COMMENT, _HEADER, _ESCAPE))
+    yield _ESCAPE + text if starts_oddly or _doubt_about_sentence(text.rstrip()) else text
+    by_target = defaultdict(list)
+    for attitude in map(with_label_and_score, record.attitudes):
+        if attitude.label is None:
+            raise FactError(
+                f"Record {record.id} has no labels, so labelled text cannot hold it. "
+                "Export it as records."
+            )
+        by_target[attitude.target].append(attitude)
+    for target, attitudes in by_target.items():
+        written = _write_mention(target, text)
+        labels = [_write_label(attitude) for attitude in attitudes if not attitude.source]
+        # A prediction may give the author two labels for one target. Each then gets a line.
+        first_label, *further_labels = labels or [_NONE]
+        parts = [f"  {written} {first_label}"]
+        for attitude in attitudes:
+            if attitude.source:
+                chain = " > ".join(_write_mention(mention, text) for mention in attitude.source)
+                parts.append(f"{chain} {_write_label(attitude)}")
+        yield "; ".join(parts)
+        yield from (f"  {written} {label}" for label in further_labels)
+
+
+def _write_label(attitude: Attitude) -> str | None:
+    is_known = attitude.raw_label and score_of_label(attitude.raw_label) is not None
+    return attitude.raw_label if is_known else attitude.label
+
+
 def _write_mention(mention: Mention, text: str) -> str:
     return " = ".join(_write_single_mention(each, text) for each in (mention, *mention.same_as))
 
@@ -233,237 +417,4 @@ def _write_single_mention(mention: Mention, text: str) -> str:
 
 def _quoted_if_needed(words: str) -> str:
     is_plain = re.fullmatch(_UNQUOTED, words) and words.isprintable() and words == words.strip()
-    return words if is_plain and words not in UNPLACED_SOURCES else quote(words)
-
-
-_HEADER = "=="
-_COMMENT = "#"
-#: A line that starts with this is a sentence, whatever it looks like.
-_ESCAPE = "\\"
-_NO_ARTICLE = "-"
-_JSON_START = '{"'
-#: How a target line ends. An unindented line that ends so has most likely lost its indent.
-_ENDS_IN_LABEL = re.compile(r"\s(?:(?:CT|PR|PS)[-+−–]|UU);?$", re.IGNORECASE)
-_SETTING = re.compile(r"(?P<key>id|projection|exhaustive)\s*:\s+(?P<value>.+)", re.IGNORECASE)
-_ARTICLE = re.compile(rf'(?P<name>{QUOTED}|[^\s"]+)(?:\s+(?P<split>\S+))?')
-#: A name that no reader could take for a setting or for the absence of an article.
-_PLAIN_NAME = re.compile(r'[^\s"]*[^\s":-]')
-_LINE_BREAK = re.compile("[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
-
-
-def read_labelled_text(path: str | Path) -> list[Entry]:
-    """Return the sentences of one file, each with the split that its article's header states."""
-    reader = _Reader(Path(path).stem)
-    for number, line in iter_lines(path):
-        try:
-            reader.read_line(line.rstrip())
-        except FactError as error:
-            raise at_line(path, number, error) from None
-    # Any text at all would otherwise pass for sentences in which nothing happens.
-    has_labels = any(sentence.attitudes for sentence in reader.sentences)
-    if reader.sentences and not has_labels and not reader.has_header:
-        raise FactError(
-            f"{path}: This file has no target with a label, so it does not look like labelled "
-            "text. Check the format, or indent each target and its label below its sentence. "
-            f"If the sentences really have no events, start the file with '{_HEADER} NAME'."
-        )
-    return [
-        Entry(replace(each.record, attitudes=tuple(each.attitudes.values())), each.split)
-        for each in reader.sentences
-    ]
-
-
-@dataclass
-class _SentenceSoFar:
-    """A sentence, with the attitudes that were read for it so far."""
-
-    record: Record
-    split: str | None
-    attitudes: dict[tuple[tuple[Mention, ...], Mention], Attitude] = field(default_factory=dict)
-
-
-class _Reader:
-    """Reads a file line by line, and remembers what the headers above a sentence said."""
-
-    def __init__(self, file_stem: str) -> None:
-        self.file_stem = file_stem
-        self.sentences: list[_SentenceSoFar] = []
-        self.ids: set[str] = set()
-        self.sentences_with_prefix: Counter[str] = Counter()
-        self.has_header = False
-        self.has_article = False
-        self.takes_targets = False
-        # These are what the headers say about the next sentence.
-        self.next_id: str | None = None
-        self.document: str | None = None
-        self.split: str | None = None
-        self.projection = "chains"
-        self.exhaustive = True
-
-    def read_line(self, line: str) -> None:
-        """Take in one line, which has no white space at its end."""
-        if not line or line.lstrip().startswith(_COMMENT):
-            return
-        if line.startswith(_HEADER):
-            self._read_header(line.removeprefix(_HEADER).strip())
-        elif line[0].isspace():
-            self._read_target(line.strip())
-        elif line.startswith(_ESCAPE):
-            self._read_sentence(line.removeprefix(_ESCAPE))
-        elif line.startswith(_JSON_START):
-            raise FactError(
-                "This looks like JSON. Import the file as records or jiant, or start the line "
-                f"with {_ESCAPE} if it is a sentence."
-            )
-        elif line == EDGE_LIST:
-            raise FactError(
-                "This looks like a modal dependency tree, with a list of edges. "
-                "Import the file with `factbank-db import modal-dependency`."
-            )
-        elif _ENDS_IN_LABEL.search(line):
-            raise FactError(
-                "This looks like a target line. "
-                f"Indent it, or start it with {_ESCAPE} if it is a sentence."
-            )
-        else:
-            self._read_sentence(line)
-
-    def _read_header(self, written: str) -> None:
-        self.has_header = True
-        self.takes_targets = False
-        if setting := _SETTING.fullmatch(written):
-            self._read_setting(setting["key"].lower(), setting["value"])
-        elif article := _ARTICLE.fullmatch(written):
-            self._open_article(article["name"], article["split"])
-        else:
-            raise FactError("This header cannot be read. Write '== NAME' or '== NAME train'.")
-
-    def _read_setting(self, key: str, value: str) -> None:
-        if key == "id":
-            self.next_id = _read_name(value)
-        elif key == "projection":
-            if value.lower() not in PROJECTIONS:
-                raise unknown_name("projection", value, PROJECTIONS)
-            self.projection = value.lower()
-        else:
-            if value.lower() not in ("true", "false"):
-                raise unknown_name("value of exhaustive", value, ("true", "false"))
-            self.exhaustive = value.lower() == "true"
-
-    def _open_article(self, name: str, written_split: str | None) -> None:
-        if self.sentences and not self.has_article:
-            raise FactError(
-                "There is text above this first article header. Give that text a header too, "
-                f"or make it a comment with {_COMMENT}."
-            )
-        self.split = split_called(written_split or "")
-        if written_split and self.split is None:
-            raise unknown_name("split", written_split, SPLITS)
-        self.has_article = True
-        self.document = None if name == _NO_ARTICLE else _read_name(name)
-
-    def _read_sentence(self, written: str) -> None:
-        prefix = self.document or self.file_stem
-        self.sentences_with_prefix[prefix] += 1
-        record_id = self.next_id or f"{prefix}:{self.sentences_with_prefix[prefix]}"
-        if record_id in self.ids:
-            raise FactError(f"The id {shown(record_id)} is used twice. Give each sentence its own.")
-        self.ids.add(record_id)
-        text = read_sentence(written)
-        record = Record(record_id, text, (), self.document, self.projection, self.exhaustive)
-        self.sentences.append(_SentenceSoFar(record, self.split))
-        self.next_id = None
-        self.takes_targets = True
-
-    def _read_target(self, line: str) -> None:
-        if not self.takes_targets:
-            raise FactError("An indented line needs a sentence above it. Do not indent sentences.")
-        sentence = self.sentences[-1]
-        for attitude in parse_target_line(line, sentence.record.text):
-            key = (attitude.source, attitude.target)
-            if key in sentence.attitudes:
-                chain = " > ".join(mention.text for mention in attitude.source)
-                holder = f"The source {chain}" if chain else "The author"
-                raise FactError(
-                    f"{holder} labels {shown(attitude.target.text)} twice. Keep one label."
-                )
-            sentence.attitudes[key] = attitude
-        if len(sentence.attitudes) > MAX_ATTITUDES:
-            raise FactError(
-                f"This sentence is over the limit of {MAX_ATTITUDES:,} attitudes. "
-                "Put one sentence on each line."
-            )
-
-
-def _read_name(written: str) -> str:
-    return unquote(written) if re.fullmatch(QUOTED, written) else written
-
-
-def labelled_text_lines(entries: Sequence[Entry]) -> Iterator[str]:
-    """Yield the lines of a file that reads back with the same ids, splits, mentions and labels."""
-    previous = None
-    sentences_of_document: Counter[str | None] = Counter()
-    for entry in entries:
-        record = entry.record
-        yield from _header_lines(entry, previous)
-        sentences_of_document[record.document] += 1
-        implied_id = f"{record.document}:{sentences_of_document[record.document]}"
-        if not record.document or record.id != implied_id:
-            yield f"{_HEADER} id: {_write_name(record.id)}"
-        yield from _sentence_lines(record)
-        yield ""
-        previous = entry
-
-
-def _header_lines(entry: Entry, previous: Entry | None) -> Iterator[str]:
-    """Yield a header for each thing in which `entry` differs from the entry before it."""
-    record = entry.record
-    before = previous.record if previous else Record(id="", text="")
-    if record.projection != before.projection:
-        yield f"{_HEADER} projection: {record.projection}"
-    if record.exhaustive != before.exhaustive:
-        yield f"{_HEADER} exhaustive: {str(record.exhaustive).lower()}"
-    if previous is None or record.document != before.document or entry.split != previous.split:
-        name = _write_name(record.document) if record.document else _NO_ARTICLE
-        yield f"{_HEADER} {name} {entry.split or ''}".rstrip()
-        yield ""
-
-
-def _write_name(name: str) -> str:
-    return name if _PLAIN_NAME.fullmatch(name) else quote(name)
-
-
-def _sentence_lines(record: Record) -> Iterator[str]:
-    # Each line break becomes exactly one space, so that the offsets stay right.
-    text = _LINE_BREAK.sub(" ", record.text)
-    yield _ESCAPE + text if _needs_escape(text) else text
-    for attitudes in _attitudes_by_line(record):
-        yield "  " + write_target_line(attitudes, text)
-
-
-def _needs_escape(text: str) -> bool:
-    """Return whether a reader would take this sentence for another kind of line."""
-    if not text or text[0].isspace() or text.startswith((_COMMENT, _HEADER, _ESCAPE, _JSON_START)):
-        return True
-    return text.rstrip() == EDGE_LIST or _ENDS_IN_LABEL.search(text.rstrip()) is not None
-
-
-def _attitudes_by_line(record: Record) -> Iterator[list[Attitude]]:
-    """Yield the attitudes towards each target, with the author's first.
-
-    A prediction may give the author two labels for one target. Each then gets a line.
-    """
-    by_target: defaultdict[Mention, list[Attitude]] = defaultdict(list)
-    for attitude in map(with_label_and_score, record.attitudes):
-        if attitude.label is None:
-            raise FactError(
-                f"Record {record.id} has no labels, so labelled text cannot hold it. "
-                "Export it as records."
-            )
-        by_target[attitude.target].append(attitude)
-    for attitudes in by_target.values():
-        of_author = [attitude for attitude in attitudes if not attitude.source]
-        of_sources = [attitude for attitude in attitudes if attitude.source]
-        yield of_author[:1] + of_sources
-        for further in of_author[1:]:
-            yield [further]
+    return words if is_plain and words not in UNPLACED_SOURCES else json_line(words)

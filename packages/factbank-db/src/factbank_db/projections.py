@@ -25,7 +25,7 @@ PROTOCOLS = ("default", "paper")
 
 _LABELS_DROPPED_BY_PAPER = {"CTU", "PRU", "PSU", "NA", "OTHER", ""}
 #: The 2017 code keeps only the sentences that have at least this many tokens.
-_LEGACY_FEWEST_TOKENS = 4
+_FEWEST_TOKENS = 4
 
 
 def project(record: Record, projection: str, protocol: str = "default") -> Record:
@@ -35,7 +35,8 @@ def project(record: Record, projection: str, protocol: str = "default") -> Recor
     what that is. Raise FactError for any other projection that the record cannot give. The
     protocol `paper` drops and merges attitudes as the 2023 paper's code appears to.
     """
-    _check_protocol(protocol)
+    if protocol not in PROTOCOLS:
+        raise unknown_name("protocol", protocol, PROTOCOLS)
     if projection == "chains":
         projection = "author" if record.projection == "author-triplets" else record.projection
     attitudes = tuple(map(with_label_and_score, record.attitudes))
@@ -54,7 +55,6 @@ def project_corpus(
     """
     projection = projection or corpus.projection
     check_projection(projection)
-    _check_protocol(protocol)
     entries = corpus.entries
     if projection == "legacy-2017":
         entries = legacy_sentences(entries)
@@ -67,14 +67,12 @@ def project_corpus(
 def legacy_sentences(entries: Sequence[Entry]) -> list[Entry]:
     """Return the entries that the 2017 code keeps. It loses FactBank's shortest and its last."""
     last = max((entry.release.token_order for entry in entries if entry.release), default=None)
-
-    def is_kept(entry: Entry) -> bool:
-        if entry.release is None:
-            return True
-        is_long_enough = entry.release.token_count >= _LEGACY_FEWEST_TOKENS
-        return is_long_enough and entry.release.token_order != last
-
-    return list(filter(is_kept, entries))
+    return [
+        entry
+        for entry in entries
+        if entry.release is None
+        or (entry.release.token_count >= _FEWEST_TOKENS and entry.release.token_order != last)
+    ]
 
 
 def with_label_and_score(attitude: Attitude) -> Attitude:
@@ -87,11 +85,6 @@ def with_label_and_score(attitude: Attitude) -> Attitude:
     raw_label = attitude.label if attitude.raw_label is None else attitude.raw_label
     label = label_of(attitude)
     return Attitude(attitude.source, attitude.target, label, score, raw_label, attitude.confidence)
-
-
-def _check_protocol(protocol: str) -> None:
-    if protocol not in PROTOCOLS:
-        raise unknown_name("protocol", protocol, PROTOCOLS)
 
 
 def _filtered_as_in_paper(attitudes: Iterable[Attitude]) -> tuple[Attitude, ...]:
@@ -108,7 +101,5 @@ def _is_dropped_by_paper(attitude: Attitude) -> bool:
     """Return whether the attitude has an underspecified label, or is GEN's or DUMMY's."""
     if attitude.raw_label is not None and attitude.raw_label.upper() in _LABELS_DROPPED_BY_PAPER:
         return True
-    if not attitude.source:
-        return False
-    innermost = attitude.source[-1]
-    return innermost.start is None and innermost.text in UNPLACED_SOURCES
+    innermost = attitude.source[-1:]
+    return any(source.start is None and source.text in UNPLACED_SOURCES for source in innermost)

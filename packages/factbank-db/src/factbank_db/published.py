@@ -1,14 +1,12 @@
 """FactBank's published totals, to compare an import with. A difference is shown, not refused."""
 
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
-from factbank_db.corpus import SPLITS, Corpus, by_split
+from factbank_db.corpus import Corpus, by_split
 from factbank_db.projections import project_corpus
-from factbank_db.stats import SEVEN_LABELS, label_shift, sizes
+from factbank_db.stats import label_shift, sizes
 
-_DOCUMENTS = 208
-_LABEL_ROWS = 13_506
-_AUTHOR_LABELS = 9_740
 _ROWS_BY_LABEL = {
     "CT+": 7_749,
     "PR+": 363,
@@ -29,14 +27,6 @@ _LABEL_PERCENTAGES = {
 _SPLIT_SIZES = {"source-target": ("2.5K", "767", "392"), "author": ("6.8K", "1.9K", "1K")}
 
 
-class _Total(NamedTuple):
-    """One figure of an import, beside the published one."""
-
-    name: str
-    found: float
-    published: float | str
-
-
 def beside_published(corpus: Corpus) -> dict[str, Any]:
     """Return what became of FactBank's label rows, and each total beside the published one.
 
@@ -44,46 +34,38 @@ def beside_published(corpus: Corpus) -> dict[str, Any]:
     """
     if corpus.format != "factbank":
         return {}
-    label_rows = {
-        outcome: corpus.file_counts.get(f"label rows {outcome}", 0)
-        for outcome in ("kept", "merged", "skipped")
+    outcomes = ("kept", "merged", "skipped")
+    return {
+        "label_rows": {each: corpus.file_counts.get(f"label rows {each}", 0) for each in outcomes},
+        "published": [
+            {"name": name, "found": found, "published": published}
+            for name, found, published in [*_release_totals(corpus), *_table_totals(corpus)]
+        ],
     }
-    totals = _release_totals(corpus) + _label_percentages(corpus) + _split_sizes(corpus)
-    return {"label_rows": label_rows, "published": [total._asdict() for total in totals]}
 
 
-def _release_totals(corpus: Corpus) -> list[_Total]:
+def _release_totals(corpus: Corpus) -> Iterator[tuple[str, float, float | str]]:
+    """Yield the name, the found value and the published value of each total of the release."""
     records, counts = corpus.records, corpus.file_counts
-    totals = [
-        _Total("documents", sizes(records)["documents"], _DOCUMENTS),
-        _Total("fb_factValue rows", counts.get("label rows", 0), _LABEL_ROWS),
-    ]
+    yield "documents", sizes(records)["documents"], 208
+    yield "fb_factValue rows", counts.get("label rows", 0), 13_506
     for label, published in _ROWS_BY_LABEL.items():
-        totals.append(_Total(f"{label} rows", counts.get(f"{label.upper()} rows", 0), published))
+        yield f"{label} rows", counts.get(f"{label.upper()} rows", 0), published
     author_labels = sum(not attitude.source for record in records for attitude in record.attitudes)
     matched = sum(entry.release.matched_labels for entry in corpus.entries if entry.release)
-    totals.append(_Total("author labels", author_labels, _AUTHOR_LABELS))
-    totals.append(_Total("author labels by the 2022 text match", matched, _AUTHOR_LABELS))
-    return totals
+    yield "author labels", author_labels, 9_740
+    yield "author labels by the 2022 text match", matched, 9_740
 
 
-def _label_percentages(corpus: Corpus) -> list[_Total]:
-    found = label_shift(corpus)
-    totals = []
+def _table_totals(corpus: Corpus) -> Iterator[tuple[str, float, float | str]]:
+    """Yield the same for each figure in the papers' tables."""
+    shift = label_shift(corpus)
     for projection, percentages in _LABEL_PERCENTAGES.items():
-        for label, published in zip(SEVEN_LABELS.values(), percentages, strict=True):
-            name = f"Table 2 (2022), {projection}, % {label}"
-            totals.append(_Total(name, found[projection][label], published))
-    return totals
-
-
-def _split_sizes(corpus: Corpus) -> list[_Total]:
-    totals = []
-    for projection, published_sizes in _SPLIT_SIZES.items():
+        for (label, found), published in zip(shift[projection].items(), percentages, strict=True):
+            yield f"Table 2 (2022), {projection}, % {label}", found, published
+    for projection, printed_sizes in _SPLIT_SIZES.items():
         splits = by_split(project_corpus(corpus, projection, "paper"))
-        found = {split: sizes(records) for split, records in splits.items()}
+        found_sizes = {split: sizes(records) for split, records in splits.items()}
         for unit in ("attitudes", "sentences"):
-            for split, published in zip(SPLITS, published_sizes, strict=True):
-                name = f"Table 3 (2023), {projection}, {split} {unit}"
-                totals.append(_Total(name, found[split][unit], published))
-    return totals
+            for (split, size), printed in zip(found_sizes.items(), printed_sizes, strict=True):
+                yield f"Table 3 (2023), {projection}, {split} {unit}", size[unit], printed

@@ -63,14 +63,16 @@ def unescape_quotation_marks(text: str) -> tuple[str, Sequence[int]]:
     return "".join(pieces) + text[copied:], offsets
 
 
+def trimmed(text: str, start: int, end: int) -> Span:
+    """Return the span without the white space at its ends."""
+    piece = text[start:end]
+    start += len(piece) - len(piece.lstrip())
+    return start, start + len(piece.strip())
+
+
 def _trimmed_spans(text: str, starts: Sequence[int]) -> list[Span]:
-    """Return the pieces from each start to the next, without the white space at their ends."""
-    spans = []
-    for start, end in pairwise([*starts, len(text)]):
-        piece = text[start:end]
-        if piece.strip():
-            spans.append((end - len(piece.lstrip()), start + len(piece.rstrip())))
-    return spans
+    spans = [trimmed(text, start, end) for start, end in pairwise([*starts, len(text)])]
+    return [(start, end) for start, end in spans if start < end]
 
 
 # Where sentences end within a block

@@ -7,34 +7,33 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from itertools import accumulate, pairwise
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import msgspec
 
 from fact_eval import FactError, atomic_writer, is_stream, shown, unknown_name
-from factbank_db.catalogue import is_stored
-from factbank_db.corpus import OWN_SPLIT, SPLITS, Corpus, Entry, by_split, leak_key
+from factbank_db.corpus import (
+    OWN_SPLIT,
+    SPLITS,
+    Corpus,
+    Entry,
+    by_split,
+    divided_documents,
+    leak_key,
+)
 from factbank_db.projections import legacy_sentences
-from factbank_db.store import DEFAULT_DB, list_corpora
+from factbank_db.store import DEFAULT_DB, is_stored, list_corpora
 
 SPLIT_METHODS = (OWN_SPLIT, "article", "article-only", "sentence")
 
-
-class _Recipe(NamedTuple):
-    """A published way to split FactBank. The store keeps `description` as the split's method."""
-
-    seed: int
-    ratios: tuple[float, ...]
-    description: str
-
-
-_RECIPE_2022 = _Recipe(
-    6, (70, 20, 10), "by article, seed 6, 70/20/10 (the 2022 recipe, unconfirmed)"
-)
-_RECIPE_2017 = _Recipe(
-    42, (68, 25, 7), "by sentence, seed 42, 68/25/7 (the 2017 recipe, unconfirmed)"
-)
+#: The seed and the ratios of the two published ways to split FactBank.
+_RECIPE_2022 = (6, (70, 20, 10))
+_RECIPE_2017 = (42, (68, 25, 7))
+#: The `split_method` of FactBank when it is split by each of them.
+_METHOD_2022 = "by article, seed 6, 70/20/10 (the 2022 recipe, unconfirmed)"
+_METHOD_2017 = "by sentence, seed 42, 68/25/7 (the 2017 recipe, unconfirmed)"
 _MAX_SEED = 2**32 - 1
 
 #: The part of the corpus that each split should get. A split that should be empty is absent.
@@ -89,11 +88,11 @@ class SplitRule:
             )
 
     def _new_split(self, corpus: Corpus) -> Corpus:
-        recipe = _RECIPE_2017 if self.by == "sentence" else _RECIPE_2022
-        seed = recipe.seed if self.seed is None else self.seed
+        usual_seed, usual_ratios = _RECIPE_2017 if self.by == "sentence" else _RECIPE_2022
+        seed = usual_seed if self.seed is None else self.seed
         if not 0 <= seed <= _MAX_SEED:
             raise FactError(f"The seed {seed} is out of range. Use one from 0 to {_MAX_SEED}.")
-        ratios = tuple(self.ratios or recipe.ratios)
+        ratios = tuple(self.ratios or usual_ratios)
         shares = _shares(ratios)
         entries = corpus.entries
         is_factbank = corpus.format == "factbank"
@@ -107,8 +106,8 @@ class SplitRule:
             if self.by != "article-only" and not is_factbank:
                 splits = _with_equal_sentences_together(entries, splits, seed, shares)
         method = f"by {unit}, seed {seed}, " + "/".join(f"{ratio:g}" for ratio in ratios)
-        if is_factbank and (seed, ratios) == (recipe.seed, recipe.ratios):
-            method = recipe.description
+        if is_factbank and (seed, ratios) == (usual_seed, usual_ratios):
+            method = _METHOD_2017 if self.by == "sentence" else _METHOD_2022
         return _with_splits(corpus, splits, method)
 
 
@@ -119,21 +118,18 @@ def is_split_as_published(corpus: str, db: str | Path = DEFAULT_DB) -> bool:
     """
     if not is_stored(corpus, db):
         return True  # A folder and a bundled corpus have only the split that their files state.
-    methods: dict[str, str] = {row["name"]: row["split_method"] for row in list_corpora(db)}
-    method = methods[corpus]
+    method: str = next(row["split_method"] for row in list_corpora(db) if row["name"] == corpus)
     # The experiments expect the 2022 split as `factbank`, and the 2017 split as `factbank-old`.
-    if method == _RECIPE_2022.description:
+    if method == _METHOD_2022:
         return corpus != "factbank-old"
-    if method == _RECIPE_2017.description:
+    if method == _METHOD_2017:
         return corpus != "factbank"
     return method == OWN_SPLIT
 
 
 def _with_splits(corpus: Corpus, splits: Sequence[str], method: str) -> Corpus:
-    entries = [
-        Entry(entry.record, split, entry.release)
-        for entry, split in zip(corpus.entries, splits, strict=True)
-    ]
+    pairs = zip(corpus.entries, splits, strict=True)
+    entries = [Entry(entry.record, split, entry.release) for entry, split in pairs]
     return replace(corpus, entries=entries, split_method=method)
 
 
@@ -159,14 +155,10 @@ def _shuffled(entries: Sequence[Entry], seed: int) -> list[Entry]:
 def _split_sentences(entries: Sequence[Entry], seed: int, shares: _Shares) -> list[str]:
     """Return each entry's split by the 2017 recipe. A sentence that it lost goes to train."""
     shuffled = _shuffled(legacy_sentences(entries), seed)
+    ends = [int(share * len(shuffled)) for share in accumulate(shares.values())]
     split_of = {}
-    start = 0
-    share_so_far = Fraction(0)
-    for split, share in shares.items():
-        share_so_far += share
-        end = int(share_so_far * len(shuffled))
+    for split, (start, end) in zip(shares, pairwise([0, *ends]), strict=True):
         split_of.update({id(entry): split for entry in shuffled[start:end]})
-        start = end
     return [split_of.get(id(entry), "train") for entry in entries]
 
 
@@ -186,9 +178,7 @@ def _name_of_article_unit(entries: Sequence[Entry]) -> str:
 
 def _weight(entry: Entry) -> int:
     """Return how much a sentence counts towards its split's share, which is one for each label."""
-    if entry.release:
-        return entry.release.matched_labels
-    return max(1, len(entry.record.attitudes))
+    return entry.release.matched_labels if entry.release else max(1, len(entry.record.attitudes))
 
 
 def _split_groups(
@@ -277,9 +267,8 @@ class _Manifest(msgspec.Struct, forbid_unknown_fields=True):
 def save_manifest(corpus: Corpus, path: str | Path) -> None:
     """Write the split of `corpus`: as its documents if each is in one split, or else as its ids."""
     check_manifest_path(path)
-    placed = {(entry.record.document, entry.split) for entry in corpus.entries}
-    documents = {document for document, _ in placed}
-    by_document = len(documents) == len(placed) and all(documents)
+    has_documents = all(record.document for record in corpus.records)
+    by_document = has_documents and not divided_documents(corpus)
     manifest = _Manifest("document" if by_document else "sentence", corpus.split_method)
     for split, records in by_split(corpus.entries).items():
         names = [record.document if by_document else record.id for record in records]

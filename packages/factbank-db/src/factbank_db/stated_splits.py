@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
@@ -74,7 +75,7 @@ def split_called(name: str) -> str | None:
 
 def splits_in_name(name: str) -> set[str]:
     """Return the splits that the words of a name mean, such as test for `uw.test`."""
-    return {split for split in map(split_called, _words(name)) if split}
+    return {split for split in map(split_called, _WORD.findall(name)) if split}
 
 
 def in_order_of_splits(files: Sequence[Path]) -> list[Path]:
@@ -86,10 +87,6 @@ def in_order_of_splits(files: Sequence[Path]) -> list[Path]:
     return sorted(files, key=position)
 
 
-def _words(name: str) -> list[str]:
-    return [word.lower() for word in _WORD.findall(name)]
-
-
 def with_stated_splits(
     root: Path, files: Mapping[Path, list[Entry]], options: ReadOptions, file_names: FileNames
 ) -> dict[Path, list[Entry]]:
@@ -99,16 +96,55 @@ def with_stated_splits(
     """
     finder = _SplitFinder(root, options, file_names)
     found = {file: finder.entries_of(file, entries) for file, entries in files.items()}
+    states_splits = any(entry.split for entries in found.values() for entry in entries)
     split_of_the_rest = options.default_split
-    if not any(entry.split for entries in found.values() for entry in entries):
-        split_of_the_rest = split_of_the_rest or finder.split_of_root()
-        if split_of_the_rest is None:
-            finder.check_no_split_is_overlooked(found)
-            return found
-    if split_of_the_rest is None:
-        finder.check_every_file_has_a_split(found)
+    if split_of_the_rest is None and not states_splits and root.is_dir():
+        split_of_the_rest = finder.split_called(root.name)
+    if split_of_the_rest is not None:
+        return {file: _filled_in(entries, split_of_the_rest) for file, entries in found.items()}
+    if options.splitting_anew:
         return found
-    return {file: _filled_in(entries, split_of_the_rest) for file, entries in found.items()}
+    if states_splits:
+        _check_every_file_has_a_split(found)
+    elif options.split_field:
+        raise FactError(
+            f"{root}: No line has the field {shown(options.split_field)}. "
+            "Check the spelling of --split-field."
+        )
+    else:
+        _check_no_split_is_overlooked(root, found)
+    return found
+
+
+def _check_every_file_has_a_split(files: Mapping[Path, list[Entry]]) -> None:
+    for file, entries in files.items():
+        if entries and not any(entry.split for entry in entries):
+            raise FactError(
+                f"{file}: This file states no split, although other files do. Import it with "
+                f"--split-name {file.stem}=SPLIT or --default-split SPLIT, with --skip "
+                f"{file.name} to leave it out, {_OR_SPLIT_ANEW}."
+            )
+
+
+def _check_no_split_is_overlooked(root: Path, files: Mapping[Path, list[Entry]]) -> None:
+    """Raise FactError for a split in another field, or in names such as `mytrain` and `mytest`."""
+    splits_by_field = defaultdict(set)
+    for entry in chain.from_iterable(files.values()):
+        for name, value in _plain_fields(entry.record.extra):
+            splits_by_field[name].add(split_called(value[:30]))
+    for name, splits in splits_by_field.items():
+        if len(splits - {None}) > 1:
+            raise FactError(
+                f"{root}: The field {shown(name)} seems to state the split. "
+                f"Import it with --split-field {name}, {_OR_SPLIT_ANEW}."
+            )
+    by_name = {str(file.relative_to(root)).lower(): file for file in files}
+    for name, word in product(by_name, ("dev", "val", "valid", "test")):
+        if "train" in name and (other := by_name.get(name.replace("train", word))):
+            raise FactError(
+                f"{by_name[name]}: This file and {other} seem to be two splits. Import them with "
+                f"--split-name NAME=SPLIT for each, {_OR_SPLIT_ANEW}."
+            )
 
 
 def without_split_field(extra: Mapping[str, Any]) -> dict[str, Any]:
@@ -138,9 +174,8 @@ class _SplitFinder:
         self.options = options
         self.file_names = file_names
         self.field = (options.split_field or SPLIT_FIELD).strip().lower()
-        self.given_names = {
-            name.strip().lower(): split for name, split in options.split_names.items()
-        }
+        names = options.split_names
+        self.given_names = {name.strip().lower(): split for name, split in names.items()}
         self.file_of_split: dict[str, Path] = {}
 
     def entries_of(self, file: Path, entries: list[Entry]) -> list[Entry]:
@@ -158,55 +193,8 @@ class _SplitFinder:
             )
         return _filled_in(entries, split)
 
-    def split_of_root(self) -> str | None:
-        """Return the split that the imported folder is itself named after, if it is."""
-        if not self.root.is_dir():
-            return None
-        return self._split_called(self.root.name)
-
-    def check_every_file_has_a_split(self, files: Mapping[Path, list[Entry]]) -> None:
-        """Raise FactError for a file that states no split, given that other files do."""
-        for file, entries in files.items():
-            if entries and not any(entry.split for entry in entries):
-                self._stop(
-                    f"{file}: This file states no split, although other files do. Import it with "
-                    f"--split-name {file.stem}=SPLIT or --default-split SPLIT, with --skip "
-                    f"{file.name} to leave it out, {_OR_SPLIT_ANEW}."
-                )
-
-    def check_no_split_is_overlooked(self, files: Mapping[Path, list[Entry]]) -> None:
-        """Raise FactError if the files seem to state a split in a way that was not read."""
-        if self.options.split_field:
-            self._stop(
-                f"{self.root}: No line has the field {shown(self.options.split_field)}. "
-                "Check the spelling of --split-field."
-            )
-        splits_by_field = defaultdict(set)
-        for entries in files.values():
-            for entry in entries:
-                for name, value in _plain_fields(entry.record.extra):
-                    splits_by_field[name].add(split_called(value[:30]))
-        for name, splits in splits_by_field.items():
-            if len(splits - {None}) > 1:
-                self._stop(
-                    f"{self.root}: The field {shown(name)} seems to state the split. "
-                    f"Import it with --split-field {name}, {_OR_SPLIT_ANEW}."
-                )
-        self._check_no_pair_of_names(list(files))
-
-    def _check_no_pair_of_names(self, files: list[Path]) -> None:
-        """Raise FactError for two paths such as `mytrain.jsonl` and `mytest.jsonl`."""
-        by_name = {str(file.relative_to(self.root)).lower(): file for file in files}
-        for name, file in by_name.items():
-            if "train" not in name:
-                continue
-            for word in ("dev", "val", "valid", "test"):
-                other = by_name.get(name.replace("train", word))
-                if other is not None:
-                    self._stop(
-                        f"{file}: This file and {other} seem to be two splits. Import them with "
-                        f"--split-name NAME=SPLIT for each, {_OR_SPLIT_ANEW}."
-                    )
+    def split_called(self, name: str) -> str | None:
+        return self.given_names.get(name.strip().lower()) or split_called(name)
 
     def _with_split_of_line(self, file: Path, entry: Entry) -> Entry:
         """Move a line's split from its fields to the entry, so that no copy can go stale."""
@@ -216,7 +204,7 @@ class _SplitFinder:
         written = dict(_plain_fields(record.extra)).get(self.field)
         split = entry.split
         if written is not None:
-            split = self._split_called(written)
+            split = self.split_called(written)
             if split is None:
                 self._stop(
                     f"{file}, sentence {record.id}: The split {shown(written)} is not one of "
@@ -247,7 +235,7 @@ class _SplitFinder:
         self, stem: str, in_split_folder: bool, splits_of_lines: set[str | None]
     ) -> bool:
         """Return whether a word such as `train` in this file name would state a split."""
-        if self._split_called(stem):
+        if self.split_called(stem):
             return True
         if in_split_folder or self.file_names is FileNames.DOCUMENTS:
             return False
@@ -257,11 +245,11 @@ class _SplitFinder:
 
     def _split_in_name(self, file: Path, name: str, needed: bool) -> str | None:
         """Return the one split in `name`. `needed` is false if the lines leave nothing open."""
-        if split := self._split_called(name):
+        if split := self.split_called(name):
             return split
-        words = _words(name)
+        words = [word.lower() for word in _WORD.findall(name)]
         words.append("".join(words))
-        splits = {self._split_called(word) for word in words} - {None}
+        splits = {self.split_called(word) for word in words} - {None}
         unclear_words = _UNCLEAR_WORDS.intersection(words) - self.given_names.keys()
         if len(splits) == 1:
             return splits.pop()
@@ -285,9 +273,6 @@ class _SplitFinder:
                 f"import the folder with --skip NAME to leave one out, or with --split-name "
                 f"{file.stem}={split} to read both."
             )
-
-    def _split_called(self, name: str) -> str | None:
-        return self.given_names.get(name.strip().lower()) or split_called(name)
 
     def _stop(self, message: str) -> None:
         """Raise FactError, unless the stated split is about to be replaced anyway."""

@@ -1,19 +1,24 @@
-"""Counts that describe a corpus: its sizes, its labels and how deeply its sources nest."""
+"""Counting a corpus's sentences, labels and sources, and printing those counts as tables."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from fact_eval import DUMMY, GEN, LABELS, Attitude, Record, text_table
 from factbank_db.catalogue import open_corpus
-from factbank_db.checks import CheckReport
-from factbank_db.corpus import SPLITS, Corpus, Note, by_split
+from factbank_db.corpus import Corpus, Note, by_split
 from factbank_db.projections import project_corpus
 from factbank_db.store import DEFAULT_DB
 
 #: FactBank's main labels, by their scores.
-SEVEN_LABELS = {3: "CT+", 2: "PR+", 1: "PS+", 0: "UU", -1: "PS-", -2: "PR-", -3: "CT-"}
+_SEVEN_LABELS = {3: "CT+", 2: "PR+", 1: "PS+", 0: "UU", -1: "PS-", -2: "PR-", -3: "CT-"}
+_SENTENCE_KINDS = {
+    "with_nested_source": "sentences with a nested source",
+    "with_chain_of_two": "sentences with a chain of two or more",
+    "with_no_event": "sentences with no event",
+}
+_NOTES_SHOWN = 3
 
 
 def corpus_statistics(
@@ -63,17 +68,15 @@ def sizes(records: Sequence[Record]) -> dict[str, int]:
 
 def label_shift(corpus: Corpus) -> dict[str, dict[str, float]]:
     """Return the percentage of each of the seven labels, under `legacy-2017` and `author`."""
-    return {name: _label_percentages(corpus, name) for name in ("legacy-2017", "author")}
-
-
-def _label_percentages(corpus: Corpus, projection: str) -> dict[str, float]:
-    counts = Counter(
-        round(attitude.score or 0)
-        for entry in project_corpus(corpus, projection)
-        for attitude in entry.record.attitudes
-    )
-    total = max(1, counts.total())
-    return {label: 100 * counts[score] / total for score, label in SEVEN_LABELS.items()}
+    shift = {}
+    for projection in ("legacy-2017", "author"):
+        records = [entry.record for entry in project_corpus(corpus, projection)]
+        counts = Counter(round(each.score or 0) for record in records for each in record.attitudes)
+        total = max(1, counts.total())
+        shift[projection] = {
+            label: 100 * counts[score] / total for score, label in _SEVEN_LABELS.items()
+        }
+    return shift
 
 
 def _sentence_kinds(records: Sequence[Record]) -> dict[str, dict[str, float | None]]:
@@ -98,39 +101,23 @@ def _label_counts(attitudes: Iterable[Attitude]) -> dict[str, int]:
     return {label: counts[label] for label in LABELS}
 
 
-#: The heading of each size in a table, by its key in the statistics.
-_SIZE_HEADINGS = {
-    "documents": "articles",
-    "sentences": "sentences",
-    "targets": "targets",
-    "attitudes": "attitudes",
-}
-_SENTENCE_KINDS = {
-    "with_nested_source": "sentences with a nested source",
-    "with_chain_of_two": "sentences with a chain of two or more",
-    "with_no_event": "sentences with no event",
-}
-_EXAMPLES_SHOWN = 3
-_CHARACTERS_SHOWN = 60
-
-
 def statistics_lines(name: str, stats: Mapping[str, Any]) -> Iterator[str]:
     """Yield the lines that `stats` prints for one corpus."""
     yield from _size_lines(name, stats)
     if stats["sentences"]:
-        yield ""
-        yield from _composition_lines(stats)
+        rows = [("words a sentence", stats["words_per_sentence"], "")]
+        for kind, title in _SENTENCE_KINDS.items():
+            rows.append((title, stats[kind]["sentences"], f"{stats[kind]['share']:.1%}"))
+        for source, count in stats["unplaced_sources"].items():
+            rows.append((f"attitudes of {source}", count, ""))
+        yield from ["", *_table(rows)]
     if any(any(counts.values()) for counts in stats["labels"].values()):
-        rows = [(holder, *counts.values()) for holder, counts in stats["labels"].items()]
-        yield ""
-        yield from _table([("labels", *LABELS), *rows])
+        yield from ["", *_table_of_labels("labels", stats["labels"])]
     if stats["raw_labels"]:
         counts = [f"{label} {count:,}" for label, count in stats["raw_labels"].items()]
         yield f"raw labels: {', '.join(counts)}"
     if "shift" in stats:
-        rows = [(projection, *shares.values()) for projection, shares in stats["shift"].items()]
-        yield ""
-        yield from _table([("percent", *SEVEN_LABELS.values()), *rows])
+        yield from ["", *_table_of_labels("percent", stats["shift"])]
     yield from _published_lines(stats)
     if stats["notes"]:
         yield ""
@@ -140,75 +127,23 @@ def statistics_lines(name: str, stats: Mapping[str, Any]) -> Iterator[str]:
 def import_lines(name: str, stats: Mapping[str, Any], notes: Sequence[Note]) -> Iterator[str]:
     """Yield the lines that `import` prints: sizes, each kind of note, and published totals."""
     yield from _size_lines(name, stats)
-    notes_by_kind = defaultdict(list)
-    for note in notes:
-        notes_by_kind[note.kind].append(note)
-    for kind, of_kind in notes_by_kind.items():
-        yield ""
-        yield f"{len(of_kind):,} × {kind}"
-        for note in of_kind[:_EXAMPLES_SHOWN]:
-            yield "  " + _joined(note.place, note.detail)
-    if any(len(of_kind) > _EXAMPLES_SHOWN for of_kind in notes_by_kind.values()):
-        yield ""
-        yield f"`factbank-db stats {name} --notes` lists them all."
+    counts = Counter(note.kind for note in notes)
+    for kind, count in counts.items():
+        yield from ["", f"{count:,} × {kind}"]
+        for note in [note for note in notes if note.kind == kind][:_NOTES_SHOWN]:
+            yield "  " + ": ".join(filter(None, [note.place, note.detail]))
+    if max(counts.values(), default=0) > _NOTES_SHOWN:
+        yield from ["", f"`factbank-db stats {name} --notes` lists them all."]
     yield from _published_lines(stats)
-
-
-def note_lines(name: str, notes: Sequence[Note]) -> list[str]:
-    """Return the lines that `stats --notes` prints for one corpus."""
-    return [_joined(name, note.place, note.kind, note.detail) for note in notes]
-
-
-def list_lines(corpora: Sequence[Mapping[str, Any]]) -> list[str]:
-    """Return the lines that `list` prints."""
-    word_columns = ("name", "format", "projection", "split_method")
-    columns = (*word_columns, *SPLITS)
-    rows = [[corpus[column] for column in columns] for corpus in corpora]
-    return _table([columns, *rows], left=len(word_columns))
-
-
-def check_lines(report: CheckReport, every_sentence: bool) -> Iterator[str]:
-    """Yield the lines that `check` prints."""
-    yield from report.problems
-    yield f"integrity: {len(report.problems) or 'no'} problems in {', '.join(report.corpora)}"
-    for name, documents in report.divided_documents.items():
-        yield f"{name}: {len(documents):,} articles lie in several splits, such as {documents[0]}"
-    if not report.leaks:
-        yield "leaks: no sentence is in two splits or corpora"
-    for leak in report.leaks:
-        first, second = " ".join(leak.first), " ".join(leak.second)
-        yield f"{first} and {second} share {len(leak.sentences):,} of their sentences"
-        listed = leak.sentences if every_sentence else leak.sentences[:1]
-        for shared in listed:
-            first_ids = ", ".join(shared.first_ids[:_EXAMPLES_SHOWN])
-            text = shared.text if every_sentence else shared.text[:_CHARACTERS_SHOWN]
-            yield f"  {first_ids} = {shared.second_ids[0]}: {text}"
-
-
-def _joined(*parts: str) -> str:
-    return ": ".join(part for part in parts if part)
-
-
-def _table(rows: Sequence[Sequence[Any]], left: int = 1) -> list[str]:
-    cells = [[f"{cell:.1f}" if isinstance(cell, float) else cell for cell in row] for row in rows]
-    return text_table(cells, left).split("\n")
 
 
 def _size_lines(name: str, stats: Mapping[str, Any]) -> Iterator[str]:
     yield f"{name}: {stats['projection']} projection; split: {stats['split_method']}"
-    rows = [["split", *_SIZE_HEADINGS.values()]]
-    for split, sizes in {**stats["splits"], "all": stats}.items():
-        rows.append([split, *(sizes[key] for key in _SIZE_HEADINGS)])
+    rows = [["split", "articles", "sentences", "targets", "attitudes"]]
+    for split, of_split in {**stats["splits"], "all": stats}.items():
+        counts = [of_split[key] for key in ("documents", "sentences", "targets", "attitudes")]
+        rows.append([split, *counts])
     yield from _table(rows)
-
-
-def _composition_lines(stats: Mapping[str, Any]) -> list[str]:
-    rows = [("words a sentence", stats["words_per_sentence"], "")]
-    for kind, title in _SENTENCE_KINDS.items():
-        rows.append((title, stats[kind]["sentences"], f"{stats[kind]['share']:.1%}"))
-    for source, count in stats["unplaced_sources"].items():
-        rows.append((f"attitudes of {source}", count, ""))
-    return _table(rows)
 
 
 def _published_lines(stats: Mapping[str, Any]) -> Iterator[str]:
@@ -216,8 +151,16 @@ def _published_lines(stats: Mapping[str, Any]) -> Iterator[str]:
         return
     outcomes = [f"{count:,} {outcome}" for outcome, count in stats["label_rows"].items()]
     rows = [(total["name"], total["found"], total["published"]) for total in stats["published"]]
-    yield ""
-    yield f"fb_factValue: {', '.join(outcomes)}"
-    yield ""
+    yield from ["", f"fb_factValue: {', '.join(outcomes)}", ""]
     yield from _table([("FactBank", "found", "published"), *rows])
     yield "Small differences are expected, because the published counts disagree among themselves."
+
+
+def _table_of_labels(title: str, rows: Mapping[str, Mapping[str, float]]) -> list[str]:
+    labels = next(iter(rows.values()))
+    return _table([(title, *labels), *((name, *row.values()) for name, row in rows.items())])
+
+
+def _table(rows: Sequence[Sequence[Any]]) -> list[str]:
+    cells = [[f"{cell:.1f}" if isinstance(cell, float) else cell for cell in row] for row in rows]
+    return text_table(cells).split("\n")

@@ -7,40 +7,31 @@ reader follows what public readers of the corpus do, and has not been run on the
 
 import re
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from fact_eval import FactError
 from factbank_db.corpus import Corpus, Entry, Note
-from factbank_db.readers import (
-    MarkedBelief,
-    belief_entries,
-    document_name,
-    read_files,
-    read_xml,
-    trimmed,
-)
+from factbank_db.readers import MarkedBelief, belief_entries, document_name, read_files, read_xml
+from factbank_db.sentences import trimmed
 from factbank_db.stated_splits import FileNames, ReadOptions
 
 #: The label of each annotation type, which is written here in lower case and without spaces.
 _LABELS = {"committedbelief": "CB", "noncommittedbelief": "NCB", "notapplicable": "NA"}
-_LAYOUT_TYPE = "paragraph"
 
 
 def read(path: Path, options: ReadOptions) -> Corpus:
     """Read one document, or every .xml file below a folder. Each line of text is a sentence."""
-    read_file = partial(_read_document, path)
+
+    def read_file(file: Path, notes: list[Note]) -> list[Entry]:
+        xml = read_xml(file)
+        text, node_offsets = _text_and_nodes(xml, file)
+        lines = [line.span() for line in re.finditer(r"[^\r\n]+", text) if not line[0].isspace()]
+        sentences = [trimmed(text, start, end) for start, end in lines]
+        beliefs = _beliefs(xml, node_offsets, file, notes)
+        return belief_entries(document_name(file, path), text, sentences, beliefs, notes)
+
     return read_files("gate", path, options, (".xml",), read_file, FileNames.DOCUMENTS)
-
-
-def _read_document(root: Path, file: Path, notes: list[Note]) -> list[Entry]:
-    xml = read_xml(file)
-    text, node_offsets = _text_and_nodes(xml, file)
-    lines = [line.span() for line in re.finditer(r"[^\r\n]+", text) if not line[0].isspace()]
-    sentences = [trimmed(text, start, end) for start, end in lines]
-    beliefs = _beliefs(xml, node_offsets, file, notes)
-    return belief_entries(document_name(file, root), text, sentences, beliefs, notes)
 
 
 def _text_and_nodes(xml: Element, file: Path) -> tuple[str, dict[str | None, int]]:
@@ -70,7 +61,7 @@ def _beliefs(
         place = f"{file}, annotation {number}"
         written_type = annotation.get("Type", "")
         plain_type = re.sub(r"[\W_]", "", written_type.lower())
-        if plain_type == _LAYOUT_TYPE:
+        if plain_type == "paragraph":
             continue
         label = _LABELS.get(plain_type.removesuffix("future"))
         start, end = annotation.get("StartNode"), annotation.get("EndNode")

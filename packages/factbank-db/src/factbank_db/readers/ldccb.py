@@ -7,12 +7,10 @@ reader follows what public readers of the corpus do, and has not been run on the
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
-from xml.etree.ElementTree import Element
 
-from fact_eval import FactError, Span, occurrences
+from fact_eval import FactError, occurrences
 from factbank_db.corpus import Corpus, Entry, Note
 from factbank_db.readers import (
     MarkedBelief,
@@ -25,19 +23,12 @@ from factbank_db.readers import (
     text_as_saved,
     visible_children,
 )
-from factbank_db.stated_splits import FileNames, ReadOptions, with_stated_splits
+from factbank_db.stated_splits import FileNames, ReadOptions
 
 _LABELS = ("CB", "NCB", "ROB", "NA")
 _MARKUP = re.compile(r"</?[A-Za-z][^<>]*>")
 #: How many characters from its stated offset an annotation's words are still looked for.
 _SEARCH_DISTANCE = 100
-
-
-class _Annotation(NamedTuple):
-    """A belief as the XML states it, with the words that should stand at its offsets."""
-
-    belief: MarkedBelief
-    words: str
 
 
 def read(path: Path, options: ReadOptions) -> Corpus:
@@ -51,24 +42,28 @@ def read(path: Path, options: ReadOptions) -> Corpus:
         xml_files = [path]
     text_files = [file for file in files if file.suffix.lower() == ".txt"]
     source_of = _pair_with_sources(xml_files, text_files)
-    if path.is_dir():
-        _check_all_annotated(text_files, source_of.values())
+    unused = sorted(set(text_files) - set(source_of.values()))
+    if unused and path.is_dir():
+        raise FactError(
+            f"{unused[0]}: No .xml file annotates this text. Add its annotations, or leave it out "
+            "with --skip NAME, where NAME is a file, a folder or a pattern."
+        )
     documents = {
         file: _read_document(document_name(file, path), file, source, notes)
         for file, source in source_of.items()
     }
-    documents = with_stated_splits(path, documents, options, FileNames.DOCUMENTS)
-    return Corpus("ldccb", joined_entries(path, documents), notes)
+    return Corpus("ldccb", joined_entries(path, documents, options, FileNames.DOCUMENTS), notes)
 
 
 def _pair_with_sources(xml_files: list[Path], text_files: list[Path]) -> dict[Path, Path]:
     """Return the source text of each XML file, such as `post.cmp.txt` for `post.cb.xml`."""
     by_base_name = defaultdict(list)
     for file in text_files:
-        by_base_name[_base_name(file)].append(file)
+        by_base_name[file.name.partition(".")[0]].append(file)
     source_of = {}
     for file in xml_files:
-        sources = by_base_name[_base_name(file)]
+        base_name = file.name.partition(".")[0]
+        sources = by_base_name[base_name]
         # Among several, prefer the same whole name, then the same folder, then its name.
         stem = file.stem.removesuffix(".txt")
         sources = [source for source in sources if source.stem == stem] or sources
@@ -77,62 +72,49 @@ def _pair_with_sources(xml_files: list[Path], text_files: list[Path]) -> dict[Pa
         if len(sources) != 1:
             raise FactError(
                 f"{file}: This file has {len(sources) or 'no'} source texts. Put one "
-                f"{_base_name(file)}.txt beside it, or name a folder that holds both."
+                f"{base_name}.txt beside it, or name a folder that holds both."
             )
         source_of[file] = sources[0]
     return source_of
 
 
-def _base_name(file: Path) -> str:
-    return file.name.partition(".")[0]
-
-
-def _check_all_annotated(text_files: list[Path], sources: Iterable[Path]) -> None:
-    unused = sorted(set(text_files) - set(sources))
-    if unused:
-        raise FactError(
-            f"{unused[0]}: No .xml file annotates this text. Add its annotations, or leave it out "
-            "with --skip NAME, where NAME is a file, a folder or a pattern."
-        )
-
-
 def _read_document(name: str, xml_file: Path, source: Path, notes: list[Note]) -> list[Entry]:
-    annotations = list(_annotations(read_xml(xml_file), xml_file, notes))
-    text = _source_text(source, annotations)
-    beliefs = list(_placed_beliefs(annotations, text, notes))
-    return belief_entries(name, text, _sentences(text, beliefs), beliefs, notes)
+    words_of = _annotations(xml_file, notes)
+
+    def right_offsets(text: str) -> int:
+        return sum(text.startswith(words, belief.start) for belief, words in words_of.items())
+
+    # The line endings may have been converted since the offsets were counted.
+    as_saved = text_as_saved(source).removeprefix("\ufeff")
+    text = max(as_saved, as_saved.replace("\r\n", "\n"), key=right_offsets)
+    beliefs = list(_placed_beliefs(words_of, text, notes))
+    without_markup = _MARKUP.sub(lambda tag: "\n" * len(tag[0]), text)
+    sentences = sentences_around(without_markup, [(each.start, each.end) for each in beliefs])
+    return belief_entries(name, text, sentences, beliefs, notes)
 
 
-def _annotations(xml: Element, file: Path, notes: list[Note]) -> Iterator[_Annotation]:
-    for number, element in enumerate(xml.iter("annotation"), 1):
+def _annotations(file: Path, notes: list[Note]) -> dict[MarkedBelief, str]:
+    """Return each belief as the XML states it, with the words that should stand at its offsets."""
+    words_of = {}
+    for number, element in enumerate(read_xml(file).iter("annotation"), 1):
         place = f"{file}, annotation {number}"
         offset = element.get("offset", "").strip()
         words = element.findtext("annotation_text", "").strip()
         label = element.findtext("belief_type", "").strip().upper()
         if label in _LABELS and words and re.fullmatch("[0-9]{1,9}", offset):
-            start = int(offset)
-            yield _Annotation(MarkedBelief(start, start + len(words), label, place), words)
+            words_of[MarkedBelief(int(offset), int(offset) + len(words), label, place)] = words
         else:
             kind = "annotation without an offset, a text or a known type: skipped"
             notes.append(Note(kind, place, f"{offset} {words!r} {label}"))
-
-
-def _source_text(file: Path, annotations: Sequence[_Annotation]) -> str:
-    """Return the text with the line endings, its own or LF, under which more offsets are right."""
-    as_saved = text_as_saved(file).removeprefix("\ufeff")
-
-    def right_offsets(text: str) -> int:
-        return sum(text.startswith(words, belief.start) for belief, words in annotations)
-
-    return max(as_saved, as_saved.replace("\r\n", "\n"), key=right_offsets)
+    return words_of
 
 
 def _placed_beliefs(
-    annotations: Sequence[_Annotation], text: str, notes: list[Note]
+    words_of: dict[MarkedBelief, str], text: str, notes: list[Note]
 ) -> Iterator[MarkedBelief]:
     """Yield each belief at its offset, or else at the nearest place that has its words."""
     problem = "annotation's text is not at its offset"
-    for belief, words in annotations:
+    for belief, words in words_of.items():
         if text.startswith(words, belief.start):
             yield belief
             continue
@@ -145,9 +127,3 @@ def _placed_beliefs(
         notes.append(Note(f"{problem}: moved to the nearest equal words", belief.place, words))
         nearest = min(starts, key=lambda start: abs(start - belief.start))
         yield belief._replace(start=nearest, end=nearest + len(words))
-
-
-def _sentences(text: str, beliefs: Sequence[MarkedBelief]) -> list[Span]:
-    """Return the sentences between the markup. Two that an annotation spans are joined."""
-    without_markup = _MARKUP.sub(lambda tag: "\n" * len(tag[0]), text)
-    return sentences_around(without_markup, [(belief.start, belief.end) for belief in beliefs])

@@ -21,7 +21,7 @@ from factbank_db.readers import (
     mention_of_words,
     read_files,
 )
-from factbank_db.stated_splits import SPLIT_FIELD, FileNames, ReadOptions
+from factbank_db.stated_splits import SPLIT_FIELD, ReadOptions
 
 
 class _Trigger(msgspec.Struct):
@@ -46,7 +46,7 @@ class _Line(msgspec.Struct):
 
 def read(path: Path, options: ReadOptions) -> Corpus:
     """Read one file, or a folder of them."""
-    return read_files("maven-fact", path, options, JSON_SUFFIXES, _read_file, FileNames.SPLITS)
+    return read_files("maven-fact", path, options, JSON_SUFFIXES, _read_file)
 
 
 def _read_file(file: Path, notes: list[Note]) -> list[Entry]:
@@ -73,32 +73,24 @@ def _parse(content: bytes, file: Path, number: int) -> _Line:
 
 
 def _entries(line: _Line, place: str, notes: list[Note]) -> list[Entry]:
-    document = DocumentSentences(str(line.id), [" ".join(words) for words in line.tokens], notes)
-    for event in line.events:
-        for trigger in event.mention:
-            _add_trigger(document, trigger, line.tokens, place)
+    document = DocumentSentences(str(line.id), map(" ".join, line.tokens), notes)
+    for trigger in [trigger for event in line.events for trigger in event.mention]:
+        sentence, raw_label = trigger.sent_id, trigger.factuality or ""
+        detail = f"{trigger.trigger_word} {raw_label}"
+        words = line.tokens[sentence] if 0 <= sentence < len(line.tokens) else []
+        target = mention_of_words(words, *trigger.offset)
+        label, letters = five_label(raw_label), _letters(trigger.trigger_word)
+        if target is None or not letters or _letters(target.text) != letters:
+            document.skip(sentence, "event whose words are not at its offsets", place, detail)
+        elif label is None:
+            document.skip(sentence, "event without a known label", place, detail)
+        else:
+            attitude = Attitude((), target, label, score_of_label(raw_label), raw_label)
+            document.add(sentence, attitude, place)
     entries = document.entries("author")
     if line.split is None:
         return entries
     return [Entry(replace(entry.record, extra={SPLIT_FIELD: line.split})) for entry in entries]
-
-
-def _add_trigger(
-    document: DocumentSentences, trigger: _Trigger, sentences: list[list[str]], place: str
-) -> None:
-    sentence, raw_label = trigger.sent_id, trigger.factuality or ""
-    detail = f"{trigger.trigger_word} {raw_label}"
-    words = sentences[sentence] if 0 <= sentence < len(sentences) else []
-    target = mention_of_words(words, *trigger.offset)
-    label = five_label(raw_label)
-    if target is None or _letters(target.text) != _letters(trigger.trigger_word):
-        document.skip(sentence, "event whose words are not at its offsets", place, detail)
-    elif label is None:
-        document.skip(sentence, "event without a known label", place, detail)
-    else:
-        document.add(
-            sentence, Attitude((), target, label, score_of_label(raw_label), raw_label), place
-        )
 
 
 def _letters(words: str) -> str:

@@ -23,14 +23,21 @@ from fact_eval import (
     score_of_label,
 )
 from factbank_db.corpus import Corpus, Entry, Note
-from factbank_db.readers import SOURCE_ELSEWHERE, DocumentSentences, mention_of_words, read_files
-from factbank_db.stated_splits import FileNames, ReadOptions
+from factbank_db.readers import (
+    SOURCE_ELSEWHERE,
+    DocumentSentences,
+    NoAttitude,
+    mention_of_words,
+    read_files,
+)
+from factbank_db.stated_splits import ReadOptions
 
 #: The line between a document's sentences and its edges.
 EDGE_LIST = "EDGE_LIST"
 
 _HEADER = re.compile(r"filename:(?:<doc id=)?(?P<name>.+?)>?(?::SNT_LIST)?")
-_NODE = re.compile(r"(-?[0-9]{1,9})_(-?[0-9]{1,9})_(-?[0-9]{1,9})")
+_NODE = r"-?[0-9]{1,9}_-?[0-9]{1,9}_-?[0-9]{1,9}"
+_EDGE = re.compile(rf"({_NODE})\s+(event|conceiver)\s+({_NODE})\s+(\S+)")
 _LABELS = {"pos": "CT+", "pp": "PR+", "pn": "UU", "neg": "CT-"}
 
 
@@ -68,13 +75,9 @@ class _Tree:
     event_nodes: set[_Node] = field(default_factory=set)
 
 
-class _NoAttitude(Exception):
-    """The reason why an event gives no attitude."""
-
-
 def read(path: Path, options: ReadOptions) -> Corpus:
     """Read one file of trees with their text, or a folder of such files."""
-    return read_files("modal-dependency", path, options, (".txt",), _read_file, FileNames.SPLITS)
+    return read_files("modal-dependency", path, options, (".txt",), _read_file)
 
 
 def _read_file(file: Path, notes: list[Note]) -> list[Entry]:
@@ -116,35 +119,30 @@ def _read_trees(file: Path) -> list[_Tree]:
 
 def _add_edge(tree: _Tree, line: str, file: Path, number: int) -> None:
     """Add one row. An unreadable row is an error, since it may be the header of another text."""
-    columns = line.lower().split()
-    if len(columns) == 4:
-        child, kind, parent, label = _node(columns[0]), columns[1], _node(columns[2]), columns[3]
-        if child and parent and kind == "conceiver":
-            tree.parents_of_source.setdefault(child, set()).add(parent)
-            return
-        if child and parent and kind == "event":
-            place = f"{file}, line {number}"
-            tree.events.append(_Edge(child, parent, label, place, " ".join(line.split())))
-            tree.event_nodes.add(child)
-            return
-    problem = (
-        "This edge cannot be read. Write a node such as 0_2_2, then Event or Conceiver, then the "
-        "parent node and the label, with tabs between them."
-    )
-    raise at_line(file, number, problem)
-
-
-def _node(written: str) -> _Node | None:
-    match = _NODE.fullmatch(written)
-    return _Node(*map(int, match.groups())) if match else None
+    match = _EDGE.fullmatch(line.lower())
+    if match is None:
+        problem = (
+            "This edge cannot be read. Write a node such as 0_2_2, then Event or Conceiver, then "
+            "the parent node and the label, with tabs between them."
+        )
+        raise at_line(file, number, problem)
+    written_child, kind, written_parent, label = match.groups()
+    child = _Node(*map(int, written_child.split("_")))
+    parent = _Node(*map(int, written_parent.split("_")))
+    if kind == "conceiver":
+        tree.parents_of_source.setdefault(child, set()).add(parent)
+    else:
+        place = f"{file}, line {number}"
+        tree.events.append(_Edge(child, parent, label, place, " ".join(line.split())))
+        tree.event_nodes.add(child)
 
 
 def _entries(tree: _Tree, notes: list[Note]) -> list[Entry]:
-    document = DocumentSentences(tree.name, [" ".join(words) for words in tree.sentences], notes)
+    document = DocumentSentences(tree.name, map(" ".join, tree.sentences), notes)
     for edge in tree.events:
         try:
             attitude = _attitude(tree, edge)
-        except _NoAttitude as reason:
+        except NoAttitude as reason:
             document.skip(edge.child.sentence, str(reason), edge.place, edge.written)
             continue
         if Mention(DUMMY) in attitude.source:
@@ -156,7 +154,7 @@ def _entries(tree: _Tree, notes: list[Note]) -> list[Entry]:
 def _attitude(tree: _Tree, edge: _Edge) -> Attitude:
     label = _LABELS.get(edge.label)
     if label is None:
-        raise _NoAttitude("event without a known label")
+        raise NoAttitude("event without a known label")
     chain = []
     for source in _sources(tree, edge.parent):
         if source == _UNNAMED_SOURCE:
@@ -173,17 +171,17 @@ def _sources(tree: _Tree, node: _Node) -> list[_Node]:
     """Return the sources from below the author down to `node`."""
     upwards: list[_Node] = []
     while node not in (_ROOT, _AUTHOR):
-        if node in upwards or len(upwards) == MAX_CHAIN_DEPTH:
-            raise _NoAttitude("event below a cycle of sources, or too deep")
+        if len(upwards) == MAX_CHAIN_DEPTH:
+            raise NoAttitude("event below a cycle of sources, or too deep")
         upwards.append(node)
         parents = tree.parents_of_source.get(node, set())
         if node == _UNNAMED_SOURCE and not parents:
             break
         if node in tree.event_nodes and not parents:
             # The label then says how the event follows from the other, and not who holds it.
-            raise _NoAttitude("event below another event")
+            raise NoAttitude("event below another event")
         if len(parents) != 1:
-            raise _NoAttitude("event below a source with no parent, or with several")
+            raise NoAttitude("event below a source with no parent, or with several")
         (node,) = parents
     return upwards[::-1]
 
@@ -192,5 +190,5 @@ def _mention(tree: _Tree, node: _Node) -> Mention:
     words = tree.sentences[node.sentence] if 0 <= node.sentence < len(tree.sentences) else []
     mention = mention_of_words(words, node.first, node.last + 1)
     if mention is None:
-        raise _NoAttitude("event or source that lies outside the text")
+        raise NoAttitude("event or source that lies outside the text")
     return mention

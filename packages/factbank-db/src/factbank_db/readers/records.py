@@ -28,14 +28,32 @@ from fact_eval import (
 from factbank_db.corpus import Corpus, Entry, Note
 from factbank_db.labelled_text import read_labelled_text
 from factbank_db.readers import (
+    COMPRESSED_SUFFIXES,
     JSON_SUFFIXES,
-    TABLE_SUFFIXES,
+    holds_no_sentences,
     is_skipped,
     joined_entries,
     read_files,
+    visible_children,
 )
-from factbank_db.stated_splits import SPLIT_FIELD, FileNames, ReadOptions, with_stated_splits
+from factbank_db.stated_splits import (
+    SPLIT_FIELD,
+    FileNames,
+    ReadOptions,
+    in_order_of_splits,
+    split_called,
+    splits_in_name,
+    with_stated_splits,
+)
 
+#: What messages call a corpus that is given in memory.
+HELD_CORPUS = "The table"
+_RECORD_SUFFIXES = (*JSON_SUFFIXES, ".csv", ".tsv")
+#: The files that are read from a folder which is used as a corpus without an import.
+FOLDER_SUFFIXES = (*_RECORD_SUFFIXES, ".conll", ".txt")
+_DATA_SUFFIXES = (*FOLDER_SUFFIXES, *COMPRESSED_SUFFIXES, ".xlsx", ".parquet")
+#: A file with one of these suffixes holds sentences, whatever its name is.
+_SENTENCE_SUFFIXES = {".jsonl", ".ndjson", ".conll"}
 _CONLL_SUFFIXES = (".conll", ".tsv", ".txt")
 _SPLIT_COMMENT = re.compile(rf"#\s*{SPLIT_FIELD}\s*[=:]\s*(\S+)\s*", re.IGNORECASE)
 #: The fields that other tools use for what a record calls `document`, without `_` or `-`.
@@ -44,12 +62,14 @@ _DOCUMENT_FIELDS = ("docid", "documentid", "articleid")
 
 def read_jiant_corpus(path: Path, options: ReadOptions) -> Corpus:
     """Read one jiant file, or a folder of them."""
-    return read_files("jiant", path, options, JSON_SUFFIXES, _jiant_entries, FileNames.SPLITS)
+    return read_files(
+        "jiant", path, options, JSON_SUFFIXES, lambda file, _: _entries(read_jiant(file))
+    )
 
 
 def read_conll_corpus(path: Path, options: ReadOptions) -> Corpus:
     """Read one CoNLL file, or a folder of them."""
-    return read_files("conll", path, options, _CONLL_SUFFIXES, _conll_entries, FileNames.SPLITS)
+    return read_files("conll", path, options, _CONLL_SUFFIXES, lambda file, _: _conll_entries(file))
 
 
 def read_records_corpus(path: Path, options: ReadOptions) -> Corpus:
@@ -64,8 +84,7 @@ def read_records_corpus(path: Path, options: ReadOptions) -> Corpus:
             papers_files.append(file)
         return [] if opened.kind == "empty" else _entries(gold_records(opened))
 
-    suffixes = (*JSON_SUFFIXES, *TABLE_SUFFIXES)
-    corpus = read_files("records", path, options, suffixes, read_file, FileNames.SPLITS)
+    corpus = read_files("records", path, options, _RECORD_SUFFIXES, read_file)
     has_split = any(entry.split for entry in corpus.entries)
     if papers_files and not has_split and not options.splitting_anew:
         raise FactError(
@@ -78,13 +97,12 @@ def read_records_corpus(path: Path, options: ReadOptions) -> Corpus:
 
 def read_held_corpus(held: Source, options: ReadOptions) -> Corpus:
     """Read records, a data frame or a dataset, or a dict that has one of them for each split."""
-    root = Path("The table")
+    root = Path(HELD_CORPUS)
     parts = {root: held}
     if isinstance(held, Mapping) and not {"text", "id"} & {str(name).lower() for name in held}:
         parts = {root / str(name): part for name, part in held.items()}
     entries = {path: _entries(gold_records(part)) for path, part in parts.items()}
-    entries = with_stated_splits(root, entries, options, FileNames.SPLITS)
-    return Corpus("records", joined_entries(root, entries))
+    return Corpus("records", joined_entries(root, entries, options, FileNames.SPLITS))
 
 
 def read_text_corpus(path: Path, options: ReadOptions) -> Corpus:
@@ -96,23 +114,9 @@ def read_text_corpus(path: Path, options: ReadOptions) -> Corpus:
                 f"{file}: This file holds brat annotations, which are not labelled text. "
                 f"Run `factbank-db import brat {path}`."
             )
-    return read_files("text", path, options, (".txt",), _text_entries, FileNames.TOPICS)
-
-
-def read_any_file(file: Path) -> list[Entry]:
-    """Read a file in whichever of these formats its suffix and its lines show."""
-    if file.suffix.lower() == ".txt":
-        return _text_entries(file, [])
-    if file.suffix.lower() == ".conll":
-        return _conll_entries(file, [])
-    opened = open_input(file)
-    if opened.kind == "empty":
-        return []
-    return [Entry(record) for record in gold_records(opened)]
-
-
-def _jiant_entries(file: Path, _notes: list[Note]) -> list[Entry]:
-    return _entries(read_jiant(file))
+    return read_files(
+        "text", path, options, (".txt",), lambda file, _: read_labelled_text(file), FileNames.TOPICS
+    )
 
 
 def _entries(records: Iterable[Record]) -> list[Entry]:
@@ -129,7 +133,7 @@ def _with_document(record: Record) -> Record:
     return record
 
 
-def _conll_entries(file: Path, _notes: list[Note]) -> list[Entry]:
+def _conll_entries(file: Path) -> list[Entry]:
     records = read_conll(file)
     # A pipe cannot be read a second time, and most files have no comment at all.
     if not file.is_file() or not any(line.startswith("#") for _, line in iter_lines(file)):
@@ -156,5 +160,49 @@ def _conll_splits(file: Path) -> list[str | None]:
     return splits
 
 
-def _text_entries(file: Path, _notes: list[Note]) -> list[Entry]:
-    return read_labelled_text(file)
+# A folder that is used as a corpus without an import
+
+
+def split_files(corpus: str) -> list[Path]:
+    """Return the train, dev and test files of the folder `corpus`, if it is such a folder."""
+    folder = Path(corpus).expanduser()
+    if not corpus or not folder.is_dir():
+        return []
+    files = [file for file in visible_children(folder) if file.suffix.lower() in FOLDER_SUFFIXES]
+    return [file for file in files if splits_in_name(file.stem) and not file.is_dir()]
+
+
+def read_folder(files: list[Path]) -> Corpus:
+    """Read a folder's `split_files`, which may each have another format. Their ids are kept."""
+    folder = files[0].parent
+    for other in visible_children(folder):
+        if other not in files and _may_hold_sentences(other, files):
+            raise FactError(
+                f"{other}: This may be part of the corpus, but only a folder's train, dev and test "
+                "files are read. Move it out of the folder, or use `factbank-db import`, which "
+                "takes --skip and --split-name."
+            )
+    entries_of = {file: _read_any_file(file) for file in in_order_of_splits(files)}
+    entries_of = with_stated_splits(folder, entries_of, ReadOptions(), FileNames.SPLITS)
+    return Corpus("folder", [entry for entries in entries_of.values() for entry in entries])
+
+
+def _may_hold_sentences(path: Path, files: list[Path]) -> bool:
+    """Return whether something beside a folder's split files looks like more of the corpus."""
+    if path.is_dir():
+        return split_called(path.name) is not None
+    suffix = path.suffix.lower()
+    if suffix not in _DATA_SUFFIXES or holds_no_sentences(path):
+        return False
+    if splits_in_name(path.stem) or _SENTENCE_SUFFIXES.intersection(path.suffixes):
+        return True
+    return any(suffix == file.suffix.lower() for file in files)
+
+
+def _read_any_file(file: Path) -> list[Entry]:
+    if file.suffix.lower() == ".txt":
+        return read_labelled_text(file)
+    if file.suffix.lower() == ".conll":
+        return _conll_entries(file)
+    opened = open_input(file)
+    return [] if opened.kind == "empty" else [Entry(record) for record in gold_records(opened)]

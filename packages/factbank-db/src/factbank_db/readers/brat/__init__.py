@@ -1,8 +1,9 @@
 """brat: a folder of your own texts, labelled in the annotation tool from brat.nlplab.org.
 
-Each document is a text, NAME.txt, beside its annotations, NAME.ann. `standoff.py` parses the pair,
-and `convention.py` finds its labels and sources. This module finds the pairs, and cuts each text
-into sentences. docs/brat.md describes the convention. The reader has met only invented folders.
+Each document is a text, NAME.txt, beside its annotations, NAME.ann, and `standoff.py` parses the
+pair. brat leaves all names to the annotator, so docs/brat.md sets a convention. Whatever departs
+from it, and could change a label or its source, is an error. `--brat-name` maps other names onto
+it. The reader has met only invented folders.
 """
 
 import re
@@ -35,7 +36,7 @@ from factbank_db.readers import (
     sentences_around,
 )
 from factbank_db.readers.brat.standoff import BratAttribute, BratDocument, BratLink, read_standoff
-from factbank_db.stated_splits import FileNames, ReadOptions, with_stated_splits
+from factbank_db.stated_splits import FileNames, ReadOptions
 
 # These names are compared in lower case, and without `_` or `-`.
 _IGNORE = "ignore"
@@ -50,6 +51,49 @@ _BEARS_ON_LABEL = re.compile("fact|neg|polar|specul|hedg|modal|certain|source|ho
 _SPELLED_SIGN = re.compile(r"(CT|PR|PS)[_-]?(?:(?P<plus>plus|pos)|minus|neg)", re.IGNORECASE)
 _SCORE = re.compile(r"[-+]?[0-9]*[.,]?[0-9]+")
 _MAX_SCORE = 3
+_UNPLACED_SOURCE_OF_TYPE = {"gen": GEN, "dummy": DUMMY}
+_TYPES_SHOWN = 8
+
+
+def read(path: Path, options: ReadOptions) -> Corpus:
+    """Read one .ann file beside its .txt file, or a folder that holds such pairs at any depth."""
+    notes: list[Note] = []
+    meanings = {
+        ann_file: _Meaning(read_standoff(ann_file, text_file, notes), options.brat_names, notes)
+        for ann_file, text_file in _pairs(path, options, notes).items()
+    }
+    usage = _Usage(path, list(meanings.values()))
+    root = path if path.is_dir() else next(iter(meanings))
+    documents = {}
+    for file, meaning in meanings.items():
+        name = document_name(file, root)
+        documents[file] = _Document(name, meaning, notes).entries(file, usage)
+    return Corpus("brat", joined_entries(root, documents, options, FileNames.DOCUMENTS), notes)
+
+
+def _pairs(path: Path, options: ReadOptions, notes: list[Note]) -> dict[Path, Path]:
+    """Return the text file of each .ann file. Raise FactError for a file without its partner."""
+    if path.is_dir():
+        files = files_at(path, (".ann", ".txt", ".conf"), options, notes)
+    else:
+        files = [path.with_suffix(".ann"), path.with_suffix(".txt")]
+    by_suffix: dict[str, dict[Path, Path]] = {".ann": {}, ".txt": {}, ".conf": {}}
+    for file in filter(Path.exists, files):
+        by_suffix[file.suffix.lower()][file.with_suffix("")] = file
+    for file in by_suffix[".conf"].values():
+        notes.append(Note("brat's configuration: not read", str(file)))
+    annotations, texts = by_suffix[".ann"], by_suffix[".txt"]
+    alone = sorted(annotations.keys() ^ texts.keys())
+    if alone:
+        base = alone[0]
+        present, missing = (".txt", ".ann") if base in texts else (".ann", ".txt")
+        raise FactError(
+            f"{by_suffix[present][base]}: This file has no {base.name}{missing} beside it. Add "
+            f"that file, or leave the document out with --skip '{base.name}.*'."
+        )
+    if not annotations:
+        raise FactError(f"{path}: There is no .ann file here. Check the path and the format.")
+    return {file: texts[base] for base, file in annotations.items()}
 
 
 def _label_in(word: str) -> str | None:
@@ -59,7 +103,7 @@ def _label_in(word: str) -> str | None:
     return word if five_label(word) else None
 
 
-class BratMeaning:
+class _Meaning:
     """The labels and the sources of one document's annotations, by their ids."""
 
     def __init__(self, document: BratDocument, names: Mapping[str, str], notes: list[Note]) -> None:
@@ -78,21 +122,20 @@ class BratMeaning:
         self._read_sources()
 
     def type_of(self, mark_id: str) -> str:
-        """Return an annotation's type, as the convention spells it."""
         return self._key(self.document.marks[mark_id].type)
 
     def is_target(self, mark_id: str) -> bool:
         """Return whether an annotation has a label, or is of a kind that should have one."""
         if mark_id in self.labels or self.type_of(mark_id) in _TARGET_TYPES:
             return True
-        return self._is_event(mark_id) and not self.is_ignored(mark_id)
+        is_event = self.document.marks[mark_id].anchor != mark_id
+        return is_event and not self.is_ignored(mark_id)
 
     def is_ignored(self, mark_id: str) -> bool:
         """Return whether an annotation's type is known to say nothing about factuality."""
         return self.type_of(mark_id) in _HARMLESS_NAMES
 
     def has_label_as_type(self, mark_id: str) -> bool:
-        """Return whether an annotation's type is a label."""
         return self._plain_label(self.document.marks[mark_id].type) is not None
 
     def chain(self, mark_id: str) -> list[str]:
@@ -108,9 +151,6 @@ class BratMeaning:
             upwards.append(source)
             source = self.source_of.get(source)
         return upwards[::-1]
-
-    def _is_event(self, mark_id: str) -> bool:
-        return self.document.marks[mark_id].anchor != mark_id
 
     def _renamed(self, name: str) -> str:
         return self.names.get(name.lower(), name)
@@ -196,11 +236,9 @@ class BratMeaning:
 
     def _add_source(self, link: BratLink, starts_at_target: set[bool]) -> None:
         first, second = link.first, link.second
-        if link.is_role or (self.is_target(first) and not self.is_target(second)):
-            self._set_source(first, second, link.place)
-        elif self.is_target(second) and not self.is_target(first):
-            self._set_source(second, first, link.place)
-        elif starts_at_target == {True}:
+        if self.is_target(first) != self.is_target(second):
+            starts_at_target = {self.is_target(first)}
+        if link.is_role or starts_at_target == {True}:
             self._set_source(first, second, link.place)
         elif starts_at_target == {False}:
             self._set_source(second, first, link.place)
@@ -236,9 +274,8 @@ class BratMeaning:
                 f"{link.place}: The link {shown(name)} is unknown, and it may say whose a label "
                 f"is. Import with --brat-name {name}=Source, {name}=Within or {name}=ignore."
             )
-        self.notes.append(
-            Note("relation or role that is no source: not read", link.place, link.name)
-        )
+        kind = "relation or role that is no source: not read"
+        self.notes.append(Note(kind, link.place, link.name))
 
     def _check_events_and_triggers(self) -> None:
         """Raise FactError if an event and its trigger have a label and a source between them."""
@@ -252,73 +289,24 @@ class BratMeaning:
                     )
 
 
-_UNPLACED_SOURCE_OF_TYPE = {"gen": GEN, "dummy": DUMMY}
-_SOURCE_TYPES = {"source", "author", *_UNPLACED_SOURCE_OF_TYPE}
-_TYPES_SHOWN = 8
-
-
-def read(path: Path, options: ReadOptions) -> Corpus:
-    """Read one .ann file beside its .txt file, or a folder that holds such pairs at any depth."""
-    notes: list[Note] = []
-    meanings = {
-        ann_file: BratMeaning(read_standoff(ann_file, text_file, notes), options.brat_names, notes)
-        for ann_file, text_file in _pairs(path, options, notes).items()
-    }
-    usage = _Usage(path, list(meanings.values()))
-    documents = {}
-    for file, meaning in meanings.items():
-        name = document_name(file, path) if path.is_dir() else file.stem
-        documents[file] = _Document(name, meaning, notes).entries(file, usage)
-    root = path if path.is_dir() else next(iter(documents))
-    documents = with_stated_splits(root, documents, options, FileNames.DOCUMENTS)
-    return Corpus("brat", joined_entries(root, documents), notes)
-
-
-def _pairs(path: Path, options: ReadOptions, notes: list[Note]) -> dict[Path, Path]:
-    """Return the text file of each .ann file. Raise FactError for a file without its partner."""
-    if path.is_dir():
-        files = files_at(path, (".ann", ".txt", ".conf"), options, notes)
-    else:
-        files = [path.with_suffix(".ann"), path.with_suffix(".txt")]
-    by_suffix: dict[str, dict[Path, Path]] = {".ann": {}, ".txt": {}, ".conf": {}}
-    for file in filter(Path.exists, files):
-        by_suffix[file.suffix.lower()][file.with_suffix("")] = file
-    for file in by_suffix[".conf"].values():
-        notes.append(Note("brat's configuration: not read", str(file)))
-    annotations, texts = by_suffix[".ann"], by_suffix[".txt"]
-    alone = sorted(annotations.keys() ^ texts.keys())
-    if alone:
-        base = alone[0]
-        present, missing = (".txt", ".ann") if base in texts else (".ann", ".txt")
-        raise FactError(
-            f"{by_suffix[present][base]}: This file has no {base.name}{missing} beside it. Add "
-            f"that file, or leave the document out with --skip '{base.name}.*'."
-        )
-    if not annotations:
-        raise FactError(f"{path}: There is no .ann file here. Check the path and the format.")
-    return {file: texts[base] for base, file in annotations.items()}
-
-
 class _Usage:
     """How the annotator uses types and sources in the whole folder."""
 
-    def __init__(self, path: Path, meanings: Sequence[BratMeaning]) -> None:
+    def __init__(self, path: Path, meanings: Sequence[_Meaning]) -> None:
         self.target_types: set[str] = set()
-        self.source_types = set(_SOURCE_TYPES)
-        self.has_labels_as_types = False
-        self.projection = "author"
+        self.source_types = {"source", "author", *_UNPLACED_SOURCE_OF_TYPE}
         for meaning in meanings:
             self.target_types.update(map(meaning.type_of, meaning.labels))
             self.source_types.update(map(meaning.type_of, meaning.source_of.values()))
-            if any(map(meaning.has_label_as_type, meaning.labels)):
-                self.has_labels_as_types = True
-            if any(map(meaning.chain, meaning.labels)):
-                self.projection = "chains"
+        labelled = [(meaning, mark_id) for meaning in meanings for mark_id in meaning.labels]
+        self.has_labels_as_types = any(each.has_label_as_type(mark) for each, mark in labelled)
+        has_sources = any(each.chain(mark) for each, mark in labelled)
+        self.projection = "chains" if has_sources else "author"
         if not self.target_types:
             raise _no_labels(path, meanings)
 
 
-def _no_labels(path: Path, meanings: Sequence[BratMeaning]) -> FactError:
+def _no_labels(path: Path, meanings: Sequence[_Meaning]) -> FactError:
     names: set[str] = set()
     for meaning in meanings:
         names.update(mark.type for mark in meaning.document.marks.values())
@@ -335,7 +323,7 @@ def _no_labels(path: Path, meanings: Sequence[BratMeaning]) -> FactError:
 class _Document:
     """Turns the labelled annotations of one text into the attitudes of its sentences."""
 
-    def __init__(self, name: str, meaning: BratMeaning, notes: list[Note]) -> None:
+    def __init__(self, name: str, meaning: _Meaning, notes: list[Note]) -> None:
         self.meaning = meaning
         self.standoff = meaning.document
         self.notes = notes
@@ -366,9 +354,7 @@ class _Document:
     def _add_attitude(self, mark_id: str) -> None:
         place = self.standoff.marks[mark_id].place
         sentence, target = self._sentence_of(mark_id), self._mention(mark_id)
-        chain = tuple(
-            self._source(source, sentence, place) for source in self.meaning.chain(mark_id)
-        )
+        chain = tuple(self._source(each, sentence, place) for each in self.meaning.chain(mark_id))
         label = self.meaning.labels[mark_id]
         if isinstance(label, str):
             attitude = Attitude(chain, target, five_label(label), score_of_label(label), label)
@@ -398,9 +384,8 @@ class _Document:
         detail = f"{mark.type} {self.standoff.words(mark_id)}"
         is_known = mark_type in usage.source_types or self.meaning.is_ignored(mark_id)
         if self.meaning.is_target(mark_id) or mark_type in usage.target_types:
-            self.sentences.skip(
-                self._sentence_of(mark_id), "event with no label", mark.place, detail
-            )
+            sentence = self._sentence_of(mark_id)
+            self.sentences.skip(sentence, "event with no label", mark.place, detail)
         elif usage.has_labels_as_types and not is_known:
             raise FactError(
                 f"{mark.place}: The type {shown(mark.type)} is no label, although other types are. "

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from fact_eval import FactError, Span, shown
 from factbank_db.corpus import Note
-from factbank_db.readers import text_as_saved, trimmed
+from factbank_db.readers import text_as_saved
+from factbank_db.sentences import trimmed
 
 _BYTE_ORDER_MARK = "\ufeff"
 # brat copies a carriage return of the text into an annotation's words, where it ends no line.
@@ -71,11 +72,9 @@ class BratDocument:
     attributes: list[BratAttribute] = field(default_factory=list)
 
     def span(self, mark_id: str) -> Span:
-        """Return where the words of an entity or an event lie."""
         return self.spans[self.marks[mark_id].anchor]
 
     def words(self, mark_id: str) -> str:
-        """Return the words of an entity or an event."""
         start, end = self.span(mark_id)
         return self.text[start:end]
 
@@ -88,9 +87,8 @@ def read_standoff(ann_file: Path, text_file: Path, notes: list[Note]) -> BratDoc
     for number, written in enumerate(_LINE_END.split(content), 1):
         line, place = written.strip(), f"{ann_file}, line {number}"
         if _REMARK.fullmatch(line):
-            notes.append(
-                Note("annotator's note, equivalence or normalization: not read", place, line)
-            )
+            kind = "annotator's note, equivalence or normalization: not read"
+            notes.append(Note(kind, place, line))
         elif line:
             _add_line(document, words, line, place)
     _check_references(document, words)

@@ -4,8 +4,8 @@ The Linguistic Data Consortium licenses it as LDC2009T23. We know its format fro
 and have not run this one on the real release. So no row stops an import: each odd row becomes a
 note that says what was done with it, and every label row is counted.
 
-`tables.py` finds and parses the release's tables, `sentence.py` turns the rows of one sentence
-into attitudes, and this module joins them into a corpus.
+`tables.py` finds and parses the release's tables, which place events and sources by token. The
+release's own table of offsets is often wrong, so `align` finds each token in the sentence's text.
 """
 
 import re
@@ -48,12 +48,108 @@ from factbank_db.readers.factbank.tables import (
 )
 from factbank_db.stated_splits import ReadOptions
 
+#: A document's name, and the number of a sentence in it.
+_SentenceKey = tuple[str, int]
+#: The number of the "sentence" that holds only its document's name.
+_NAME_SENTENCE = 0
 _AUTHOR_ID = "s0"
 _THE_AUTHOR = Mention(AUTHOR)
 _Chain = tuple[Mention, ...]
+_NOT_SPACE = re.compile(r"\S+")
+#: The marks that the tokens and the text may spell differently.
+_EQUIVALENT_MARKS = (("``", "''", '"', "“", "”"), ("...", ". . .", "…"))
+_SPELLINGS = {mark: marks for marks in _EQUIVALENT_MARKS for mark in marks}
+#: How far ahead to look for agreement, once the tokens and the text differ.
+_TOKENS_AHEAD = 8
+_CHARACTERS_AHEAD = 500
 
 
-class ReleaseSentence:
+def read(path: Path, options: ReadOptions) -> Corpus:
+    """Read the release from its root, its annotation folder, or a zip or tar archive of either."""
+    files = read_table_files(path)
+    notes: list[Note] = []
+    try:
+        texts = _sentence_texts(read_rows(SentenceRow, files, notes), notes)
+        tokens = _by_sentence(read_rows(TokenRow, files, notes), texts, notes)
+        sources = _by_sentence(read_rows(SourceRow, files, notes), texts, notes)
+        label_rows = read_rows(LabelRow, files, notes)
+    except FactError as error:
+        raise FactError(f"{path}: {error}") from None
+    has_nested_sources = any("_" in row.chain_ids for row in label_rows)
+    if has_nested_sources and not sources:
+        raise FactError(
+            f"{path}: {FILE_OF_TABLE[SourceRow]} lists no source. Use the release's own file."
+        )
+    labels = _by_sentence(label_rows, texts, notes)
+    token_order = {key: position for position, key in enumerate(tokens)}
+    entries = []
+    merged_rows = 0
+    for key, text in texts.items():
+        sentence = _Sentence(text, tokens.get(key, ()), sources.get(key, ()), notes)
+        for row in labels.get(key, ()):
+            sentence.add_label(row)
+        record = sentence.record(*key)
+        matched = len(sentence.tokens_matched_by_text)
+        facts = ReleaseFacts(token_order.get(key, -1), len(sentence.tokens), matched)
+        entries.append(Entry(record, options.default_split, facts))
+        merged_rows += sentence.merged_rows
+    counts = _label_row_counts(label_rows, notes, entries, merged_rows)
+    return Corpus("factbank", entries, notes, file_counts=counts)
+
+
+def _sentence_key(row: TableRow) -> _SentenceKey:
+    return row.file.removesuffix(".tml"), row.sentence
+
+
+def _sentence_texts(rows: Iterable[SentenceRow], notes: list[Note]) -> dict[_SentenceKey, str]:
+    texts: dict[_SentenceKey, str] = {}
+    for row in rows:
+        if len(row.text) > MAX_SENTENCE_CHARACTERS:
+            notes.append(note_on(row, "sentence too long: skipped", row.text))
+        elif _sentence_key(row) in texts:
+            notes.append(note_on(row, "sentence listed twice: first kept", row.text))
+        elif row.sentence != _NAME_SENTENCE:
+            texts[_sentence_key(row)] = row.text
+    return texts
+
+
+def _by_sentence(
+    rows: Iterable[TableRow], texts: dict[_SentenceKey, str], notes: list[Note]
+) -> dict[_SentenceKey, list[TableRow]]:
+    """Return the rows of each sentence in `texts`. Any other row is left out with a note."""
+    grouped = defaultdict(list)
+    for row in rows:
+        key = _sentence_key(row)
+        if key in texts:
+            grouped[key].append(row)
+        elif row.sentence != _NAME_SENTENCE:
+            _line, _file, _sentence, *values = row
+            notes.append(note_on(row, "row of an unknown sentence: skipped", repr(values)))
+        elif isinstance(row, LabelRow):
+            notes.append(note_on(row, "label on a document's name: skipped", row.event_text))
+    return grouped
+
+
+def _label_row_counts(
+    rows: list[LabelRow], notes: list[Note], entries: list[Entry], merged: int
+) -> dict[str, int]:
+    """Return how many label rows were kept, merged and skipped, and how many have each label."""
+    unreadable = sum(
+        note.kind == UNREADABLE_ROW and note.place.startswith(FILE_OF_TABLE[LabelRow])
+        for note in notes
+    )
+    total = len(rows) + unreadable
+    kept = sum(len(entry.record.attitudes) for entry in entries)
+    return {
+        "label rows": total,
+        "label rows kept": kept,
+        "label rows merged": merged,
+        "label rows skipped": total - kept - merged,
+        **Counter(f"{row.label.strip().upper()} rows" for row in rows),
+    }
+
+
+class _Sentence:
     """Takes a sentence's label rows one by one, and notes whatever is odd about them."""
 
     def __init__(
@@ -69,8 +165,7 @@ class ReleaseSentence:
         self.sources: dict[str, Mention] = {}
         for source in sources:
             mention = self._place_source(source)
-            first = self.sources.setdefault(source.source_id, mention)
-            if first != mention:
+            if self.sources.setdefault(source.source_id, mention) != mention:
                 self._note(source, "source listed twice: first kept", source.source_id)
         self.attitudes: dict[tuple[_Chain, Mention], Attitude] = {}
         #: The words that refer to the author, such as the `I` of `I=AUTHOR`.
@@ -81,8 +176,15 @@ class ReleaseSentence:
 
     @cached_property
     def token_spans(self) -> list[Span | None]:
-        """Return where each token is in the text."""
         return align([token.text for token in self.tokens], self.text)
+
+    def record(self, document: str, number: int) -> Record:
+        extra = {}
+        if self.author_mentions:
+            # The author is the empty chain, which has no mention whose `same_as` could hold these.
+            extra["author_mentions"] = msgspec.to_builtins(self.author_mentions)
+        attitudes = tuple(self.attitudes.values())
+        return Record(f"{document}:{number}", self.text, attitudes, document, extra=extra)
 
     def add_label(self, row: LabelRow) -> None:
         """Add the attitude of `row`, merge it with an equal one, or note why it gives none."""
@@ -111,10 +213,8 @@ class ReleaseSentence:
             self._note(row, "unknown label: skipped", row.label)
             return None
         target = self._target(row)
-        if target is None:
-            return None
-        chain = self._chain(row)
-        if chain is None:
+        chain = self._chain(row) if target else None
+        if target is None or chain is None:
             return None
         return Attitude(chain, target, score=score, raw_label=label)
 
@@ -127,8 +227,7 @@ class ReleaseSentence:
             outcome = "placed by its text" if target else "skipped"
             self._note(row, f"event with no token: {outcome}", row.event_text)
             return target
-        start, _ = spans[0]
-        _, end = spans[-1]
+        (start, _), (_, end) = spans[0], spans[-1]
         target = mention_at(self.text, start, end)
         tokens = "".join(self.tokens[index].text for index in indices)
         if "".join(target.text.split()) != "".join(tokens.split()):
@@ -222,13 +321,7 @@ def _ids_and_texts(written_ids: str, written_texts: str, mark: str) -> tuple[lis
     return ids, texts
 
 
-_NOT_SPACE = re.compile(r"\S+")
-#: The marks that the tokens and the text may spell differently.
-_EQUIVALENT_MARKS = (("``", "''", '"', "“", "”"), ("...", ". . .", "…"))
-_SPELLINGS = {mark: marks for marks in _EQUIVALENT_MARKS for mark in marks}
-#: How far ahead to look for agreement, once the tokens and the text differ.
-_TOKENS_AHEAD = 8
-_CHARACTERS_AHEAD = 500
+# Finding the tokens in the text
 
 
 class _Agreement(NamedTuple):
@@ -333,104 +426,3 @@ def _fill_gaps(spans: list[Span | None], text: str) -> None:
                 spans[missing[0] : index] = words
             missing = []
         gap_start = end
-
-
-#: A document's name, and the number of a sentence in it.
-_SentenceKey = tuple[str, int]
-#: The number of the "sentence" that holds only its document's name.
-_NAME_SENTENCE = 0
-
-
-def read(path: Path, options: ReadOptions) -> Corpus:
-    """Read the release from its root, its annotation folder, or a zip or tar archive of either."""
-    files = read_table_files(path)
-    notes: list[Note] = []
-    try:
-        texts = _sentence_texts(read_rows(SentenceRow, files, notes), notes)
-        tokens = _by_sentence(read_rows(TokenRow, files, notes), texts, notes)
-        sources = _by_sentence(read_rows(SourceRow, files, notes), texts, notes)
-        label_rows = read_rows(LabelRow, files, notes)
-    except FactError as error:
-        raise FactError(f"{path}: {error}") from None
-    has_nested_sources = any("_" in row.chain_ids for row in label_rows)
-    if has_nested_sources and not sources:
-        raise FactError(
-            f"{path}: {FILE_OF_TABLE[SourceRow]} lists no source. Use the release's own file."
-        )
-    labels = _by_sentence(label_rows, texts, notes)
-    token_order = {key: position for position, key in enumerate(tokens)}
-    entries = []
-    merged_rows = 0
-    for key, text in texts.items():
-        sentence = ReleaseSentence(text, tokens.get(key, ()), sources.get(key, ()), notes)
-        for row in labels.get(key, ()):
-            sentence.add_label(row)
-        facts = ReleaseFacts(
-            token_order.get(key, -1), len(sentence.tokens), len(sentence.tokens_matched_by_text)
-        )
-        entries.append(Entry(_record(key, sentence), options.default_split, facts))
-        merged_rows += sentence.merged_rows
-    counts = _label_row_counts(label_rows, notes, entries, merged_rows)
-    return Corpus("factbank", entries, notes, file_counts=counts)
-
-
-def _sentence_key(row: TableRow) -> _SentenceKey:
-    return row.file.removesuffix(".tml"), row.sentence
-
-
-def _sentence_texts(rows: Iterable[SentenceRow], notes: list[Note]) -> dict[_SentenceKey, str]:
-    texts: dict[_SentenceKey, str] = {}
-    for row in rows:
-        if len(row.text) > MAX_SENTENCE_CHARACTERS:
-            notes.append(note_on(row, "sentence too long: skipped", row.text))
-        elif _sentence_key(row) in texts:
-            notes.append(note_on(row, "sentence listed twice: first kept", row.text))
-        elif row.sentence != _NAME_SENTENCE:
-            texts[_sentence_key(row)] = row.text
-    return texts
-
-
-def _by_sentence(
-    rows: Iterable[TableRow], texts: dict[_SentenceKey, str], notes: list[Note]
-) -> dict[_SentenceKey, list[TableRow]]:
-    """Return the rows of each sentence in `texts`. Any other row is left out with a note."""
-    grouped = defaultdict(list)
-    for row in rows:
-        key = _sentence_key(row)
-        if key in texts:
-            grouped[key].append(row)
-        elif row.sentence != _NAME_SENTENCE:
-            _line, _file, _sentence, *values = row
-            notes.append(note_on(row, "row of an unknown sentence: skipped", repr(values)))
-        elif isinstance(row, LabelRow):
-            notes.append(note_on(row, "label on a document's name: skipped", row.event_text))
-    return grouped
-
-
-def _record(key: _SentenceKey, sentence: ReleaseSentence) -> Record:
-    document, number = key
-    extra = {}
-    if sentence.author_mentions:
-        # The author is the empty chain, which has no mention whose `same_as` could hold these.
-        extra["author_mentions"] = msgspec.to_builtins(sentence.author_mentions)
-    attitudes = tuple(sentence.attitudes.values())
-    return Record(f"{document}:{number}", sentence.text, attitudes, document, extra=extra)
-
-
-def _label_row_counts(
-    rows: list[LabelRow], notes: list[Note], entries: list[Entry], merged: int
-) -> dict[str, int]:
-    """Return how many label rows were kept, merged and skipped, and how many have each label."""
-    unreadable = sum(
-        note.kind == UNREADABLE_ROW and note.place.startswith(FILE_OF_TABLE[LabelRow])
-        for note in notes
-    )
-    total = len(rows) + unreadable
-    kept = sum(len(entry.record.attitudes) for entry in entries)
-    return {
-        "label rows": total,
-        "label rows kept": kept,
-        "label rows merged": merged,
-        "label rows skipped": total - kept - merged,
-        **Counter(f"{row.label.strip().upper()} rows" for row in rows),
-    }

@@ -12,8 +12,9 @@ import zipfile
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
 from functools import cache, partial
+from itertools import starmap
 from operator import call
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, get_type_hints
@@ -111,14 +112,18 @@ def read_rows(
 ) -> list[TableRow]:
     """Return the readable rows of one table, and add a note for each of the others."""
     name = FILE_OF_TABLE[row_type]
-    parsers = _field_parsers(row_type)
+    _line, _file, *field_types = get_type_hints(row_type).values()
+    # The parsers cache their results, since most values recur.
+    parsers: list[Callable[[str], Any]] = [cache(_parse_file_name)]
+    parsers += [cache(_parse_integer if each is int else _parse_string) for each in field_types]
     # A sentence's text is the last field of its row, and may itself hold `|||`.
     max_splits = len(parsers) - 1 if row_type is SentenceRow else -1
     rows = []
     unreadable_rows = 0
     for number, line in _lines(name, files[name], notes):
+        fields = line.split("|||", max_splits)
         try:
-            rows.append(row_type(number, *_parse_fields(line.split("|||", max_splits), parsers)))
+            rows.append(row_type(number, *starmap(call, zip(parsers, fields, strict=True))))
         except ValueError:
             unreadable_rows += 1
             place = f"{name}, line {number}"
@@ -132,18 +137,6 @@ def read_rows(
     return rows
 
 
-def _field_parsers(row_type: type[TableRow]) -> list[Callable[[str], Any]]:
-    """Return a parser for each field. Each caches its results, since most values recur."""
-    parse_string, parse_integer = cache(_parse_string), cache(_parse_integer)
-    parsers: list[Callable[[str], Any]] = []
-    for name, field_type in get_type_hints(row_type).items():
-        if name == "file":
-            parsers.append(cache(_parse_file_name))
-        elif name != "line":
-            parsers.append(parse_integer if field_type is int else parse_string)
-    return parsers
-
-
 def _lines(name: str, content: bytes, notes: list[Note]) -> Iterator[tuple[int, str]]:
     stream = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig", errors="replace")
     for number, line in enumerate(stream, 1):
@@ -152,12 +145,6 @@ def _lines(name: str, content: bytes, notes: list[Note]) -> Iterator[tuple[int, 
             notes.append(Note(kind, f"{name}, line {number}", repr(line[:_CHARACTERS_SHOWN])))
         if not line.isspace():
             yield number, line.strip().removesuffix("|||")
-
-
-def _parse_fields(fields: list[str], parsers: list[Callable[[str], Any]]) -> Iterator[Any]:
-    if len(fields) != len(parsers):
-        raise ValueError("The row has the wrong number of fields.")
-    return map(call, parsers, fields)
 
 
 def _parse_string(field: str) -> str:
@@ -183,25 +170,25 @@ def _parse_integer(field: str) -> int:
 
 
 class _ReleaseFile(NamedTuple):
-    """A file in a folder or an archive, which is read only if it is one of the tables."""
+    """A file in a folder or an archive, which is opened only if it is one of the tables."""
 
     path: str
     size: int
-    read: Callable[[], bytes]
+    open: Callable[[], Any]
 
 
 def read_table_files(path: Path) -> dict[str, bytes]:
     """Return the content of the four tables in a folder or an archive, by their file names."""
     if path.is_dir():
         files = [
-            _ReleaseFile(str(file), file.stat().st_size, file.read_bytes)
+            _ReleaseFile(str(file), file.stat().st_size, partial(file.open, "rb"))
             for file in path.rglob("*")
             if file.name.lower() in _TABLE_OF_LOWER_NAME and file.is_file()
         ]
         return _read_tables(path, files)
     try:
-        with _archive_files(path) as members:
-            return _read_tables(path, _within_limits(path, members))
+        with ExitStack() as stack:
+            return _read_tables(path, _within_limits(path, _archive_files(path, stack)))
     except _ARCHIVE_ERRORS as error:
         raise FactError(
             f"{path}: This file is not a whole zip or tar archive. "
@@ -209,50 +196,33 @@ def read_table_files(path: Path) -> dict[str, bytes]:
         ) from error
 
 
-@contextmanager
-def _archive_files(path: Path) -> Iterator[Iterable[_ReleaseFile]]:
+def _archive_files(path: Path, stack: ExitStack) -> Iterator[_ReleaseFile]:
     if tarfile.is_tarfile(path):
-        with tarfile.open(path) as tar:
-            yield (_tar_file(tar, member) for member in tar)
+        tar = stack.enter_context(tarfile.open(path))  # noqa: SIM115
+        for member in tar:
+            # A link or a folder counts towards the limits, but gets no name and so is never read.
+            name = member.name if member.isfile() else ""
+            yield _ReleaseFile(name, member.size, partial(tar.extractfile, member))
     else:
-        with zipfile.ZipFile(path) as archive:
-            yield (
-                _ReleaseFile(member.filename, member.file_size, partial(_unzip, archive, member))
-                for member in archive.infolist()
-            )
+        archive = stack.enter_context(zipfile.ZipFile(path))
+        for info in archive.infolist():
+            yield _ReleaseFile(info.filename, info.file_size, partial(archive.open, info))
 
 
-def _tar_file(tar: tarfile.TarFile, member: tarfile.TarInfo) -> _ReleaseFile:
-    def read() -> bytes:
-        stream = tar.extractfile(member)
-        return stream.read() if stream else b""
-
-    # A link or a folder counts towards the limits, but gets no name and so is never read.
-    return _ReleaseFile(member.name if member.isfile() else "", member.size, read)
-
-
-def _unzip(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
-    with archive.open(member) as stream:
-        # An archive that states a false size must not make us unpack more than that size.
-        return stream.read(member.file_size + 1)
-
-
-def _within_limits(path: Path, members: Iterable[_ReleaseFile]) -> list[_ReleaseFile]:
-    files = []
+def _within_limits(path: Path, members: Iterator[_ReleaseFile]) -> Iterator[_ReleaseFile]:
     unpacked_bytes = 0
-    for member in members:
-        files.append(member)
+    for count, member in enumerate(members, 1):
         unpacked_bytes += member.size
-        if unpacked_bytes > MAX_ARCHIVE_BYTES or len(files) > MAX_ARCHIVE_MEMBERS:
+        if unpacked_bytes > MAX_ARCHIVE_BYTES or count > MAX_ARCHIVE_MEMBERS:
             raise FactError(
                 f"{path}: This archive unpacks to more than the limit of "
                 f"{MAX_ARCHIVE_BYTES // 2**20:,} MiB or {MAX_ARCHIVE_MEMBERS:,} files. "
                 "Give the release's annotation folder instead."
             )
-    return files
+        yield member
 
 
-def _read_tables(path: Path, files: list[_ReleaseFile]) -> dict[str, bytes]:
+def _read_tables(path: Path, files: Iterable[_ReleaseFile]) -> dict[str, bytes]:
     """Return the content of the tables in the one folder that holds all four."""
     tables_in: defaultdict[str, dict[str, _ReleaseFile]] = defaultdict(dict)
     for file in files:
@@ -270,10 +240,14 @@ def _read_tables(path: Path, files: list[_ReleaseFile]) -> dict[str, bytes]:
             f"{path}: The release lacks {listing(missing)}. "
             "Give FactBank's root, its data/annotation folder or its archive."
         )
-    for file in tables.values():
+    contents = {}
+    for name, file in tables.items():
         if file.size > MAX_TABLE_BYTES:
             raise FactError(
                 f"{file.path}: This table is over the limit of {MAX_TABLE_BYTES // 2**20} MiB. "
                 "Use the release's own file."
             )
-    return {name: file.read() for name, file in tables.items()}
+        with file.open() as stream:
+            # An archive that states a false size must not make us unpack more than that size.
+            contents[name] = stream.read(file.size + 1)
+    return contents
