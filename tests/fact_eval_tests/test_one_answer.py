@@ -87,6 +87,12 @@ def test_an_answer_inside_each_attitude(name, value):
     assert (result["full"]["f1"], result["author_target"]["f1"]) == (0, 1)
 
 
+def test_an_answer_inside_an_attitude_without_a_target_is_named():
+    row = ROWS[0] | {"attitudes": [{"source": [], "mine": "PR-"}]}
+    with pytest.raises(FactError, match='has no "target"'):
+        score(GOLD[:1], [row], field="attitudes.mine")
+
+
 def test_a_narrowed_copy_is_a_copy():
     narrowed = replace(wu(projection="author"), attitudes=wu().attitudes[:3])
     with pytest.raises(FactError, match="'output'"):

@@ -8,7 +8,6 @@ import json
 import os
 import sys
 import threading
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from hashlib import blake2b
@@ -20,7 +19,8 @@ from urllib.parse import urlsplit
 import msgspec
 
 from fact_eval.files import at_line, atomic_writer, check_outputs, is_stream, iter_lines, name_of
-from fact_eval.files.batch import is_batch_output, json_objects, reply_of, setting_in
+from fact_eval.files.batch import is_batch_output, reply_of, setting_in
+from fact_eval.files.jsonl import json_objects
 from fact_eval.notebooks import items_of
 from fact_eval.options import CONCURRENCY, KEY_VARIABLE, RETRIES, TIMEOUT_SECONDS
 from fact_eval.problems import FactError, shown
@@ -272,7 +272,7 @@ class _Sender:
         self._key = key
         self._stream = stream
         self._bar = bar
-        self._tokens: Counter[str] = Counter()
+        self._tokens = 0
         self._outages_in_a_row = 0
         self._writing = threading.Lock()
         self._stopping = threading.Event()
@@ -349,8 +349,8 @@ class _Sender:
 
     def _count(self, line: _Line) -> None:
         self.lines.append(line)
-        self._tokens.update(_tokens_of([line]))
-        self._bar.set_postfix_str(f"{self._tokens.total():,} tokens", refresh=False)
+        self._tokens += sum(_tokens_of([line]).values())
+        self._bar.set_postfix_str(f"{self._tokens:,} tokens", refresh=False)
         self._bar.update()
         status = line["response"]["status_code"] if line["response"] else None
         is_outage = status is None or status == 429 or status >= 500

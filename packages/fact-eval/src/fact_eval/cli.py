@@ -1,4 +1,4 @@
-"""The `fact-eval` command. Each command imports what it needs, so that `--help` is quick."""
+"""The `fact-eval` command. Each command imports what it needs late, so that `--help` is quick."""
 
 import glob
 import json
@@ -14,14 +14,15 @@ import fact_eval
 from fact_eval.commands import (
     DeferredChoice,
     FactGroup,
-    _check_outputs,
-    _json,
-    _loading_options,
-    _number,
-    _overwrite,
-    _reading_options,
-    _scoring_options,
-    _seed,
+    check_command_outputs,
+    json_option,
+    loading_options,
+    number_option,
+    out_option,
+    overwrite_option,
+    reading_options,
+    scoring_options,
+    seed_option,
 )
 from fact_eval.files import atomic_writer, check_outputs
 from fact_eval.options import (
@@ -55,7 +56,7 @@ def cli() -> None:
 @cli.command("score")
 @click.argument("gold")
 @click.argument("predicted", required=False)
-@_scoring_options
+@scoring_options
 def score_command(gold: str, predicted: str | None, as_json: bool, **options: Any) -> None:
     """Print every figure for one system.
 
@@ -80,8 +81,10 @@ def score_command(gold: str, predicted: str | None, as_json: bool, **options: An
     "--baseline", metavar="NAME", help="The system to test against.  [default: the first]"
 )
 @click.option("--all-pairs", is_flag=True, help="Test every system against every other.")
-@_number("--resamples", 1, RESAMPLES, "How many resamples intervals and tests use.", MAX_RESAMPLES)
-@_seed
+@number_option(
+    "--resamples", 1, RESAMPLES, "How many resamples intervals and tests use.", MAX_RESAMPLES
+)
+@seed_option
 @click.option(
     "--table",
     type=click.Choice(TABLE_STYLES),
@@ -94,7 +97,7 @@ def score_command(gold: str, predicted: str | None, as_json: bool, **options: An
     "--label", default=TABLE_LABEL, show_default=True, help="The table's label, for references."
 )
 @click.option("--html", metavar="FILE", help="Also write a page with plots, errors and sentences.")
-@_scoring_options
+@scoring_options
 def compare_command(
     gold: str,
     systems: tuple[str, ...],
@@ -110,25 +113,23 @@ def compare_command(
     Each of SYSTEMS is a file, or NAME=FILE,FILE with a file for each seed. A file may be a
     pattern, as in 'base=runs/base-*/test.jsonl'.
     """
-    from fact_eval.comparison import compare
-    from fact_eval.comparison.table import comparison_table
-
     files = _named_systems(systems)
-    _check_outputs([html], [gold, *(path for paths in files.values() for path in paths)])
+    check_command_outputs([html], [gold, *(path for paths in files.values() for path in paths)])
     if html:
-        from fact_eval.inputs import gold_records, rereadable
-        from fact_eval.views import comparison_page
+        from fact_eval.inputs import rereadable
 
         # The page reads every file again, and a pipe can be read only once.
-        sentences = list(gold_records(gold))
+        sentences = list(fact_eval.gold_records(gold))
         runs = {name: list(map(rereadable, paths)) for name, paths in files.items()}
-        comparison = compare(sentences, runs, **options)
+        comparison = fact_eval.compare(sentences, runs, **options)
         with atomic_writer(html) as stream:
-            stream.write(comparison_page(sentences, runs, comparison, **options))
+            stream.write(fact_eval.comparison_page(sentences, runs, comparison, **options))
     else:
-        comparison = compare(gold, files, **options)
+        comparison = fact_eval.compare(gold, files, **options)
     click.echo(
-        comparison_table(comparison, "json" if as_json else table, caption=caption, label=label)
+        fact_eval.comparison_table(
+            comparison, "json" if as_json else table, caption=caption, label=label
+        )
     )
 
 
@@ -175,12 +176,12 @@ def _name_and_files(argument: str) -> tuple[str | None, list[str]]:
 @click.argument("gold")
 @click.argument("predicted", required=False)
 @click.argument("other", required=False)
-@_number("--examples", 0, 3, "How many examples of each kind to show.")
+@number_option("--examples", 0, 3, "How many examples of each kind to show.")
 @click.option("--sheet", metavar="FILE", help="Also write a sample as CSV, to categorize by hand.")
-@_number("--sample", 1, 100, "How many rows the sheet has.")
-@_overwrite
-@_seed
-@_scoring_options
+@number_option("--sample", 1, 100, "How many rows the sheet has.")
+@overwrite_option
+@seed_option
+@scoring_options
 def errors_command(
     gold: str,
     predicted: str | None,
@@ -196,7 +197,7 @@ def errors_command(
     """Sort a system's errors by kind, or show where two systems differ."""
     import fact_eval.error_analysis as error_analysis
 
-    _check_outputs([sheet], [gold, predicted, other])
+    check_command_outputs([sheet], [gold, predicted, other])
     if predicted and other:
         result = error_analysis.differences(gold, predicted, other, **options)
         names = [predicted, other] if predicted != other else ["first", "second"]
@@ -229,22 +230,20 @@ def errors_command(
     type=click.Choice(["author", "author-triplets", "source-target"]),
     help="Keep only these attitudes.",
 )
-@_overwrite
-@_loading_options
+@overwrite_option
+@loading_options
 def convert_command(source: str, output: str, to: str | None, **options: Any) -> None:
     """Turn one kind of file into another.
 
     It writes to OUTPUT, or to standard output.
     """
-    from fact_eval.conversion import convert
-
-    _check_outputs([output], [source, options["gold"]])
+    check_command_outputs([output], [source, options["gold"]])
     ending = Path(output).suffix.removeprefix(".").lower()
     if to is None and ending in ("csv", "conll"):
         to = ending
     elif to is None:
         to = "outputs" if options["to_format"] else "records"
-    convert(source, output, to, **options)
+    fact_eval.convert(source, output, to, **options)
 
 
 @cli.command("view")
@@ -252,8 +251,8 @@ def convert_command(source: str, output: str, to: str | None, **options: Any) ->
 @click.option("--html", metavar="FILE", help="Write a page, and print nothing.")
 @click.option("--csv", "sheet", metavar="FILE", help="Write a spreadsheet, and print nothing.")
 @click.option("--by-speaker", is_flag=True, help="List each speaker's claims, also in --csv.")
-@_overwrite
-@_loading_options
+@overwrite_option
+@loading_options
 def view_command(
     records: str,
     html: str | None,
@@ -263,11 +262,10 @@ def view_command(
     **options: Any,
 ) -> None:
     """Show who believes what in gold or predictions."""
-    import fact_eval.views as views
     from fact_eval.conversion import load
 
-    _check_outputs([html, sheet], [records, options["gold"]])
-    views.write_views(
+    check_command_outputs([html, sheet], [records, options["gold"]])
+    fact_eval.write_views(
         load(records, **options), html, sheet, overwrite=overwrite, by_speaker=by_speaker
     )
 
@@ -278,20 +276,19 @@ def behaviour_group() -> None:
 
 
 @behaviour_group.command("inputs")
-@click.option("--out", default="-", metavar="FILE", help="Write here, not to standard output.")
+@out_option
 def behaviour_inputs_command(out: str) -> None:
     """Write the suite's sentences as records, with targets but no labels."""
     from fact_eval.behaviour import behaviour_inputs
-    from fact_eval.conversion import write_records
 
-    write_records(behaviour_inputs(), out)
+    fact_eval.write_records(behaviour_inputs(), out)
 
 
 @behaviour_group.command("score")
 @click.argument("pred")
-@_json
+@json_option
 @click.option("--failures", is_flag=True, help="Also list each pair and swap that fails.")
-@_reading_options
+@reading_options
 def behaviour_score_command(pred: str, as_json: bool, failures: bool, **options: Any) -> None:
     """Score PRED, a system's predictions on the records of `behaviour inputs`."""
     from fact_eval.behaviour import figures_text, score_behaviour
@@ -313,10 +310,10 @@ def _read_parameters(_context: object, _option: object, pairs: tuple[str, ...]) 
     return parameters
 
 
-@cli.command("prompt", context_settings={"show_default": True})
+@cli.command("prompt")
 @click.argument("gold")
 @click.option("--model", required=True, metavar="NAME", help="The server's name for the model.")
-@click.option("--out", default="-", metavar="FILE", help="Write here, not to standard output.")
+@out_option
 @click.option(
     "--projection",
     type=DeferredChoice(lambda: fact_eval.PROJECTIONS),
@@ -328,13 +325,11 @@ def _read_parameters(_context: object, _option: object, pairs: tuple[str, ...]) 
     help="List each sentence's targets: gold's, or those in another system's predictions.",
 )
 @click.option("--examples", metavar="FILE", help="Draw solved examples from this training file.")
-@click.option(
-    "--shots", type=click.IntRange(0), help=f"How many examples to draw.  [default: {SHOTS}]"
-)
-@click.option("--seed", type=click.IntRange(0), default=SEED, help="The seed of that draw.")
+@number_option("--shots", 0, None, f"How many examples to draw.  [default: {SHOTS}]")
+@number_option("--seed", 0, SEED, "The seed of that draw.")
 @click.option("--template", metavar="FILE", help="Your own prompt, with {{ text }} in it.")
 @click.option("--schema/--no-schema", default=True, help="Hold the answer to a JSON schema.")
-@click.option("--max-tokens", type=click.IntRange(1), help="The most tokens in one answer.")
+@number_option("--max-tokens", 1, None, "The most tokens in one answer.")
 @click.option("--temperature", type=click.FloatRange(0), help="By default, the server's own.")
 @click.option(
     "--set",
@@ -351,20 +346,17 @@ def prompt_command(
 
     The requests are in OpenAI's batch format. Send them with `ask`, OpenAI's Batch API or vLLM.
     """
-    from fact_eval.files.values import json_line
-    from fact_eval.prompts import prompt
-
     check_outputs([out], [gold, options["targets"], options["examples"], options["template"]])
     if max_tokens is not None:
         options["parameters"]["max_completion_tokens"] = max_tokens
     if temperature is not None:
         options["parameters"]["temperature"] = temperature
-    requests = prompt(gold, **options)
+    requests = fact_eval.prompt(gold, **options)
     with atomic_writer(out) as stream:
-        stream.writelines(json_line(request) + "\n" for request in requests)
+        stream.writelines(fact_eval.json_line(request) + "\n" for request in requests)
 
 
-@cli.command("ask", context_settings={"show_default": True})
+@cli.command("ask")
 @click.argument("requests")
 @click.option(
     "--base-url", required=True, metavar="URL", help="The server, as http://127.0.0.1:8000/v1."
@@ -375,22 +367,15 @@ def prompt_command(
     metavar="NAME",
     help=f"The environment variable that holds the key.  [default: {KEY_VARIABLE}]",
 )
-@click.option(
-    "--concurrency",
-    type=click.IntRange(1, 1000),
-    default=CONCURRENCY,
-    help="How many requests are open at once.",
-)
-@click.option(
-    "--retries",
-    type=click.IntRange(0),
-    default=RETRIES,
-    help="How often to repeat a request after a rate limit or an outage.",
+@number_option("--concurrency", 1, CONCURRENCY, "How many requests are open at once.", 1000)
+@number_option(
+    "--retries", 0, RETRIES, "How often to repeat a request after a rate limit or an outage."
 )
 @click.option(
     "--timeout",
     type=click.FloatRange(0, min_open=True),
     default=TIMEOUT_SECONDS,
+    show_default=True,
     help="How many seconds to wait for one answer.",
 )
 @click.option("--proxy", metavar="URL", help="Reach the server through this proxy.")
@@ -400,10 +385,9 @@ def ask_command(requests: str, out: str, **options: Any) -> None:
     It writes a batch's output file, which `score` reads. Run it again to resume, or to retry the
     requests that failed.
     """
-    from fact_eval.asking import ask
     from fact_eval.records import incomplete_lines
 
-    summary = ask(requests, out, **options)
+    summary = fact_eval.ask(requests, out, **options)
     lines = [f"requests: {summary['requests']:,}, of which this run sent {summary['sent']:,}"]
     for part, title in (("run", "this run"), ("file", "the whole file")):
         tokens = summary["tokens"][part]

@@ -1,4 +1,4 @@
-"""The click group of every script in the toolkit. It ends a fault with a message, not a trace."""
+"""What commands share: the click group that ends a fault with a message, and common options."""
 
 import io
 import json
@@ -10,10 +10,14 @@ from typing import Any
 
 import click
 
-from fact_eval.files import NO_ROOM_ERRORS, check_outputs
+from fact_eval.files import NO_ROOM_ERRORS, check_outputs, read_text
 from fact_eval.options import SEED, option_choices
 from fact_eval.problems import FactError, shown
 from fact_eval.tables import printable
+
+_Decorator = Callable[[Callable[..., None]], Callable[..., None]]
+#: The key in click's `Context.meta` for the files that `--label-map` read.
+_LABEL_MAP_FILES = "fact_eval.label_map_files"
 
 
 @contextmanager
@@ -66,47 +70,34 @@ class FactGroup(click.Group):
             return super().invoke(ctx)
 
 
-_Decorator = Callable[[Callable[..., None]], Callable[..., None]]
-#: The key in click's `Context.meta` for the files that `--label-map` read.
-_LABEL_MAP_FILES = "fact_eval.label_map_files"
-
-
 def _read_label_maps(context: click.Context, _: object, values: Sequence[str]) -> dict[str, str]:
     """Return the label words of every `--label-map`: pairs, a JSON object, or a JSON file."""
-    from fact_eval.files import iter_lines
-
     label_map: dict[str, str] = {}
     for value in values:
-        if value.lstrip().startswith("{"):
-            label_map |= _json_label_map(value, value)
-        elif os.path.exists(value) or value.endswith(".json"):
-            context.meta.setdefault(_LABEL_MAP_FILES, []).append(value)
-            label_map |= _json_label_map("\n".join(line for _, line in iter_lines(value)), value)
-        else:
-            for pair in filter(str.strip, value.split(",")):
-                word, _equals, label = pair.rpartition("=")
-                if not word.strip():
-                    raise FactError(
-                        f"--label-map: {shown(pair)} is not a pair. Write pairs such as "
-                        "yes=CT+,no=CT-."
-                    )
-                label_map[word] = label
+        try:
+            if value.lstrip().startswith("{"):
+                label_map.update(json.loads(value))
+            elif os.path.exists(value) or value.endswith(".json"):
+                context.meta.setdefault(_LABEL_MAP_FILES, []).append(value)
+                label_map.update(json.loads(read_text(value)))
+            else:
+                label_map.update(map(_word_and_label, _split_at_commas(value)))
+        except (ValueError, TypeError, RecursionError):
+            raise FactError(
+                f"--label-map: {shown(value)} is not valid. Write pairs such as yes=CT+,no=CT-, "
+                'or a JSON object such as {"yes": "CT+"}.'
+            ) from None
     return label_map
 
 
-def _json_label_map(text: str, name: str) -> dict[str, str]:
-    try:
-        label_map = json.loads(text)
-    except (ValueError, RecursionError):
-        label_map = None
-    if not isinstance(label_map, dict):
-        raise FactError(
-            f'--label-map {name}: This is not a JSON object. Write one such as {{"yes": "CT+"}}.'
-        )
-    return label_map
+def _word_and_label(pair: str) -> tuple[str, str]:
+    word, _, label = pair.rpartition("=")
+    if not word:
+        raise ValueError(pair)
+    return word, label
 
 
-def _split_at_commas(_context: object, _parameter: object, value: str) -> list[str]:
+def _split_at_commas(value: str) -> list[str]:
     return [part.strip() for part in value.split(",") if part.strip()]
 
 
@@ -115,7 +106,10 @@ def _choice(name: str, help: str, default: str | None = None) -> _Decorator:
     return click.option(f"--{name}", type=choices, default=default, show_default=True, help=help)
 
 
-def _number(name: str, least: int, default: int, help: str, most: int | None = None) -> _Decorator:
+def number_option(
+    name: str, least: int, default: int | None, help: str, most: int | None = None
+) -> _Decorator:
+    """Return an option that takes a whole number from `least` to `most`."""
     numbers = click.IntRange(least, most)
     return click.option(name, type=numbers, default=default, show_default=True, help=help)
 
@@ -131,12 +125,15 @@ def _all_of(*options: _Decorator) -> _Decorator:
     return decorate
 
 
-_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-_seed = _number("--seed", 0, SEED, "The seed of the sampling.")
-_overwrite = click.option(
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+seed_option = number_option("--seed", 0, SEED, "The seed of the sampling.")
+out_option = click.option(
+    "--out", default="-", metavar="FILE", help="Write here, not to standard output."
+)
+overwrite_option = click.option(
     "--overwrite", is_flag=True, help="Replace a CSV file even if it would change."
 )
-_reading_options = _all_of(
+reading_options = _all_of(
     click.option(
         "--field",
         metavar="NAME",
@@ -156,7 +153,7 @@ _reading_options = _all_of(
     click.option(
         "--logit-labels",
         default="",
-        callback=_split_at_commas,
+        callback=lambda _context, _option, value: _split_at_commas(value),
         metavar="LABEL,...",
         help="The class of each logit in jiant predictions.  [default: CT-,PR-,UU,PR+,CT+,O]",
     ),
@@ -169,27 +166,28 @@ _reading_options = _all_of(
         "near-miss",
     ),
 )
-_scoring_options = _all_of(
+scoring_options = _all_of(
     _choice("match", "What makes two mentions equal.", "words"),
-    _reading_options,
+    reading_options,
     click.option(
         "--gold-heads",
         is_flag=True,
         help="The system was given the gold targets, so ignore its predictions on other words.",
     ),
-    _json,
+    json_option,
 )
-_loading_options = _all_of(
+loading_options = _all_of(
     click.option("--gold", metavar="FILE", help="The sentences, for predictions that lack them."),
     click.option(
         "--take",
         type=click.Choice(["gold", "predicted"]),
         help="Which side to read from a file with both.  [default: predicted]",
     ),
-    _reading_options,
+    reading_options,
 )
 
 
-def _check_outputs(outputs: Sequence[str | None], inputs: Sequence[str | None]) -> None:
+def check_command_outputs(outputs: Sequence[str | None], inputs: Sequence[str | None]) -> None:
+    """Call `check_outputs`, with the files of `--label-map` among the inputs."""
     label_maps = click.get_current_context().meta.get(_LABEL_MAP_FILES, [])
     check_outputs(outputs, [*inputs, *label_maps])

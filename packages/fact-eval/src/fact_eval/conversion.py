@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -24,9 +24,8 @@ from fact_eval.formats import get_format
 from fact_eval.inputs import (
     OpenedInput,
     Source,
-    empty_file_error,
     gold_records,
-    open_source,
+    open_input,
     predicted_records,
     records_of,
 )
@@ -53,9 +52,10 @@ def read_records(source: Source, **options: Any) -> list[Record]:
 
 
 def _iter_records(source: Source, options: dict[str, Any]) -> Iterable[Record]:
-    file = open_source(source)
-    is_records = not isinstance(file, OpenedInput) or file.kind in ("records", "empty")
-    return records_of(file) if is_records and not options else load(file, **options)
+    file = open_input(source)
+    if file.kind in ("memory", "records", "empty") and not options:
+        return records_of(file)
+    return load(file, **options)
 
 
 def attitude_rows(source: Source, **options: Any) -> list[AttitudeRow]:
@@ -87,12 +87,12 @@ def write_records(records: Source, path: str | Path, *, overwrite: bool = False)
 def with_strings_parsed(records: Iterable[Record]) -> list[Record]:
     """Return the records, with attitudes for those whose answer is only a generated string."""
     listed = list(records)
-    places = [
-        place for place, each in enumerate(listed) if needs_parsing(each) and not each.attitudes
-    ]
-    for place, parsed in zip(places, load([listed[place] for place in places]), strict=True):
-        listed[place] = parsed
-    return listed
+    parsed = load(list(filter(_is_only_string, listed)))
+    return [next(parsed) if _is_only_string(record) else record for record in listed]
+
+
+def _is_only_string(record: Record) -> bool:
+    return not record.attitudes and needs_parsing(record)
 
 
 def convert(
@@ -122,13 +122,9 @@ def convert(
 
 
 def _write(
-    records: Iterable[Record],
-    output: str | Path,
-    to: str,
-    overwrite: bool,
-    to_format: str | None = None,
+    records: Iterable[Record], path: str | Path, to: str, overwrite: bool, format: str | None = None
 ) -> None:
-    with atomic_writer(output, overwrite=overwrite or to not in ("csv", "table")) as stream:
+    with atomic_writer(path, overwrite=overwrite or to not in ("csv", "table")) as stream:
         if to == "records":
             write_record_lines(records, stream)
         elif to == "table":
@@ -138,10 +134,31 @@ def _write(
         elif to == "conll":
             write_conll(records, stream)
         elif to == "csv":
-            write_csv(_checked_for_format(records, to_format), stream, to_format)
+            write_csv(_checked_for_format(records, format), stream, format)
         else:
-            records = _checked_for_format(records, to_format)
-            _write_strings(records, stream, to_format, with_ids=to == "outputs")
+            for record in _checked_for_format(records, format):
+                stream.write(_string_line(record, format, with_id=to == "outputs") + "\n")
+
+
+def _checked_for_format(records: Iterable[Record], format: str | None) -> Iterator[Record]:
+    for record in records:
+        writer = get_format(format or default_format(record.projection))
+        if record.projection not in writer.projections:
+            raise FactError(
+                f"The {writer.name} format cannot hold the {record.projection} projection. "
+                "Choose another with --to-format, or keep fewer attitudes with --to-projection."
+            )
+        yield record
+
+
+def _string_line(record: Record, format: str | None, with_id: bool) -> str:
+    name = format or default_format(record.projection)
+    output = get_format(name).write(record)
+    if not with_id:
+        return " ".join(output.splitlines())
+    return json_line(
+        {"id": record.id, "output": output, "format": name, "projection": record.projection}
+    )
 
 
 def load(
@@ -155,9 +172,9 @@ def load(
     settings = Options(**options)
     if take is not None and take not in _SIDES:
         raise unknown_name("side", take, _SIDES)
-    file = open_source(source)
-    if isinstance(file, OpenedInput) and file.kind == "empty":
-        raise empty_file_error(file.name)
+    file = open_input(source)
+    if file.kind == "empty":
+        raise FactError(f"{file.name}: The file is empty. Give a file with sentences.")
     if gold is not None:
         for pair in sorted(pairs_of(gold, file, settings), key=lambda pair: pair.number):
             sentence = pair.gold
@@ -169,14 +186,14 @@ def load(
         yield from gold_records(file)
 
 
-def _holds_predictions(file: Source, options: Options) -> bool:
-    if options.field or not isinstance(file, OpenedInput):
+def _holds_predictions(file: OpenedInput, options: Options) -> bool:
+    if options.field or file.kind in ("memory", "strings"):
         return True
     if file.kind == "table":
         return bool(options.label_map)
     if file.kind == "records":
         return "attitudes" not in (file.fields or {}) or bool(options.label_map)
-    return file.holds_both or file.kind == "strings" or options.default_score is not None
+    return file.holds_both or options.default_score is not None
 
 
 def _predictions_alone(file: Source, options: Options) -> Iterator[Record]:
@@ -193,7 +210,7 @@ def _predictions_alone(file: Source, options: Options) -> Iterator[Record]:
 
 
 def _parsed(record: Record, options: Options) -> Record:
-    """Return `record` with the attitudes that scoring counts, such that it scores as before."""
+    """Return `record` with its parsed and normalized attitudes. Its score does not change."""
     _, reading, _ = read_answer(record, options)
     parsed = replace(record, attitudes=reading.attitudes)
     if not needs_parsing(record):
@@ -202,29 +219,3 @@ def _parsed(record: Record, options: Options) -> Record:
         parsed = replace(parsed, output=None, format=None)
         return with_notes(parsed, PredictionNotes(malformed=reading.malformed))
     return with_notes(parsed, PredictionNotes(decoding="free", malformed=reading.malformed))
-
-
-def _checked_for_format(records: Iterable[Record], format: str | None) -> Iterator[Record]:
-    for record in records:
-        writer = get_format(format or default_format(record.projection))
-        if record.projection not in writer.projections:
-            raise FactError(
-                f"The {writer.name} format cannot hold the {record.projection} projection. "
-                "Choose another with --to-format, or keep fewer attitudes with --to-projection."
-            )
-        yield record
-
-
-def _write_strings(
-    records: Iterable[Record], stream: TextIO, format: str | None, with_ids: bool
-) -> None:
-    for record in records:
-        name = format or default_format(record.projection)
-        output = get_format(name).write(record)
-        if with_ids:
-            line = json_line(
-                {"id": record.id, "output": output, "format": name, "projection": record.projection}
-            )
-        else:
-            line = " ".join(output.splitlines())
-        stream.write(line + "\n")

@@ -5,12 +5,12 @@ is the first occurrence after the previous target, and a source is the occurrenc
 target. The `chain` format can name a later occurrence in the same order, and the others cannot.
 """
 
+import itertools
 import re
 import sys
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from itertools import filterfalse
 from math import inf
 
 from msgspec.structs import replace
@@ -79,17 +79,17 @@ def spelled_out(chain: Sequence[Mention], text: str) -> tuple[Mention, ...]:
     """
     sources: list[Mention] = []
     for source in chain:
-        if source.start is not None or occurrences(source.text, text):
-            sources.append(source)
-            continue
-        names = _names_in(source.text, text)
-        if len(names) == 1:
-            sources.append(source)
-        else:
-            sources.extend(map(Mention, names))
+        is_in_text = source.start is not None or occurrences(source.text, text)
+        names = [] if is_in_text else _names_in(source.text, text)
+        sources += map(Mention, names) if len(names) > 1 else [source]
     if sources and sources[0].start is None and names_author(sources[0].text, text):
         del sources[0]
     return tuple(sources)
+
+
+def with_sources_spelled_out(attitudes: Iterable[Attitude], text: str) -> tuple[Attitude, ...]:
+    """Return the attitudes with each chain as `spelled_out` reads it."""
+    return tuple(replace(each, source=spelled_out(each.source, text)) for each in attitudes)
 
 
 def _names_in(source: str, text: str) -> list[str]:
@@ -181,10 +181,10 @@ def _next_target(spans: Sequence[Span], previous: Span, taken: set[Span]) -> Spa
     The previous target itself counts, because this may be another source's view of it.
     """
     first = bisect_left(spans, previous)
-    # Negative indices reach the end of `spans`, and the indices from 0 then start again.
-    in_turn = map(spans.__getitem__, range(first - len(spans), first))
-    free = next(filterfalse(taken.__contains__, in_turn), None)
-    return free or target_order(spans, previous, 1)[0]
+    for span in itertools.chain(spans[first:], spans[:first]):
+        if span not in taken:
+            return span
+    return target_order(spans, previous, 1)[0]
 
 
 def _place_source(source: Mention, target: Mention, text: str) -> Mention:
@@ -193,9 +193,7 @@ def _place_source(source: Mention, target: Mention, text: str) -> Mention:
     spans = occurrences(source.text, text)
     if not spans:
         return source
-    if len(spans) > 1:
-        spans = tuple(source_order(spans, target, 1))
-    start, end = spans[0]
+    start, end = spans[0] if len(spans) == 1 else source_order(spans, target, 1)[0]
     return replace(source, start=start, end=end)
 
 

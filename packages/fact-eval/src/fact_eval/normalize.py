@@ -7,7 +7,7 @@ however far away that is, so an invented word can earn a hit.
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache, partial
 
 from msgspec.structs import replace
@@ -57,15 +57,12 @@ def repair_mentions(
     A mention that is written as one of `accepted` is left alone.
     """
     sentence = _SentenceWords(text)
+    repair = sentence.nearest_word if rule == NEAREST_WORD else sentence.near_miss
     repairs: dict[Mention, Mention] = {}
     for mention in dict.fromkeys(mentions_of(attitudes)):
-        if mention.text in accepted or is_in_text(mention, text):
+        if mention.text in accepted or _is_in_text(mention, text):
             continue
-        written = mention.text.strip()
-        if rule == NEAREST_WORD:
-            words = sentence.nearest_word(written)
-        else:
-            words = sentence.near_miss(written)
+        words = repair(mention.text.strip())
         if words is not None:
             repairs[mention] = _with_words(mention, words, text)
     if not repairs:
@@ -114,7 +111,7 @@ def has_wrong_offsets(mention: Mention, text: str) -> bool:
     return mention.start is not None and text[mention.start : mention.end] != mention.text
 
 
-def is_in_text(mention: Mention, text: str) -> bool:
+def _is_in_text(mention: Mention, text: str) -> bool:
     """Return whether a mention is at its offsets, is a run of whole words, or is GEN or DUMMY."""
     if mention.start is not None and not has_wrong_offsets(mention, text):
         return True
@@ -138,20 +135,20 @@ class _SentenceWords:
     def __init__(self, text: str) -> None:
         self._text = text
         self._comparisons = 0
-        self._index_by_initial: dict[str, _WordIndex] = {}
+        self._indexes: dict[str, dict[str, list[int]]] = {}
 
     def near_miss(self, written: str) -> str | None:
         """Return the words of which `written` is a near miss, or None if that is not clear."""
         bare = written.strip(_PUNCTUATION)
-        same_words = self._same_words(written)
-        if same_words is None and bare != written:
-            same_words = self._same_words(bare)
-        if same_words is not None:
-            return same_words
+        for form in dict.fromkeys([written, bare]):
+            same_words = self._same_words(form)
+            if same_words is not None:
+                return same_words
         plain = _plain(bare)
         if not plain.isalpha():  # A number or a phrase has no near misses.
             return None
-        similar = self._words_starting_with(plain[0]).similar_to(plain)
+        # Another first letter makes another word: `hired` and `fired`, `typical` and `atypical`.
+        similar = self._similar_words(plain, initial=plain[0])
         near = [word for word in similar if _is_near_miss(plain, _plain(word))]
         if len({_plain(word) for word in near}) != 1:
             return None
@@ -164,7 +161,7 @@ class _SentenceWords:
             return same_words
         distance_to = partial(edit_distance, written[:_COMPARED_CHARACTERS])
         if len(self._words) > _FEW_WORDS and len(written) < _LONGEST_MISSPELLED_WORD:
-            for word in self._index_of_all_words.similar_to(written):
+            for word in self._similar_words(_plain(written)):
                 if distance_to(word) == 1:
                     return word
         self._comparisons += len(self._words)
@@ -194,14 +191,20 @@ class _SentenceWords:
                 return self._text[start:end]
         return None
 
-    def _words_starting_with(self, letter: str) -> "_WordIndex":
-        """Return an index of the words with this first letter, whatever its case and accents.
+    def _similar_words(self, plain: str, initial: str = "") -> list[str]:
+        """Return the words that start with `initial`, and may be a slip or an ending from `plain`.
 
-        Another first letter makes another word: `hired` and `fired`, `typical` and `atypical`.
+        Two such words become equal when each loses at most one letter, or an ending. So an index
+        lists each word under all these shortenings of it.
         """
-        if letter not in self._index_by_initial:
-            self._index_by_initial[letter] = _WordIndex(self._words_by_initial[letter], _plain)
-        return self._index_by_initial[letter]
+        if initial not in self._indexes:
+            index = self._indexes[initial] = defaultdict(list)
+            for number, word in enumerate(map(_plain, self._words)):
+                if word.startswith(initial):
+                    for key in _shortenings(word):
+                        index[key].append(number)
+        numbers = {n for key in _shortenings(plain) for n in self._indexes[initial].get(key, ())}
+        return [self._words[number] for number in sorted(numbers)]
 
     @cached_property
     def _running_words(self) -> list[str]:
@@ -219,37 +222,6 @@ class _SentenceWords:
     def _words(self) -> list[str]:
         """Each different word, in the order of first occurrence."""
         return list(dict.fromkeys(self._running_words))
-
-    @cached_property
-    def _words_by_initial(self) -> defaultdict[str, list[str]]:
-        groups = defaultdict(list)
-        for word in self._words:
-            groups[_plain(word)[:1]].append(word)
-        return groups
-
-    @cached_property
-    def _index_of_all_words(self) -> "_WordIndex":
-        return _WordIndex(self._words, str)
-
-
-class _WordIndex:
-    """Finds the words that may be one edit, one swap or one ending away from a written word.
-
-    Two such words become equal when each loses at most one letter, or an ending. So each word is
-    listed under all these shortenings of it, after `spell` has given the spelling to compare.
-    """
-
-    def __init__(self, words: Sequence[str], spell: Callable[[str], str]) -> None:
-        self._words = words
-        self._numbers: dict[str, list[int]] = defaultdict(list)
-        for number, word in enumerate(words):
-            for key in _shortenings(spell(word)):
-                self._numbers[key].append(number)
-
-    def similar_to(self, written: str) -> list[str]:
-        """Return the words that share a shortening with `written`, in their own order."""
-        numbers = {n for key in _shortenings(written) for n in self._numbers.get(key, ())}
-        return [self._words[number] for number in sorted(numbers)]
 
 
 def _is_near_miss(written: str, word: str) -> bool:

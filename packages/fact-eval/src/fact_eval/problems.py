@@ -1,6 +1,7 @@
 """The error that every package raises when its input is at fault, and helpers for its message."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 _LONGEST_SHOWN = 60
@@ -11,6 +12,15 @@ class FactError(Exception):
 
     The message gives the place if there is one, then what is wrong, and then what to do.
     """
+
+
+@contextmanager
+def faults_at(place: str) -> Iterator[None]:
+    """Put `place`, such as a file and its line, before the message of any FactError."""
+    try:
+        yield
+    except FactError as error:
+        raise FactError(f"{place}: {error}") from None
 
 
 def shown(value: object) -> str:

@@ -18,7 +18,7 @@ import jinja2.meta
 from jinja2.sandbox import SandboxedEnvironment
 
 from fact_eval.answers.parsing import numbered_mention
-from fact_eval.files import at_line, iter_lines
+from fact_eval.files import at_line, read_text
 from fact_eval.inputs import Source, gold_records
 from fact_eval.labels import LABELS, MEANINGS, label_of
 from fact_eval.mentions import in_sentence_order, position
@@ -29,7 +29,7 @@ from fact_eval.records import AUTHOR, Attitude, Record, bare_mention, notes_of
 from fact_eval.scoring.pairs import first_of, pairs_of
 from fact_eval.scoring.reading import placed_attitudes, read_answer
 
-CHAT_URL = "/v1/chat/completions"
+_URL = "/v1/chat/completions"
 
 _JINJA = SandboxedEnvironment(undefined=jinja2.StrictUndefined, trim_blocks=True)
 _INSTRUCTIONS = """\
@@ -105,32 +105,30 @@ class _AnswerForm:
     #: The parts of the setting that the answer repeats. See `fact_eval.files.batch`.
     repeated: dict[str, str]
 
+    def _item(
+        self, chain: object, innermost: object, target: object, label: object
+    ) -> dict[str, Any]:
+        """Return those of an attitude's fields that the projection asks for."""
+        coverage = coverage_of(self.projection)
+        item = {"source": chain if coverage.chains else innermost} if coverage.sources else {}
+        item["target"] = target
+        if coverage.labels:
+            item["label"] = label
+        return item
+
     def written(self, attitudes: Iterable[tuple[list[str], str, str | None]]) -> str:
         """Return the answer that gives each of these chains, targets and labels."""
-        coverage = coverage_of(self.projection)
-        items = []
-        for chain, target, label in attitudes:
-            item: dict[str, Any] = {}
-            if coverage.chains:
-                item["source"] = chain
-            elif coverage.sources:
-                item["source"] = chain[-1] if chain else AUTHOR
-            item["target"] = target
-            if coverage.labels:
-                item["label"] = label
-            items.append(item)
+        items = [
+            self._item(chain, chain[-1] if chain else AUTHOR, target, label)
+            for chain, target, label in attitudes
+        ]
         return json.dumps({**self.repeated, "attitudes": items}, ensure_ascii=False)
 
     def response_format(self) -> dict[str, Any]:
         """Return the schema of the answer, in the form that structured outputs take."""
-        coverage = coverage_of(self.projection)
         word = {"type": "string"}
-        item: dict[str, Any] = {}
-        if coverage.sources:
-            item["source"] = {"type": "array", "items": word} if coverage.chains else word
-        item["target"] = word
-        if coverage.labels:
-            item["label"] = {"type": "string", "enum": list(LABELS)}
+        label = {"type": "string", "enum": list(LABELS)}
+        item = self._item({"type": "array", "items": word}, word, word, label)
         fixed = {name: {"type": "string", "enum": [value]} for name, value in self.repeated.items()}
         attitudes = {"type": "array", "items": _strict_object(item)}
         schema = _strict_object({**fixed, "attitudes": attitudes})
@@ -216,7 +214,7 @@ def prompt(
     for sentence in sentences:
         messages = [*opening, user_message(sentence, given.get(sentence.id))]
         body = {"model": model, "messages": messages, **shared}
-        requests.append({"custom_id": sentence.id, "method": "POST", "url": CHAT_URL, "body": body})
+        requests.append({"custom_id": sentence.id, "method": "POST", "url": _URL, "body": body})
     return requests
 
 
@@ -354,7 +352,7 @@ def _question_template(
     """Return the template of the user's message, after checking what it shows to the model."""
     if path is None:
         return _JINJA.from_string(_QUESTION)
-    source = "\n".join(line for _, line in iter_lines(path))
+    source = read_text(path)
     try:
         template = _JINJA.from_string(source)
     except jinja2.TemplateSyntaxError as error:

@@ -1,8 +1,12 @@
-"""Work out how to read what a system wrote, and refuse a copy of gold."""
+"""Work out how to read what a system wrote, and refuse predictions that are a copy of gold.
+
+A prediction has one answer: its `attitudes`, or a generated string in `output`. `parsing` reads
+a string, and `detection` finds its format and projection.
+"""
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,15 +14,14 @@ from msgspec.structs import replace
 
 from fact_eval.answers.detection import (
     best_format,
-    has_known_projection,
-    with_formats,
-    with_projections,
+    detected,
+    needs_detection,
 )
-from fact_eval.answers.parsing import needs_parsing, parse_output
-from fact_eval.files.values import UnreadFields, read_output
+from fact_eval.answers.parsing import needs_parsing, parse_output, parse_record
+from fact_eval.files.values import UnreadField, read_output
 from fact_eval.formats import projection_read
 from fact_eval.labels import label_of, label_of_score, score_of
-from fact_eval.mentions import spelled_out
+from fact_eval.mentions import with_sources_spelled_out
 from fact_eval.options import Options
 from fact_eval.problems import FactError, shown
 from fact_eval.projections import coverage_of, narrow, narrower_projections
@@ -35,21 +38,31 @@ __all__ = [
 #: A gold sentence's place in its file, its record, and its prediction if it has one.
 Joined = tuple[int, Record, Record | None]
 
+#: This many labelled sentences are compared with gold.
+_SENTENCES_COMPARED = 200
+#: Gold may have had a few corrections since the copy was made.
+_MOST_DIFFERING_SHARE = 0.05
+#: Fields that corpora and exports have, and that hold no answer.
+_CORPUS_FIELDS = ("split", "uid")
+_ANSWER_NAME = re.compile(
+    r"pred(?!icate)|answer|response|completion|output|generat(?:ed|ion)|guess|logit", re.I
+)
+
 
 @dataclass
 class Predictions:
     """A system's records. A generated string is still unread in `output`."""
 
+    #: What a message calls them.
+    name: str
     records: Iterable[Record]
     #: What pairs them with gold: `id`, `text` or `order`.
     join: str = "id"
     #: Whether they may have sentences without a target that gold lacks, as CoNLL files do.
     keeps_empty: bool = False
-    #: What a message calls them.
-    name: str = "The list"
     #: Whether the records were read with their sentences.
     has_text: bool = True
-    unread: UnreadFields = field(default_factory=dict)
+    unread: UnreadField = field(default_factory=UnreadField)
 
 
 def with_answers(
@@ -60,23 +73,25 @@ def with_answers(
     Each prediction must already have gold's text. Strings that need detection come last, once
     all of them have been seen. Raise FactError if it is unclear what the system's answer is.
     """
-    copy_check = GoldCopyCheck(predictions.name, predictions.unread, options.label_map)
+    copy_check = _GoldCopyCheck(predictions.name, predictions.unread, options.label_map)
     waiting: list[tuple[int, Record, Record]] = []
     for number, gold, record in joined:
         if record is None:
             yield number, gold, None
             continue
         if not predictions.has_text and record.attitudes:
-            record = _with_sources_spelled_out(record)
+            record = replace(
+                record, attitudes=with_sources_spelled_out(record.attitudes, record.text)
+            )
         record = _as_stated(record, options, gold.projection)
-        if _needs_detection(record):
+        if needs_detection(record):
             waiting.append((number, gold, record))
         else:
             copy_check.add(gold, record)
             yield number, gold, record
     whole_gold = [gold for _, gold, _ in waiting if gold.projection == "chains"]
-    detected = _detected([record for _, _, record in waiting], options, whole_gold)
-    for (number, gold, _), record in zip(waiting, detected, strict=True):
+    records = detected([record for _, _, record in waiting], options.label_map, whole_gold)
+    for (number, gold, _), record in zip(waiting, records, strict=True):
         copy_check.add(gold, record)
         yield number, gold, record
     if not options.field:
@@ -86,16 +101,8 @@ def with_answers(
 def with_format_and_projection(records: Iterable[Record], options: Options) -> list[Record]:
     """Return the records as `with_answers` would, in their order, when there is no gold."""
     stated = [_as_stated(record, options, "chains") for record in records]
-    detected = iter(_detected(list(filter(_needs_detection, stated)), options))
-    return [next(detected) if _needs_detection(record) else record for record in stated]
-
-
-def _with_sources_spelled_out(record: Record) -> Record:
-    attitudes = tuple(
-        replace(attitude, source=spelled_out(attitude.source, record.text))
-        for attitude in record.attitudes
-    )
-    return replace(record, attitudes=attitudes)
+    found = iter(detected(list(filter(needs_detection, stated)), options.label_map))
+    return [next(found) if needs_detection(record) else record for record in stated]
 
 
 def _as_stated(record: Record, options: Options, gold_projection: str) -> Record:
@@ -117,37 +124,19 @@ def _as_stated(record: Record, options: Options, gold_projection: str) -> Record
     )
 
 
-def _needs_detection(record: Record) -> bool:
-    return needs_parsing(record) and (record.format is None or not has_known_projection(record))
+@dataclass
+class _GoldCopyCheck:
+    """Notices when predictions are a copy of gold, with the system's real answer in another field.
 
+    Users often add their model's answer to each gold row. Scoring such a file's `attitudes` would
+    score gold against itself. A field's name proves nothing, so values are compared with gold's.
+    """
 
-def _detected(
-    records: Sequence[Record], options: Options, gold: Sequence[Record] = ()
-) -> list[Record]:
-    formatted = with_formats(records, options.label_map)
-    return with_projections(formatted, options.label_map, gold)
-
-
-#: This many labelled sentences are compared with gold.
-_SENTENCES_COMPARED = 200
-#: Gold may have had a few corrections since the copy was made.
-_MOST_DIFFERING_SHARE = 0.05
-#: Fields that corpora and exports have, and that hold no answer.
-_CORPUS_FIELDS = ("split", "uid")
-_ANSWER_NAME = re.compile(
-    r"pred(?!icate)|answer|response|completion|output|generat(?:ed|ion)|guess|logit", re.I
-)
-
-
-class GoldCopyCheck:
-    """Watches the pairs of one scoring. `unread` is filled by the reader as the file is read."""
-
-    def __init__(self, name: str, unread: UnreadFields, aliases: Mapping[str, str]) -> None:
-        self._name = name
-        self._unread = unread
-        self._aliases = aliases
-        self._labelled: list[tuple[Record, Record]] = []
-        self._with_other_fields: list[tuple[Record, Record]] = []
+    _name: str
+    _unread: UnreadField
+    _aliases: Mapping[str, str]
+    _labelled: list[tuple[Record, Record]] = field(default_factory=list)
+    _with_other_fields: list[tuple[Record, Record]] = field(default_factory=list)
 
     def add(self, gold: Record, prediction: Record) -> None:
         """Take note of one pair. If the prediction is a string, its format must be known."""
@@ -163,19 +152,17 @@ class GoldCopyCheck:
     def finish(self) -> None:
         """Raise FactError if the predictions equal gold and have a field that may be the answer."""
         has_odd_scores = any(_has_odd_score(*pair) for pair in self._labelled)
-        if not (self._unread or self._with_other_fields or has_odd_scores):
+        is_suspect = self._unread.name is not None or self._with_other_fields or has_odd_scores
+        if not is_suspect or not self._is_copy():
             return
-        if not self._is_copy():
-            return
-        if self._unread:
-            field, line = next(iter(self._unread.items()))
-            raise _two_answers(f"{self._name}, line {line}", field)
+        if self._unread.name is not None:
+            raise _two_answers(f"{self._name}, line {self._unread.line}", self._unread.name)
         if has_odd_scores:
             raise _two_answers(self._name, "attitudes.score")
         for gold, prediction in self._with_other_fields:
-            for field, value in _other_fields(prediction).items():
-                if self._may_be_answer(field, value, gold, prediction):
-                    raise _two_answers(f"{self._name}, sentence {shown(gold.id)}", field)
+            for name, value in _other_fields(prediction).items():
+                if self._may_be_answer(name, value, gold, prediction):
+                    raise _two_answers(f"{self._name}, sentence {shown(gold.id)}", name)
 
     def _is_copy(self) -> bool:
         differing = 0
@@ -189,19 +176,13 @@ class GoldCopyCheck:
         if notes_of(prediction).decoding != notes_of(gold).decoding:
             return False
         if needs_parsing(prediction):
-            parsed = parse_output(
-                prediction.output or "",
-                gold.text,
-                str(prediction.format),
-                prediction.projection,
-                aliases=self._aliases,
-            )
+            parsed = parse_record(prediction, self._aliases)
             prediction = replace(prediction, attitudes=parsed.attitudes)
         ours, theirs = _comparable(prediction, gold)
         if _claims(ours) != _claims(theirs):
             return False
-        if self._unread or _has_odd_score(gold, prediction):
-            # This toolkit writes neither, so the labels alone decide, if there are labels.
+        if self._unread.name is not None or _has_odd_score(gold, prediction):
+            # This toolkit did not write the file, so equal labels are enough to show a copy.
             return any(each.label for each in ours) or _scores(ours) == _scores(theirs)
         # A system that is always right still gives scores or confidences of its own.
         if any(each.score is not None for each in ours) and _scores(ours) != _scores(theirs):
@@ -211,9 +192,8 @@ class GoldCopyCheck:
 
     def _may_be_answer(self, field: str, value: Any, gold: Record, prediction: Record) -> bool:
         """Return whether a field of a copy of gold could hold an answer other than gold's."""
-        is_golds_too = field in gold.extra and gold.extra[field] == value
-        if field == "output":
-            is_golds_too = gold.output == value
+        gold_fields = gold.extra | {"output": gold.output}
+        is_golds_too = field in gold_fields and gold_fields[field] == value
         if is_golds_too and (gold.format or any(each.confidence for each in gold.attitudes)):
             return False  # A system's own file is scored against itself.
         attitudes = self._attitudes_in(value, prediction)
@@ -228,11 +208,10 @@ class GoldCopyCheck:
     def _attitudes_in(self, value: Any, prediction: Record) -> tuple[Attitude, ...]:
         """Return the attitudes that a field's value gives to words of the sentence, if any."""
         try:
-            output = read_output(value)
+            record = replace(prediction, output=read_output(value))
         except (FactError, TypeError):
             return ()
-        format = best_format([replace(prediction, output=output)], self._aliases)
-        parsed = parse_output(output, prediction.text, format, prediction.projection)
+        parsed = parse_record(replace(record, format=best_format([record], self._aliases)))
         if any(attitude.target.start is not None for attitude in parsed.attitudes):
             return parsed.attitudes
         return ()

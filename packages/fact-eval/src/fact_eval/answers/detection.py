@@ -8,11 +8,15 @@ import re
 import zlib
 from collections.abc import Mapping, Sequence
 from heapq import nsmallest
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from fact_eval.answers.parsing import parse_output, says_nothing, unwrapped
+from fact_eval.answers.parsing import (
+    needs_parsing,
+    parse_record,
+    says_nothing,
+    unwrapped,
+)
 from fact_eval.formats import Parsed, projection_read
 from fact_eval.problems import FactError, shown
 from fact_eval.projections import narrow
@@ -32,6 +36,7 @@ _FORMATS_TO_TRY = (
 #: These formats always give whole chains, so they leave no doubt about the projection.
 _CHAIN_FORMATS = ("chain", "tree")
 _JSON_MARK = re.compile(r"""\{\s*["'}]|\[\s*[\[("'\]]""")
+#: A row's id or number, or a word such as `Answer:`, before the answer itself.
 _LEAD_IN = re.compile(r"[^\t]*\t|\d+[.):]?\s|\w+:\s")
 _LETTERS_AND_DIGITS = re.compile(r"[A-Za-z0-9]+")
 #: How many answers each format is tried on, and how many the best one is then checked on.
@@ -39,26 +44,48 @@ _ANSWERS_TRIED = 40
 _ANSWERS_CHECKED = 400
 
 
-class _Fit(NamedTuple):
-    """How well a format reads some answers. The greater of two fits is the better one."""
-
-    targets_in_text: int
-    whole_answers: int
-    attitudes: int
+def needs_detection(record: Record) -> bool:
+    """Return whether a record's answer is a string whose format or projection is still unknown."""
+    return needs_parsing(record) and (record.format is None or not _has_known_projection(record))
 
 
-def has_known_projection(record: Record) -> bool:
-    """Return whether a record's projection is stated, or follows from its format."""
+def _has_known_projection(record: Record) -> bool:
     return record.projection != "chains" or record.states_chains or record.format in _CHAIN_FORMATS
 
 
-def with_formats(
-    records: Sequence[Record], aliases: Mapping[str, str], check: bool = True
+def detected(
+    records: Sequence[Record],
+    aliases: Mapping[str, str],
+    gold: Sequence[Record] = (),
+    check: bool = True,
 ) -> list[Record]:
-    """Return `records` with a format each. The order of the records does not matter.
+    """Return `records` with a format and a projection each, whatever their order.
 
-    With `check`, raise FactError if most of the answers without a named format do not parse.
+    With `check`, raise FactError if most answers do not parse, or if the projection is unclear.
     """
+    records = [
+        replace(record, projection=projection_read(record.format, record.projection))
+        for record in _with_formats(records, aliases, check)
+    ]
+    unknown = [record for record in records if not _has_known_projection(record)]
+    projection = _projection_shown(unknown, aliases, check)
+    if gold and all(_keeps_all(sentence, projection) for sentence in gold):
+        projection = "chains"  # The answers left out nothing that gold has.
+    return [
+        record
+        if _has_known_projection(record)
+        else replace(record, projection=projection, states_chains=projection == "chains")
+        for record in records
+    ]
+
+
+def _keeps_all(gold: Record, projection: str) -> bool:
+    return len(narrow(gold, projection).attitudes) == len(gold.attitudes)
+
+
+def _with_formats(
+    records: Sequence[Record], aliases: Mapping[str, str], check: bool
+) -> list[Record]:
     unnamed = [record for record in records if record.format is None and not _is_empty(record)]
     sample = nsmallest(_ANSWERS_CHECKED, unnamed, key=_checksum)
     usual = best_format(sample[:_ANSWERS_TRIED], aliases) if sample else "tuple"
@@ -79,48 +106,39 @@ def with_formats(
 
 
 def best_format(
-    records: Sequence[Record],
-    aliases: Mapping[str, str],
-    formats: Sequence[str] = _FORMATS_TO_TRY,
+    records: Sequence[Record], aliases: Mapping[str, str], formats: Sequence[str] = _FORMATS_TO_TRY
 ) -> str:
-    """Return the first of `formats` that reads the records' outputs as well as any other."""
+    """Return the first of `formats` that reads the records' outputs as well as any other.
+
+    What counts most is how many targets are in their sentences, then how many answers are read
+    whole, and then how many attitudes are found.
+    """
     fits = {}
     for name in formats:
-        fit = _fit(records, name, aliases)
-        if fit.whole_answers == len(records) and fit.targets_in_text == fit.attitudes > 0:
+        in_text = whole = attitudes = 0
+        for record in records:
+            record = replace(record, format=name)
+            parsed = parse_record(record, aliases, repair=True)
+            text = record.text.lower()
+            in_text += sum(each.target.text.lower() in text for each in parsed.attitudes)
+            whole += _is_whole(record, parsed)
+            attitudes += len(parsed.attitudes)
+        if whole == len(records) and in_text == attitudes > 0:
             return name
-        fits[name] = fit
-    return max(fits, key=fits.__getitem__)
+        fits[name] = (in_text, whole, attitudes)
+    return max(fits, key=lambda name: fits[name])
 
 
-def _fit(records: Sequence[Record], format: str, aliases: Mapping[str, str]) -> _Fit:
-    in_text = whole = attitudes = 0
-    for record in records:
-        parsed = _parse(record, format, aliases)
-        text = record.text.lower()
-        in_text += sum(attitude.target.text.lower() in text for attitude in parsed.attitudes)
-        whole += _is_whole(record, format, parsed)
-        attitudes += len(parsed.attitudes)
-    return _Fit(in_text, whole, attitudes)
-
-
-def _parse(record: Record, format: str, aliases: Mapping[str, str]) -> Parsed:
-    output = record.output or ""
-    return parse_output(
-        output, record.text, format, record.projection, repair=True, aliases=aliases
-    )
-
-
-def _is_whole(record: Record, format: str, parsed: Parsed) -> bool:
+def _is_whole(record: Record, parsed: Parsed) -> bool:
     """Return whether all of a record's output was read."""
     if parsed.malformed:
         return False
     answer = unwrapped(record.output or "", record.text) or ""
-    if format == "chain":
+    if record.format == "chain":
         # This format would read an id or `Answer:` before the answer as its first target.
         lead = _LEAD_IN.match(answer)
         return lead is None or ("\t" not in lead[0] and lead[0].strip() in record.text)
-    if format in ("inline", "inline-polarity") and not parsed.attitudes:
+    if record.format in ("inline", "inline-polarity") and not parsed.attitudes:
         # With nothing marked, the answer must be the sentence, and not just any prose.
         return _LETTERS_AND_DIGITS.findall(answer) == _LETTERS_AND_DIGITS.findall(record.text)
     return True
@@ -140,9 +158,8 @@ def _check_most_parse(sample: Sequence[Record], total: int, aliases: Mapping[str
     """Raise FactError if most of the sampled answers, which are not empty, have a fault."""
     faulty = []
     for record in sample:
-        format = str(record.format)
-        parsed = _parse(record, format, aliases)
-        if not _is_whole(record, format, parsed):
+        parsed = parse_record(record, aliases, repair=True)
+        if not _is_whole(record, parsed):
             faulty.append((record, parsed))
     if 2 * len(faulty) <= len(sample):
         return
@@ -160,40 +177,12 @@ def _check_most_parse(sample: Sequence[Record], total: int, aliases: Mapping[str
     )
 
 
-def with_projections(
-    records: Sequence[Record],
-    aliases: Mapping[str, str],
-    gold: Sequence[Record] = (),
-    check: bool = True,
-) -> list[Record]:
-    """Return `records`, which have formats, with a known projection each.
-
-    With `check`, raise FactError if the choice of the projection would change a figure.
-    """
-    records = [
-        replace(record, projection=projection_read(record.format, record.projection))
-        for record in records
-    ]
-    unknown = [record for record in records if not has_known_projection(record)]
-    projection = _projection_shown(unknown, aliases, check)
-    if gold and all(
-        len(narrow(each, projection).attitudes) == len(each.attitudes) for each in gold
-    ):
-        projection = "chains"  # The answers left out nothing that gold has.
-    return [
-        record
-        if has_known_projection(record)
-        else replace(record, projection=projection, states_chains=projection == "chains")
-        for record in records
-    ]
-
-
 def _projection_shown(records: Sequence[Record], aliases: Mapping[str, str], check: bool) -> str:
     """Return whose attitudes the outputs report: the author's, other sources', or both."""
     by_author = by_others = 0
     author_is_named = False
     for record in records:
-        for attitude in _parse(record, str(record.format), aliases).attitudes:
+        for attitude in parse_record(record, aliases, repair=True).attitudes:
             if attitude.source:
                 by_others += 1
             else:

@@ -4,7 +4,6 @@ import ast
 import json
 import re
 from collections.abc import Iterator, Mapping
-from functools import cache
 from typing import Any
 
 from msgspec.structs import replace
@@ -13,7 +12,8 @@ from fact_eval.files.values import AttitudeReader
 from fact_eval.formats import ANSWER_FORMATS, FORMATS, Parsed, get_format
 from fact_eval.formats.base import NOTHING
 from fact_eval.formats.spelling import LabelReader
-from fact_eval.mentions import occurrences, place, span_of, spelled_out
+from fact_eval.mentions import occurrences, place, span_of, spelled_out, with_sources_spelled_out
+from fact_eval.normalize import has_empty_mention
 from fact_eval.problems import FactError, unknown_name
 from fact_eval.projections import AUTHOR_PROJECTIONS
 from fact_eval.records import (
@@ -38,7 +38,6 @@ _LIST_MARKER = re.compile(r"^[ \t]*(?:[-*•]|\d{1,3}[.)])[ \t]+(?=\()", re.MULT
 _NEST = re.compile(r"\(\s*([^()\s][^()]*?)\snest\s*(?=\()")
 _BRACKET = re.compile(r"[()]")
 _TREE_SEPARATORS = " \t\n,;"
-_format_named = cache(get_format)
 
 _SYNONYMS = {
     "event": "target",
@@ -67,6 +66,16 @@ def needs_parsing(record: Record) -> bool:
     return decoding == "free"
 
 
+def parse_record(
+    record: Record, aliases: Mapping[str, str] | None = None, repair: bool = False
+) -> Parsed:
+    """Return what `parse_output` reads in a record's string, whose format must be known."""
+    output, format = record.output or "", str(record.format)
+    return parse_output(
+        output, record.text, format, record.projection, repair=repair, aliases=aliases
+    )
+
+
 def parse_output(
     output: str,
     text: str,
@@ -93,18 +102,15 @@ def parse_output(
         # A list of the author's pairs may name the author, or stray to other sources.
         projection = "author-triplets"
     if format in FORMATS:
-        parsed = _format_named(format).parse(
-            answer, text, projection, repair=repair, aliases=aliases
-        )
-        return _with_sources_spelled_out(parsed, text)
+        parsed = get_format(format).parse(answer, text, projection, repair=repair, aliases=aliases)
+        return _with_chains_read(parsed, text)
     labels = LabelReader(aliases or {}, repair)
     if format == "tree":
-        attitudes: list[Attitude] = []
-        malformed: list[str] = []
-        _read_trees(answer, (), labels, attitudes, malformed)
-        attitudes = [replace(each, source=spelled_out(each.source, text)) for each in attitudes]
+        items = list(_tree_items(answer, (), text, labels))
     else:
-        attitudes, malformed = parse_json(answer, text, projection, labels)
+        items = list(_json_items(answer, text, projection, labels))
+    attitudes = [item for item in items if isinstance(item, Attitude)]
+    malformed = [item for item in items if isinstance(item, str)]
     return Parsed(tuple(place(attitudes, text)), tuple(malformed), labels.repairs)
 
 
@@ -148,7 +154,7 @@ def _without_prose(answer: str) -> str:
     return "\n".join(lines)
 
 
-def _with_sources_spelled_out(parsed: Parsed, text: str) -> Parsed:
+def _with_chains_read(parsed: Parsed, text: str) -> Parsed:
     """Return `parsed` with a source such as `the author` or `Wu > Ana` read as what it spells."""
     has_unplaced_source = any(
         source.start is None and source.text not in UNPLACED_SOURCES
@@ -157,32 +163,23 @@ def _with_sources_spelled_out(parsed: Parsed, text: str) -> Parsed:
     )
     if not has_unplaced_source:
         return parsed
-    attitudes = [replace(each, source=spelled_out(each.source, text)) for each in parsed.attitudes]
+    attitudes = with_sources_spelled_out(parsed.attitudes, text)
     return Parsed(tuple(place(attitudes, text)), parsed.malformed, parsed.repairs)
 
 
-def _read_trees(
-    trees: str,
-    chain: tuple[Mention, ...],
-    labels: LabelReader,
-    attitudes: list[Attitude],
-    malformed: list[str],
-) -> None:
-    """Read BeLeaf's trees, `(said true) (Wu nest (double true))`, into the last two lists."""
+def _tree_items(
+    trees: str, chain: tuple[Mention, ...], text: str, labels: LabelReader
+) -> Iterator[Attitude | str]:
+    """Yield the attitudes and malformed fragments of BeLeaf's trees: `(Wu nest (rose true))`."""
     for tree, is_balanced in _sibling_trees(trees):
-        if not is_balanced:
-            malformed.append(tree)
-            continue
         nest = _NEST.match(tree)
-        if nest and len(chain) < MAX_CHAIN_DEPTH:
-            source = Mention(nest[1].strip())
-            _read_trees(tree[nest.end() : -1], (*chain, source), labels, attitudes, malformed)
-            continue
-        attitude = _read_leaf(tree[1:-1], chain, labels)
-        if attitude:
-            attitudes.append(attitude)
+        if not is_balanced:
+            yield tree
+        elif nest and len(chain) < MAX_CHAIN_DEPTH:
+            longer_chain = (*chain, Mention(nest[1].strip()))
+            yield from _tree_items(tree[nest.end() : -1], longer_chain, text, labels)
         else:
-            malformed.append(tree)
+            yield _read_leaf(tree[1:-1], spelled_out(chain, text), labels) or tree
 
 
 def _sibling_trees(trees: str) -> Iterator[tuple[str, bool]]:
@@ -222,22 +219,20 @@ def _read_leaf(body: str, chain: tuple[Mention, ...], labels: LabelReader) -> At
     return Attitude(chain, Mention(" ".join(words[:-label_length])), label)
 
 
-def parse_json(
+def _json_items(
     output: str, text: str, projection: str, labels: LabelReader
-) -> tuple[list[Attitude], list[str]]:
-    """Return an answer's attitudes, and its items that are none. Prose around JSON is ignored."""
+) -> Iterator[Attitude | str]:
+    """Yield a JSON answer's attitudes and malformed fragments. Prose around JSON is ignored."""
     values, is_broken = _json_values(_python_as_json(output))
-    attitudes = []
-    malformed = [output[-_SHOWN_END:]] if is_broken else []
+    if is_broken:
+        yield output[-_SHOWN_END:]
     for value in values:
         for item in _items(value, labels):
             attitude = _attitude(item, text, projection == "opinion", labels)
             if attitude:
-                attitudes.append(attitude)
+                yield attitude
             elif not is_broken:  # Otherwise it may be a piece of the broken item, counted above.
-                written = json.dumps(item, ensure_ascii=False)
-                malformed.append(written.encode(errors="replace").decode())
-    return attitudes, malformed
+                yield json.dumps(item, ensure_ascii=False).encode(errors="replace").decode()
 
 
 def _python_as_json(output: str) -> str:
@@ -307,7 +302,7 @@ def _attitude(item: Any, text: str, is_opinion: bool, labels: LabelReader) -> At
         attitude = AttitudeReader(text, predicted=True).read(fields)
     except (FactError, RecursionError):
         return None
-    if not all(mention.text.strip() for mention in (*attitude.source, attitude.target)):
+    if has_empty_mention(attitude):
         return None
     if "#" in attitude.target.text or attitude.source:
         chain = tuple(_at_occurrence(source, text) for source in attitude.source)

@@ -1,38 +1,40 @@
-"""The flat table of attitudes, which serves spreadsheets, pandas and Hugging Face datasets."""
+"""The flat table of attitudes, which serves spreadsheets, pandas and Hugging Face datasets.
 
-import csv
+It has a row for each attitude, and one for each sentence that has none. Its last column,
+`original`, records what the row said when it was written. From that, `edits` can tell which cells
+a person has edited, and can undo what a spreadsheet program did to the others.
+
+The rows may be in any order. A sentence's values may be on all of its rows or on one, but two rows
+cannot give it different values.
+"""
+
 import json
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any, TextIO
 
 import msgspec
 
 from fact_eval.attitude_table.edits import (
     ATTITUDE_COLUMNS,
+    TRUTH_VALUES,
     EditedRow,
     RowRules,
     attitude_cells,
     cell_text,
     is_fragile,
     stands_for,
-    truth_value,
-    without_apostrophe,
 )
-from fact_eval.files import MAX_LINE_CHARACTERS, Lines
-from fact_eval.files.authors_csv import CsvHeader
-from fact_eval.files.jsonl import RECORD_FIELDS, read_record
+from fact_eval.files import Lines
+from fact_eval.files.authors_csv import CsvHeader, cells_by_column, csv_rows, folded_name
+from fact_eval.files.jsonl import RECORD_FIELDS, json_objects, read_record
 from fact_eval.files.values import MAX_ATTITUDES, check_whole_characters, read_number
-from fact_eval.files.values import json_line as json_line
-from fact_eval.labels import MEANINGS as MEANINGS
 from fact_eval.labels import label_of
 from fact_eval.mentions import in_sentence_order, place
 from fact_eval.notebooks import ROWS_SHOWN, DisplayedList, html_of_dicts
 from fact_eval.options import Options
-from fact_eval.problems import FactError, shown
+from fact_eval.problems import FactError, faults_at, shown
 from fact_eval.projections import coverage_of
 from fact_eval.records import (
     NOTE_NAMES,
@@ -41,30 +43,29 @@ from fact_eval.records import (
     bare_mention,
     notes_of,
 )
-from fact_eval.records import Mention as Mention
-from fact_eval.records import chain_name as chain_name
-from fact_eval.records import chain_of as chain_of
-from fact_eval.records import speaker_name as speaker_name
-from fact_eval.tables import FORMULA_STARTS as FORMULA_STARTS
-from fact_eval.tables import write_sheet
+from fact_eval.tables import FORMULA_STARTS, write_sheet
 
 #: One row of the table. Each value is text, a number, a truth value or None.
 AttitudeRow = dict[str, Any]
 
-#: The columns that come before those for a record's other fields.
+#: A record's other fields get their columns between the first and the last ones.
 _FIRST_COLUMNS = ("id", "document", "text", *ATTITUDE_COLUMNS, "projection", "exhaustive")
 _LAST_COLUMNS = ("sentence_number", "original")
-TABLE_COLUMNS = frozenset(_FIRST_COLUMNS + _LAST_COLUMNS)
+_OWN_COLUMNS = frozenset(_FIRST_COLUMNS + _LAST_COLUMNS)
+_KNOWN_COLUMNS = _OWN_COLUMNS | NOTE_NAMES | {"split"}
+_NOT_OF_SENTENCE = frozenset(ATTITUDE_COLUMNS + _LAST_COLUMNS)
 _SHOWN_COLUMNS = (
     *("id", "text", "source", "speaker", "target", "label", "meaning", "score", "confidence"),
     "refusal",
 )
-# A record's own field `source` gets the column `sentence_source`.
+#: The columns in which pandas and datasets save a data frame's row numbers.
+_INDEX_COLUMN = re.compile(r"(?:Unnamed: \d+|__index_level_\d+__)?")
+#: A record's own field `source` gets the column `sentence_source`.
 _FIELD_PREFIX = "sentence_"
 _FIELD_PREFIXES = re.compile(f"^(?:{_FIELD_PREFIX})*")
 
 
-class RowOriginal(msgspec.Struct, omit_defaults=True):
+class _Original(msgspec.Struct, omit_defaults=True):
     """What a row said when it was written. The column `original` holds this as JSON."""
 
     attitude: Attitude | None = None
@@ -72,24 +73,22 @@ class RowOriginal(msgspec.Struct, omit_defaults=True):
     sentence: dict[str, Any] = {}
 
 
-def column_of_field(name: str) -> str:
-    """Return the column for one of a record's other fields."""
-    return _FIELD_PREFIX + name if _is_taken(name) else name
+@dataclass
+class _Row:
+    """A row that is being read. `number` counts as a spreadsheet does, and `place` names it."""
+
+    number: int
+    place: str
+    cells: dict[str, str]
+    original: _Original | None
+    #: What the row says of its sentence, by column. An empty cell says nothing.
+    sentence: dict[str, Any]
 
 
-def field_of_column(column: str) -> str:
-    """Return the name of the field in a column that is not one of the table's own."""
-    return column.removeprefix(_FIELD_PREFIX) if _is_taken(column) else column
-
-
-def folded_name(written: str) -> str:
-    """Return a column's name in lower case, with `_` for a space."""
-    return "_".join(written.lower().split())
-
-
-def _is_taken(name: str) -> bool:
-    bare_name = _FIELD_PREFIXES.sub("", name)
-    return folded_name(bare_name) in TABLE_COLUMNS and bare_name not in RECORD_FIELDS
+def write_table(records: Iterable[Record], stream: TextIO) -> None:
+    """Write the table of attitudes as CSV. No text in it becomes a formula."""
+    columns, rows = table_rows(records)
+    write_sheet([columns, *(list(row.values()) for row in rows)], stream)
 
 
 def table_rows(records: Iterable[Record]) -> tuple[list[str], list[AttitudeRow]]:
@@ -98,7 +97,7 @@ def table_rows(records: Iterable[Record]) -> tuple[list[str], list[AttitudeRow]]
     types_in_column: dict[str, set[type]] = {"refusal": set()}
     for number, record in enumerate(records, 1):
         fields = {
-            column_of_field(name): value
+            _FIELD_PREFIX + name if _needs_prefix(name) else name: value
             for name, value in record.extra.items()
             if name not in RECORD_FIELDS and value is not None
         }
@@ -115,7 +114,13 @@ def table_rows(records: Iterable[Record]) -> tuple[list[str], list[AttitudeRow]]
     return columns, [empty_row | row for row in rows]
 
 
-def _rows_of(record: Record, number: int, fields: dict[str, Any]) -> list[AttitudeRow]:
+def _needs_prefix(name: str) -> bool:
+    """Return whether a record's field with this name could be taken for one of the table's own."""
+    bare_name = _FIELD_PREFIXES.sub("", name)
+    return folded_name(bare_name) in _OWN_COLUMNS and bare_name not in RECORD_FIELDS
+
+
+def _rows_of(record: Record, number: int, fields: dict[str, Any]) -> Iterator[AttitudeRow]:
     sentence = {"id": record.id, "document": record.document, "text": record.text, **fields}
     fragile = {
         column: value
@@ -125,24 +130,12 @@ def _rows_of(record: Record, number: int, fields: dict[str, Any]) -> list[Attitu
     sentence["projection"] = record.projection
     sentence["exhaustive"] = record.exhaustive
     sentence["sentence_number"] = number
-    if not record.attitudes:
-        return [sentence | {"original": _as_json(RowOriginal(None, fragile))}]
-    rows = []
-    for attitude in in_sentence_order(place(record.attitudes, record.text)):
-        original = _as_json(RowOriginal(attitude, fragile))
-        rows.append(sentence | attitude_cells(attitude, record.text) | {"original": original})
-    return rows
-
-
-def _as_json(original: RowOriginal) -> str:
-    """Return JSON in ASCII alone, which survives being saved in any encoding."""
-    return json.dumps(msgspec.to_builtins(original), separators=(",", ":"))
-
-
-def write_table(records: Iterable[Record], stream: TextIO) -> None:
-    """Write the table of attitudes as CSV. No text in it becomes a formula."""
-    columns, rows = table_rows(records)
-    write_sheet([columns, *(list(row.values()) for row in rows)], stream)
+    attitudes: Sequence[Attitude | None] = in_sentence_order(place(record.attitudes, record.text))
+    for attitude in attitudes or [None]:
+        cells = attitude_cells(attitude, record.text) if attitude else {}
+        # Unlike msgspec, `json` writes ASCII alone, which survives being saved in any encoding.
+        original = msgspec.to_builtins(_Original(attitude, fragile))
+        yield sentence | cells | {"original": json.dumps(original, separators=(",", ":"))}
 
 
 def displayed_records(records: Iterable[Record]) -> list[Record]:
@@ -161,31 +154,12 @@ def rows_html(rows: Sequence[AttitudeRow], note: str = "") -> str:
     return html_of_dicts(brief, note or f"{len(rows):,} rows")
 
 
-_KNOWN_COLUMNS = TABLE_COLUMNS | NOTE_NAMES | {"split"}
-_NOT_OF_SENTENCE = frozenset({*ATTITUDE_COLUMNS, "sentence_number", "original"})
-#: The columns in which pandas and datasets save a data frame's row numbers.
-_INDEX_COLUMN = re.compile(r"(?:Unnamed: \d+|__index_level_\d+__)?")
-_decode_original = msgspec.json.Decoder(RowOriginal).decode
-
-#: Each row's number, with the text of its cells by column.
-_NumberedCells = Iterator[tuple[int, dict[str, str]]]
-
-
-@dataclass
-class _Row:
-    number: int
-    cells: dict[str, str]
-    original: RowOriginal | None
-    #: What the row says of its sentence, by column. An empty cell says nothing.
-    sentence: dict[str, Any]
-
-
-def is_table(columns: Iterable[str]) -> bool:
-    """Return whether columns with these names are meant as a table of attitudes."""
+def is_table(columns: Iterable[str], field: str | None = None) -> bool:
+    """Return whether these are the columns of a table of attitudes, with answers in `field`."""
     names = set(map(_column_name, columns))
-    if names >= {"original", "source", "target"}:
-        return True
-    return (
+    if field == "target":  # Other tools call a generated string the target.
+        return False
+    return names >= {"original", "source", "target"} or (
         "target" in names
         and not names.isdisjoint({"text", "id"})
         and not names.isdisjoint({"source", "label", "score"})
@@ -199,6 +173,12 @@ def is_surely_table(columns: Iterable[str]) -> bool:
     return "source" in names and not names.isdisjoint({"start", "meaning", "original"})
 
 
+def _column_name(written: str) -> str:
+    """Return a known column's name however it was written, and any other name as it is."""
+    folded = folded_name(written)
+    return folded if folded in _KNOWN_COLUMNS else written.strip()
+
+
 def read_table(
     lines: Lines, name: str, header: CsvHeader | None, options: Options | None = None
 ) -> list[Record]:
@@ -206,133 +186,105 @@ def read_table(
 
     With `options` the table is a system's predictions, and without them it is gold.
     """
-    numbered = _csv_rows(lines, name, header) if header else _json_rows(lines, name)
-    rows = [_read_row(number, cells, name) for number, cells in numbered if any(cells.values())]
+    rows = list(_csv_rows(lines, name, header) if header else _json_rows(lines, name))
+    rows = [row for row in rows if any(row.cells.values())]
     if not rows:
         return []
     columns = {column for row in rows for column in row.cells}
-    rules = _rules_for(columns, name, options)
+    with faults_at(name):
+        rules = _rules_for(columns, options)
     _restore_added_rows(rows)
-    sentences = _by_sentence(rows, name, has_ids="id" in columns)
-    return [
-        _read_sentence(sentence, number, name, rules)
-        for number, sentence in enumerate(_in_first_order(sentences))
-    ]
+    sentences = _in_first_order(_by_sentence(rows, "id" if "id" in columns else "text"))
+    return [_read_sentence(each, number, rules) for number, each in enumerate(sentences)]
 
 
-def _at_row(name: str, number: int, problem: object) -> FactError:
-    return FactError(f"{name}, row {number}: {problem}")
+def _csv_rows(lines: Lines, name: str, header: CsvHeader) -> Iterator[_Row]:
+    rows = csv_rows(lines, name, header.delimiter, header.line)
+    _, names = next(rows)
+    columns = [_column_name(_without_apostrophe(cell)) for cell in names]
+    for column in filter(None, columns):
+        if columns.count(column) > 1:
+            problem = f"Two columns are named {shown(column)}. Rename or delete one."
+            raise FactError(f"{name}, row {header.line}: {problem}")
+    for number, (_, cells) in enumerate(rows, header.line + 1):
+        if any(map(str.strip, cells)):
+            with faults_at(f"{name}, row {number}"):
+                written = cells_by_column(columns, list(map(_without_apostrophe, cells)))
+            yield _read_row(number, written, name)
 
 
-def _column_name(written: str) -> str:
-    """Return a known column's name however it was written, and any other name as it is."""
-    folded = folded_name(written)
-    return folded if folded in _KNOWN_COLUMNS else written.strip()
+def _without_apostrophe(cell: str) -> str:
+    """Return a cell of a CSV file without the apostrophe that kept it from being a formula."""
+    if cell.startswith("'") and cell[1:].lstrip().startswith(FORMULA_STARTS):
+        return cell[1:]
+    return cell
 
 
-def _csv_rows(lines: Lines, name: str, header: CsvHeader) -> _NumberedCells:
-    """Yield the rows below the header, numbered as a spreadsheet program numbers them."""
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
-    body = (line + "\n" for _, line in islice(lines, header.line - 1, None))
-    reader = csv.reader(body, delimiter=header.delimiter, strict=True, skipinitialspace=True)
-    advice = f'Put a cell that holds {header.delimiter!r} in quotes, and write " as "".'
-    number = header.line - 1
-    try:
-        columns = [_column_name(without_apostrophe(cell)) for cell in next(reader)]
-        number += 1
-        repeated = [column for column in columns if column and columns.count(column) > 1]
-        if repeated:
-            problem = f"Two columns are named {shown(repeated[0])}. Rename or delete one."
-            raise _at_row(name, number, problem)
-        for cells in reader:
-            number += 1
-            is_filled = any(map(str.strip, cells))
-            if is_filled and (any(cells[len(columns) :]) or any(columns[len(cells) :])):
-                problem = f"The row has {len(cells)} cells under {len(columns)} columns. {advice}"
-                raise _at_row(name, number, problem)
-            if is_filled:
-                yield number, dict(zip(columns, map(without_apostrophe, cells), strict=False))
-    except csv.Error as error:
-        raise _at_row(name, number + 1, f"The row is not CSV ({error}). {advice}") from None
-
-
-def _json_rows(lines: Lines, name: str) -> _NumberedCells:
-    for number, line in lines:
-        if not line.strip():
-            continue
-        try:
-            fields = json.loads(line)
-            if "\\ud" in line:  # Only such an escape can stand for half of a character.
-                check_whole_characters(json.dumps(fields, ensure_ascii=False))
-        except (ValueError, RecursionError):
-            fields = None
-        except FactError as error:
-            raise _at_row(name, number, error) from None
-        if not isinstance(fields, dict):
-            raise _at_row(name, number, "The row is not a JSON object. Write one on each line.")
-        if isinstance(fields.get("source"), list):
-            fields["source"] = " > ".join(map(cell_text, fields["source"]))
-        yield number, {_column_name(key): cell_text(value) for key, value in fields.items()}
+def _json_rows(lines: Lines, name: str) -> Iterator[_Row]:
+    for number, fields in json_objects(lines, name):
+        with faults_at(f"{name}, row {number}"):
+            if isinstance(fields.get("source"), list):
+                fields["source"] = " > ".join(map(cell_text, fields["source"]))
+            written = {_column_name(key): cell_text(value) for key, value in fields.items()}
+            check_whole_characters("".join([*written, *written.values()]))
+        yield _read_row(number, written, name)
 
 
 def _read_row(number: int, written: dict[str, str], name: str) -> _Row:
     cells = {column: cell.strip() for column, cell in written.items()}
     if cells.get("text") and "original" not in cells:
         cells["text"] = written["text"]  # The offsets count any spaces before the sentence.
+    row = _Row(number, f"{name}, row {number}", cells, None, {})
     try:
-        original = _decode_original(cells["original"]) if cells.get("original") else None
+        if cells.get("original"):
+            row.original = msgspec.json.decode(cells["original"], type=_Original)
     except (msgspec.DecodeError, RecursionError):
         problem = "The cell in the column original was changed. Undo that, or clear the cell."
-        raise _at_row(name, number, problem) from None
-    sentence: dict[str, Any] = {}
-    exact = original.sentence if original else {}
+        raise FactError(f"{row.place}: {problem}") from None
+    exact = row.original.sentence if row.original else {}
     for column, cell in cells.items():
         if column in exact and stands_for(cell, cell_text(exact[column])):
-            sentence[column] = exact[column]
+            row.sentence[column] = exact[column]
         elif cell and column not in _NOT_OF_SENTENCE and not _INDEX_COLUMN.fullmatch(column):
-            sentence[column] = _typed(column, cell)
-    return _Row(number, cells, original, sentence)
+            row.sentence[column] = _typed(column, cell)
+    return row
 
 
 def _typed(column: str, cell: str) -> object:
     """Return a truth value or a list for a column that holds one, and else the cell's text."""
-    if column == "exhaustive" or column in NOTE_NAMES:
-        truth = truth_value(cell)
-        if truth is not None:
-            return truth
-        with suppress(msgspec.DecodeError, RecursionError):
-            value = msgspec.json.decode(cell)
-            return bool(value) if value in (0, 1) else value
-    return cell
+    if column != "exhaustive" and column not in NOTE_NAMES:
+        return cell
+    try:
+        value = msgspec.json.decode(cell)
+    except (msgspec.DecodeError, RecursionError):
+        return TRUTH_VALUES.get(cell.lower(), cell)
+    return bool(value) if value in (0, 1) else value
 
 
-def _rules_for(columns: Collection[str], name: str, options: Options | None) -> RowRules:
-    needed = ["source"] if options else ["source", "text"]
-    for column in needed:
+def _rules_for(columns: Collection[str], options: Options | None) -> RowRules:
+    for column in ["source"] if options else ["source", "text"]:
         if column not in columns:
             raise FactError(
-                f"{name}: This table of attitudes has no column {column}. Give it the columns id, "
-                "text, source, target and label, where an empty source is the author."
+                f"This table of attitudes has no column {column}. Give it the columns id, text, "
+                "source, target and label, where an empty source is the author."
             )
-    answer_column = None
-    if options and options.field:
-        field = options.field.strip().lower()
-        answer_column = next((column for column in columns if column.lower() == field), None)
-        if answer_column is None:
-            raise FactError(
-                f"{name}: There is no column {shown(options.field)}. Name another with --field."
-            )
+    if options is None:
+        return RowRules()
+    field = (options.field or "").strip().lower()
+    answer_column = next((column for column in columns if field and column.lower() == field), None)
+    if options.field and answer_column is None:
+        raise FactError(f"There is no column {shown(options.field)}. Name another with --field.")
     return RowRules(
-        predicted=options is not None,
-        allows_other_words=options is not None and "original" not in columns,
-        allows_repeated_words=options is not None and "start" not in columns,
-        aliases=options.label_map if options else {},
+        predicted=True,
+        allows_other_words="original" not in columns,
+        allows_repeated_words="start" not in columns,
+        aliases=options.label_map,
         answer_column=answer_column,
     )
 
 
 def _restore_added_rows(rows: list[_Row]) -> None:
-    """Let a cell of a row that was typed in, such as `7`, mean what it does in the others: 007."""
+    """Read a cell of a new row as in the old rows, where the id `7` may stand for `007`."""
     added = [row for row in rows if row.original is None]
     if len(added) in (0, len(rows)):
         return
@@ -350,11 +302,10 @@ def _restore_added_rows(rows: list[_Row]) -> None:
                 del row.sentence[column]
 
 
-def _by_sentence(rows: list[_Row], name: str, has_ids: bool) -> list[list[_Row]]:
+def _by_sentence(rows: list[_Row], key_column: str) -> list[list[_Row]]:
     """Return the rows of each sentence. A row with no id belongs to the sentence with its text."""
     sentences: dict[str, list[_Row]] = {}
     ids_of_text: dict[str, set[str]] = {}
-    key_column = "id" if has_ids else "text"
     for row in rows:
         if key_column in row.sentence:
             key = cell_text(row.sentence[key_column])
@@ -365,7 +316,7 @@ def _by_sentence(rows: list[_Row], name: str, has_ids: bool) -> list[list[_Row]]
             ids = ids_of_text.get(cell_text(row.sentence.get("text")), set())
             if len(ids) != 1 or "text" not in row.sentence:
                 problem = f"It is unclear which sentence this row is of. Give its {key_column}."
-                raise _at_row(name, row.number, problem)
+                raise FactError(f"{row.place}: {problem}")
             sentences[next(iter(ids))].append(row)
     return list(sentences.values())
 
@@ -386,27 +337,25 @@ def _in_first_order(sentences: list[list[_Row]]) -> list[list[_Row]]:
     return [*(numbered[number] for number in sorted(numbered)), *new]
 
 
-def _read_sentence(rows: list[_Row], number: int, name: str, rules: RowRules) -> Record:
-    fields = _sentence_fields(rows, name, rules)
-    try:
+def _read_sentence(rows: list[_Row], number: int, rules: RowRules) -> Record:
+    fields = _sentence_fields(rows, rules)
+    with faults_at(rows[0].place):
         if len(rows) > MAX_ATTITUDES:
             raise FactError(f"The sentence has more than {MAX_ATTITUDES:,} rows. Split it.")
         is_blank_sentence = rows[0].original is not None and not rows[0].cells.get("target")
         if "text" not in fields and not rules.predicted and not is_blank_sentence:
             raise FactError("No row with this id has a text. Correct the id, or give the text.")
         record = read_record({"text": ""} | fields, number)
-    except FactError as error:
-        raise _at_row(name, rows[0].number, error) from None
     attitudes = []
     first_rows: dict[object, tuple[int, bool]] = {}
     for row in rows:
-        try:
+        with faults_at(row.place):
             original = row.original.attitude if row.original else None
             edited = EditedRow(row.cells, original, record.text, rules)
             attitude = edited.attitude()
             if attitude is None:
                 continue
-            # A system's own table is scored as it is, whatever it repeats or strays into.
+            # A system's own table is not checked, because its faults are only wrong answers.
             is_checked = bool(edited.edits) and not rules.allows_other_words
             if is_checked:
                 _check_fits(attitude, record, row.cells)
@@ -414,15 +363,13 @@ def _read_sentence(rows: list[_Row], number: int, name: str, rules: RowRules) ->
             first, first_is_checked = first_rows.setdefault(key, (row.number, is_checked))
             if first != row.number and (is_checked or first_is_checked):
                 raise FactError(f"Row {first} has the same source and target. Delete one of them.")
-        except FactError as error:
-            raise _at_row(name, row.number, error) from None
         attitudes.append(attitude)
     if rules.allows_repeated_words:
         attitudes = place(attitudes, record.text)
     return msgspec.structs.replace(record, attitudes=tuple(in_sentence_order(attitudes)))
 
 
-def _sentence_fields(rows: list[_Row], name: str, rules: RowRules) -> dict[str, Any]:
+def _sentence_fields(rows: list[_Row], rules: RowRules) -> dict[str, Any]:
     """Return a sentence's fields. A user's own column gives a list if its rows differ."""
     values: dict[str, dict[str, Any]] = {}
     first_rows: dict[str, int] = {}
@@ -438,12 +385,13 @@ def _sentence_fields(rows: list[_Row], name: str, rules: RowRules) -> dict[str, 
                     f"{shown(next(iter(distinct.values())))}. Make them equal, or give another "
                     "sentence another id."
                 )
-                raise _at_row(name, row.number, problem)
+                raise FactError(f"{row.place}: {problem}")
     fields = {}
     for column, distinct in values.items():
         if column != rules.answer_column:
             listed = list(distinct.values())
-            fields[field_of_column(column)] = listed[0] if len(listed) == 1 else listed
+            name = column.removeprefix(_FIELD_PREFIX) if _needs_prefix(column) else column
+            fields[name] = listed[0] if len(listed) == 1 else listed
     return fields
 
 

@@ -1,4 +1,4 @@
-"""Work out the attitude of one row of the table, which a person may have edited.
+"""Tell a person's edits of a row from what a spreadsheet did to it, and find the row's attitude.
 
 Several cells of a row say the same thing: a label and its meaning, or a word and its offsets.
 A cell that was edited decides, and the unedited cells that depended on it are passed over. Edited
@@ -9,7 +9,7 @@ import math
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
@@ -17,13 +17,14 @@ from msgspec.structs import replace
 
 from fact_eval.files.values import (
     AttitudeReader,
-    decode_usual_attitudes,
+    are_canonical,
     json_line,
     read_label,
     read_number,
 )
 from fact_eval.labels import MEANINGS, five_label, label_of, label_of_score, score_of_label
 from fact_eval.mentions import occurrences, spelled_out
+from fact_eval.normalize import has_wrong_offsets
 from fact_eval.problems import FactError, listing, shown
 from fact_eval.records import (
     AUTHOR,
@@ -33,6 +34,7 @@ from fact_eval.records import (
     chain_name,
     chain_of,
     mention_at,
+    phrase_text,
     speaker_name,
 )
 from fact_eval.tables import FORMULA_STARTS
@@ -42,7 +44,7 @@ ATTITUDE_COLUMNS = (
     *("speaker", "source_phrase", "target_phrase", "source_start", "raw_label"),
 )
 #: Stands in `source_start` for a source of a chain that has no place in the sentence.
-NO_START = "_"
+_NO_START = "_"
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*+"
 #: Text that a program takes for a number, a date, a time or a truth value.
@@ -52,9 +54,10 @@ _LOOKS_LIKE_VALUE = re.compile(
 #: A number, a date or a time as a program writes it, in any language: `7`, `02. Jan`, `1E+05`.
 _WRITTEN_VALUE = re.compile(r"(?=.*\d)[\W\d]*+(?:[^\W\d]{1,5}+[\W\d]*+){0,2}")
 _FORMULA_ERROR = re.compile(r"#[\w/]+[?!]?|Err:\d+")
-_TRUTH_VALUES = {
-    "true": ("true", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"),
-    "false": ("false", "falsch", "faux", "falso", "onwaar"),
+#: The truth values in the languages of Excel.
+TRUTH_VALUES = {
+    **dict.fromkeys(("true", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"), True),
+    **dict.fromkeys(("false", "falsch", "faux", "falso", "onwaar"), False),
 }
 #: pandas reads these words in a CSV file as a missing value.
 _MISSING_WORDS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", "None")
@@ -73,16 +76,16 @@ _MOST_PLACES_SHOWN = 8
 
 @dataclass(frozen=True)
 class RowRules:
-    """How the rows of one table are read."""
+    """How the rows of one table are read. The defaults are those of gold."""
 
-    predicted: bool
+    predicted: bool = False
     #: A word that is not in the sentence is a system's wrong answer, and not a typing mistake.
-    allows_other_words: bool
+    allows_other_words: bool = False
     #: The table has no offsets, so a repeated word is placed as it is in a generated string.
-    allows_repeated_words: bool
-    aliases: Mapping[str, str]
+    allows_repeated_words: bool = False
+    aliases: Mapping[str, str] = field(default_factory=dict)
     #: The column that holds a system's labels or scores, in place of the usual ones.
-    answer_column: str | None
+    answer_column: str | None = None
 
 
 class EditedRow:
@@ -111,13 +114,16 @@ class EditedRow:
     def attitude(self) -> Attitude | None:
         """Return the row's attitude, or None if the row stands for its sentence alone."""
         original = self._original
-        if original and not self.edits and not self._rules.answer_column:
-            encoded = msgspec.Raw(msgspec.json.encode([original]))
-            if decode_usual_attitudes(encoded, self._text):  # This is the usual, quick way.
-                return original
+        is_unedited = not self.edits and not self._rules.answer_column
+        if original and is_unedited and are_canonical([original], self._text):
+            return original
         words = self.edits.get("target", original.target.text if original else "")
         if not words:
-            self._check_nothing_is_left()
+            if self._cells.get("label") or any(map(self.edits.get, ("meaning", "score", "start"))):
+                raise FactError(
+                    "The row has no target. Give it one, or clear its label too if the row should "
+                    "stand for its sentence alone."
+                )
             return None
         chain, target = self._chain(), self._target(words)
         fields = msgspec.to_builtins({"source": chain, "target": target}) | self._judgement()
@@ -125,9 +131,8 @@ class EditedRow:
             fields["confidence"] = original.confidence
         if "confidence" in self.edits:
             fields["confidence"] = self.edits["confidence"] or None
-        attitude = AttitudeReader(self._text, self._rules.predicted, self._rules.aliases).read(
-            fields
-        )
+        reader = AttitudeReader(self._text, self._rules.predicted, self._rules.aliases)
+        attitude = reader.read(fields)
         if not self._rules.answer_column:
             self._check_judgements_agree(attitude)
         return attitude
@@ -137,15 +142,6 @@ class EditedRow:
         columns = ("source", "source_start", "target", "start", *_JUDGEMENT_COLUMNS)
         is_edited = "source" in self.edits or any(map(self.edits.get, columns))
         return is_edited or self._rules.answer_column not in (None, "label", "score")
-
-    def _check_nothing_is_left(self) -> None:
-        if self._cells.get("label") or any(map(self.edits.get, ("meaning", "score", "start"))):
-            raise FactError(
-                "The row has no target. Give it one, or clear its label too if the row should "
-                "stand for its sentence alone."
-            )
-
-    # The target and the sources
 
     def _target(self, words: str) -> Mention:
         earlier = self._original.target if self._original else None
@@ -191,19 +187,17 @@ class EditedRow:
         if len(starts) != count:
             raise FactError(
                 f"The source_start {shown(cell)} does not have one number for each source. Write "
-                f"them as in 0 > 12, with {NO_START} for a source whose place you leave open."
+                "them as in 0 > 12, with _ for a source whose place you leave open."
             )
-        return [None if start == NO_START else _offset(start, "source_start") for start in starts]
+        return [None if start == _NO_START else _offset(start, "source_start") for start in starts]
 
     def _is_kept(self, mentions: list[Mention], *columns: str) -> bool:
         """Return whether these mentions of the original attitude still hold as they are."""
         if any(column in self.edits for column in columns):
             return False
-        # Otherwise an edit of the sentence has moved them. A prediction's offsets may be wrong.
-        return self._rules.predicted or all(map(self._is_at_its_offsets, mentions))
-
-    def _is_at_its_offsets(self, mention: Mention) -> bool:
-        return mention.start is None or self._text[mention.start : mention.end] == mention.text
+        # In gold, wrong offsets mean that the sentence was edited. A system's may be its mistake.
+        has_moved = any(has_wrong_offsets(mention, self._text) for mention in mentions)
+        return self._rules.predicted or not has_moved
 
     def _located(
         self, words: str, start: int | None, end: int | None, earlier: list[Mention], column: str
@@ -216,7 +210,7 @@ class EditedRow:
             same = (each for each in earlier if (each.text, each.start) == (mention.text, start))
             return next(same, mention)
         for mention in earlier:
-            if mention.text == words and self._is_at_its_offsets(mention):
+            if mention.text == words and not has_wrong_offsets(mention, self._text):
                 return mention
         if words in UNPLACED_SOURCES or not self._text:
             return Mention(words)
@@ -258,8 +252,6 @@ class EditedRow:
             f"The {column} {shown(self.edits[column])} is not a stretch of the sentence around "
             f"{shown(mention.text)}. Copy it from the sentence, or clear the cell."
         )
-
-    # The label and the score
 
     def _judgement(self) -> dict[str, Any]:
         """Return the attitude's label, score and raw label, as the fields of a JSON object."""
@@ -330,7 +322,7 @@ def _offset(cell: str, column: str) -> int | None:
 def attitude_cells(attitude: Attitude, text: str) -> dict[str, Any]:
     """Return the value of each of `ATTITUDE_COLUMNS` for an attitude in the sentence `text`."""
     chain, target, label = chain_of(attitude), attitude.target, label_of(attitude)
-    starts = [NO_START if source.start is None else str(source.start) for source in chain]
+    starts = [_NO_START if source.start is None else str(source.start) for source in chain]
     return {
         "source": chain_name(attitude),
         "target": target.text,
@@ -341,45 +333,22 @@ def attitude_cells(attitude: Attitude, text: str) -> dict[str, Any]:
         "score": attitude.score,
         "confidence": attitude.confidence,
         "speaker": speaker_name(attitude),
-        "source_phrase": _phrase(chain[-1], text) if chain else None,
-        "target_phrase": _phrase(target, text),
+        "source_phrase": phrase_text(chain[-1], text) if chain and chain[-1].phrase else None,
+        "target_phrase": phrase_text(target, text) if target.phrase else None,
         "source_start": " > ".join(starts) or None,
         "raw_label": attitude.raw_label,
     }
-
-
-def _phrase(mention: Mention, text: str) -> str | None:
-    return text[slice(*mention.phrase)] if mention.phrase else None
 
 
 def cell_text(value: object) -> str:
     """Return any value as the text of a cell. A missing value is empty, and 7.0 is `7`."""
     if isinstance(value, str):
         return value
-    if value is None:
-        return ""
-    if isinstance(value, float) and math.isnan(value):
+    if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     return json_line(value)
-
-
-def truth_value(cell: str) -> bool | None:
-    """Return the truth value in a cell, in the languages of Excel, or None if it holds none."""
-    word = cell.lower()
-    if word in _TRUTH_VALUES["true"]:
-        return True
-    if word in _TRUTH_VALUES["false"]:
-        return False
-    return None
-
-
-def without_apostrophe(cell: str) -> str:
-    """Return a cell of a CSV file without the apostrophe that kept it from being a formula."""
-    if cell.startswith("'") and cell[1:].lstrip().startswith(FORMULA_STARTS):
-        return cell[1:]
-    return cell
 
 
 def is_fragile(text: str) -> bool:
@@ -406,11 +375,9 @@ def stands_for(cell: str, written: str) -> bool:
         return True
     if written.lstrip().startswith(FORMULA_STARTS) and _FORMULA_ERROR.fullmatch(cell):
         return True
-    if written.lower() in _TRUTH_VALUES:
-        return cell.lower() in _TRUTH_VALUES[written.lower()]
-    return _LOOKS_LIKE_VALUE.fullmatch(written.strip()) is not None and _is_same_value(
-        cell, written
-    )
+    if written.lower() in ("true", "false"):
+        return TRUTH_VALUES.get(cell.lower()) == TRUTH_VALUES[written.lower()]
+    return bool(_LOOKS_LIKE_VALUE.fullmatch(written.strip())) and _is_same_value(cell, written)
 
 
 def _is_same_value(cell: str, written: str) -> bool:
@@ -427,22 +394,16 @@ def _is_same_value(cell: str, written: str) -> bool:
         return math.isclose(number, written_number, rel_tol=tolerance, abs_tol=1e-6)
     if written.isdigit():
         return False
-    if _is_another_date(cell, written):
-        return False
+    date, earlier = _DATE.match(cell), _DATE.match(written)
+    if date and earlier and sorted(map(int, date.groups())) != sorted(map(int, earlier.groups())):
+        return False  # The day, month or year is another, in whatever order they stand.
     # Other digits in the very same form were typed by a person.
     has_same_form = _DIGIT.sub("0", cell) == _DIGIT.sub("0", written)
     return not has_same_form and _WRITTEN_VALUE.fullmatch(cell) is not None
 
 
-def _is_another_date(cell: str, written: str) -> bool:
-    """Return whether two dates in digits differ in their day, month or year, in whatever order."""
-    date, written_date = _DATE.match(cell), _DATE.match(written)
-    if date is None or written_date is None:
-        return False
-    return sorted(map(int, date.groups())) != sorted(map(int, written_date.groups()))
-
-
 def _bare(text: str) -> str:
+    """Return `text` without the spaces and leading apostrophes that a program may drop."""
     return "".join(text.replace("\0", "").split()).lstrip("'")
 
 

@@ -18,15 +18,23 @@ from typing import TextIO
 
 from fact_eval.problems import FactError
 
+#: The path that means standard input or standard output.
+STANDARD_STREAM = "-"
 MAX_LINE_CHARACTERS = 1_000_000
+NO_ROOM_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 #: Lines without their endings, each with its number from 1.
 Lines = Iterable[tuple[int, str]]
 
 _GZIP_HEADER = b"\x1f\x8b"
+_SQLITE_HEADER = b"SQLite format 3\0"
+_SQLITE_SIDE_FILES = ("-wal", "-shm", "-journal")
 _NOT_TEXT = (
     "This is not UTF-8 text. It may be Windows-1252, UTF-16, a workbook or an archive. Unpack it, "
     'or save it as UTF-8, which Excel calls "CSV UTF-8".'
+)
+_TOO_LONG = (
+    f"The line is longer than {MAX_LINE_CHARACTERS:,} characters. Put one sentence on each line."
 )
 
 
@@ -52,11 +60,7 @@ def iter_lines(path: str | Path) -> Iterator[tuple[int, str]]:
                 number += 1
                 line = line.removesuffix("\n")
                 if len(line) > MAX_LINE_CHARACTERS:
-                    problem = (
-                        f"The line is longer than {MAX_LINE_CHARACTERS:,} characters. "
-                        "Put one sentence on each line."
-                    )
-                    raise at_line(path, number, problem)
+                    raise at_line(path, number, _TOO_LONG)
                 if "\0" in line:
                     raise at_line(path, number, _NOT_TEXT)
                 yield number, line
@@ -68,6 +72,11 @@ def iter_lines(path: str | Path) -> Iterator[tuple[int, str]]:
             raise FactError(
                 f"{path}: This compressed file is damaged or cut off. Get a whole copy of it."
             ) from None
+
+
+def read_text(path: str | Path) -> str:
+    """Return the lines of a small file as one string, without a last line ending."""
+    return "\n".join(line for _, line in iter_lines(path))
 
 
 @contextmanager
@@ -90,18 +99,9 @@ def _open_text(path: str | Path) -> Iterator[TextIO]:
             yield stream
 
 
-#: The path that means standard input or standard output.
-STANDARD_STREAM = "-"
-
-_STANDARD_PATHS = (STANDARD_STREAM, "/dev/stdout", "/dev/stderr")
-_SQLITE_HEADER = b"SQLite format 3\0"
-_SQLITE_SIDE_FILES = ("-wal", "-shm", "-journal")
-NO_ROOM_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-
-
 def is_stream(path: str | Path) -> bool:
     """Return whether `path` is standard output, a pipe or a device, which cannot be replaced."""
-    if str(path) in _STANDARD_PATHS:
+    if str(path) in (STANDARD_STREAM, "/dev/stdout", "/dev/stderr"):
         return True
     return os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
 
@@ -115,14 +115,11 @@ def check_outputs(
     that is a folder stands for every file in it, `-` for a file redirected to standard input,
     and None for an option that was not given.
     """
-    input_files = None
+    paths = [path for path in outputs if path is not None and not is_stream(path)]
+    input_files = set(_input_identities(inputs)) if paths else set()
     output_files = set()
-    for path in outputs:
-        if path is None or is_stream(path):
-            continue
+    for path in paths:
         _check_replaceable(path)
-        if input_files is None:
-            input_files = set(_input_identities(inputs))
         identity = _identity(path)
         if identity in input_files:
             raise FactError(
@@ -134,9 +131,7 @@ def check_outputs(
 
 
 def _input_identities(inputs: Iterable[str | Path | None]) -> Iterator[object]:
-    for path in inputs:
-        if path is None:
-            continue
+    for path in filter(None, inputs):
         if str(path) == STANDARD_STREAM:
             yield _identity("/dev/stdin")
         elif os.path.isdir(path):

@@ -1,14 +1,16 @@
-"""The CSV of the papers' code: `input_text,target_text` or `sentence,gold,pred`."""
+"""The header and the rows of any CSV file, and the CSV of the papers' code.
+
+The papers' columns are `input_text,target_text` or `sentence,gold,pred`.
+"""
 
 import csv
 import io
 import json
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import count, islice
 from typing import Any, NamedTuple, TextIO
 
-from fact_eval.files import Lines, at_line
+from fact_eval.files import MAX_LINE_CHARACTERS, Lines, at_line
 from fact_eval.files.jsonl import ABSENT, value_at
 from fact_eval.files.values import read_output, read_sentence
 from fact_eval.formats import get_format
@@ -27,6 +29,7 @@ _PREDICTED_COLUMNS = ("pred", "prediction", "predicted", "output")
 _TEXT_COLUMNS = (*_SENTENCE_COLUMNS, *_GOLD_COLUMNS, *_PREDICTED_COLUMNS)
 _PANDAS_COLUMNS = ("", "index", "unnamed:_0")
 _KNOWN_COLUMNS = (*_TEXT_COLUMNS, *_PANDAS_COLUMNS, "id", "document", "split")
+_ADVICE = 'Name every column, put a cell that holds the delimiter in quotes, and write " as "".'
 
 
 class CsvHeader(NamedTuple):
@@ -60,35 +63,59 @@ def find_header(first_lines: Lines, least: int = 2, field: str | None = None) ->
     """
     kinds = [("id",), ("target",), _SENTENCE_COLUMNS, _GOLD_COLUMNS, _PREDICTED_COLUMNS]
     if field:
-        kinds.append((_column_name(field), _column_name(field.partition(".")[0])))
+        kinds.append((folded_name(field), folded_name(field.partition(".")[0])))
     best, most = None, least - 1
     for number, line in first_lines:
         for delimiter in ",;\t":
-            header = CsvHeader(number, delimiter, list(map(_column_name, line.split(delimiter))))
-            count = sum(1 for names in kinds if header.among(names))
-            if count > most:
-                best, most = header, count
+            columns = [folded_name(cell.strip().strip('"')) for cell in line.split(delimiter)]
+            header = CsvHeader(number, delimiter, columns)
+            known = sum(1 for names in kinds if header.among(names))
+            if known > most:
+                best, most = header, known
     return best
 
 
-def _column_name(cell: str) -> str:
-    return "_".join(cell.strip().strip('"').lower().split())
+def folded_name(written: str) -> str:
+    """Return a column's name in lower case, with `_` for a space."""
+    return "_".join(written.lower().split())
 
 
-def has_its_columns(row: Mapping[str, Any]) -> bool:
-    """Return whether a row of a data frame is a row of the papers' CSV."""
-    header = CsvHeader(1, ",", [_column_name(str(name)) for name in row])
+def csv_rows(
+    lines: Lines, name: str, delimiter: str, first_line: int
+) -> Iterator[tuple[int, list[str]]]:
+    """Yield each row from `first_line` on, with the number of the line on which it starts."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
+    body = (line + "\n" for _, line in islice(lines, first_line - 1, None))
+    reader = csv.reader(body, delimiter=delimiter, strict=True, skipinitialspace=True)
+    number = first_line
+    try:
+        for cells in reader:
+            yield number, cells
+            number = first_line + reader.line_num
+    except csv.Error as error:
+        raise at_line(name, number, f"The row is not CSV ({error}). {_ADVICE}") from None
+
+
+def cells_by_column(columns: Sequence[str], cells: Sequence[str]) -> dict[str, str]:
+    """Return a row's cells by column. Raise FactError unless every cell that matters has one."""
+    if any(columns[len(cells) :]) or any(cells[len(columns) :]):
+        raise FactError(f"The row has {len(cells)} cells under {len(columns)} columns. {_ADVICE}")
+    return dict(zip(columns, cells, strict=False))
+
+
+def is_papers_row(row: Mapping[str, Any]) -> bool:
+    """Return whether a row of a data frame has the columns of the papers' CSV."""
+    header = CsvHeader(1, ",", [folded_name(str(name)) for name in row])
     has_strings = header.has_gold or header.has_prediction
     return has_strings and header.has_sentence and not header.among(["text", "attitudes"])
 
 
-def as_lines(rows: Iterable[Mapping[str, Any]]) -> Lines:
+def as_csv_lines(rows: Sequence[Mapping[str, Any]]) -> Lines:
     """Return the rows of a data frame as the lines of a CSV file."""
-    listed = list(rows)
     stream = io.StringIO()
-    writer = csv.DictWriter(stream, list(listed[0]), extrasaction="ignore", lineterminator="\n")
+    writer = csv.DictWriter(stream, list(rows[0]), extrasaction="ignore", lineterminator="\n")
     writer.writeheader()
-    writer.writerows(json.loads(as_json_line(row)) for row in listed)
+    writer.writerows(json.loads(as_json_line(row)) for row in rows)
     return enumerate(stream.getvalue().split("\n"), 1)
 
 
@@ -106,7 +133,7 @@ def parse_predicted_csv(
 
     `field` names the column, and may go on with a dotted path into the JSON in its cells.
     """
-    column, path = _column_name(field or ""), ""
+    column, path = folded_name(field or ""), ""
     if not field:
         # Spreadsheets add empty columns at the end. A row that fills one is refused.
         while not header.has_prediction and header.columns[-1] == "":
@@ -114,7 +141,7 @@ def parse_predicted_csv(
         column = _predicted_column(name, header)
     elif column not in header.columns:
         first_step, _, path = field.partition(".")
-        column = _column_name(first_step)
+        column = folded_name(first_step)
     if column not in header.columns:
         problem = (
             f"There is no column {shown(field)} among {shown(header.columns)}. "
@@ -156,64 +183,46 @@ def _missing_column(name: str, header: CsvHeader) -> FactError:
 def _records(
     lines: Lines, name: str, header: CsvHeader, column: str, path: str = ""
 ) -> Iterator[tuple[int, Record]]:
+    """Yield each row's line number and record, whose `output` is at `path` inside `column`."""
     sentence_column = next(iter(header.among(_SENTENCE_COLUMNS)), None)
     if sentence_column == column:
         sentence_column = None
     text_columns = header.among((*_TEXT_COLUMNS, column))
-    other_columns = [
-        other for other in header.columns if other not in _KNOWN_COLUMNS and other != column
-    ]
+    other_columns = [each for each in header.columns if each not in (*_KNOWN_COLUMNS, column)]
     other_columns += header.among(["split"])
-    count = 0
-    for line_number, cells in _rows(lines, name, header):
-        if sentence_column and not any(cells[each] for each in text_columns):
-            continue  # A row of units or totals has no sentence and no string.
-        projection, text = split_prefix(cells[sentence_column] if sentence_column else "")
-        answer = value_at(cells[column], path) if path and cells[column] else cells[column]
+    numbers = count()
+    for line_number, row in csv_rows(lines, name, header.delimiter, header.line + 1):
+        row = [cell.strip() for cell in row]
+        if not any(row):
+            continue
         try:
-            if answer is ABSENT:
-                raise FactError(
-                    f"The column {column!r} holds no JSON with the field {shown(path)}. "
-                    "Name another field with --field."
-                )
+            cells = cells_by_column(header.columns, row)
+            if sentence_column and not any(cells[each] for each in text_columns):
+                continue  # A row of units or totals has no sentence and no string.
+            projection, text = split_prefix(cells[sentence_column] if sentence_column else "")
+            number = next(numbers)
             record = Record(
-                cells.get("id") or str(count),
+                cells.get("id") or str(number),
                 read_sentence(text),
                 document=cells.get("document") or None,
                 projection=projection or "chains",
-                output=read_output(answer),
+                output=_answer_in(cells[column], path),
                 extra={other: cells[other] for other in other_columns},
                 states_chains=projection == "chains",
             )
         except FactError as error:
             raise at_line(name, line_number, error) from None
-        count += 1
         yield line_number, record
 
 
-def _rows(
-    lines: Lines, name: str | Path, header: CsvHeader
-) -> Iterator[tuple[int, dict[str, str]]]:
-    """Yield the first line number and the cells of each row below the header that is not blank."""
-    body = (line + "\n" for _, line in islice(lines, header.line, None))
-    reader = csv.reader(body, delimiter=header.delimiter, strict=True, skipinitialspace=True)
-    advice = (
-        f"Name every column, put a cell that holds {header.delimiter!r} in quotes, "
-        'and write " as "".'
-    )
-    width = len(header.columns)
-    line_number = header.line + 1
-    try:
-        for row in reader:
-            cells = [cell.strip() for cell in row]
-            if any(cells):
-                if any(header.columns[len(cells) :]) or any(cells[width:]):
-                    problem = f"The row has {len(cells)} cells under {width} columns. {advice}"
-                    raise at_line(name, line_number, problem)
-                yield line_number, dict(zip(header.columns, cells, strict=False))
-            line_number = header.line + reader.line_num + 1
-    except csv.Error as error:
-        raise at_line(name, line_number, f"The row is not CSV ({error}). {advice}") from None
+def _answer_in(cell: str, path: str) -> str:
+    answer = value_at(cell, path, ABSENT) if path and cell else cell
+    if answer is ABSENT:
+        raise FactError(
+            f"The cell {shown(cell)} holds no JSON with the field {shown(path)}. "
+            "Name another field with --field."
+        )
+    return read_output(answer)
 
 
 def default_format(projection: str) -> str:
@@ -222,10 +231,7 @@ def default_format(projection: str) -> str:
 
 
 def write_csv(
-    records: Iterable[Record],
-    stream: TextIO,
-    format: str | None = None,
-    raw_labels: bool = False,
+    records: Iterable[Record], stream: TextIO, format: str | None = None, raw_labels: bool = False
 ) -> None:
     """Write `input_text,target_text`: each prefixed sentence, and its attitudes in `format`."""
     writer = csv.writer(stream, lineterminator="\n")

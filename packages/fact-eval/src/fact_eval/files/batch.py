@@ -10,10 +10,10 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
-from fact_eval.files import Lines, at_line
-from fact_eval.files.jsonl import ABSENT, value_at
+from fact_eval.files import Lines
+from fact_eval.files.jsonl import answer_at, json_objects, value_at
 from fact_eval.files.values import MAX_OUTPUT_CHARACTERS, read_id, read_output
-from fact_eval.problems import FactError, shown
+from fact_eval.problems import FactError, faults_at, shown
 from fact_eval.projections import PROJECTIONS
 from fact_eval.records import PredictionNotes, Record, with_notes
 
@@ -37,7 +37,7 @@ class BatchReply(NamedTuple):
 
 
 def setting_in(text: str) -> dict[str, str]:
-    """Return the parts of a setting that a prompt or an answer states. It may be cut off."""
+    """Return the parts of a setting that a prompt or an answer states. It need not be JSON."""
     matches = {name: pattern.search(text) for name, pattern in _SETTING_PATTERNS.items()}
     return {name: match[1] for name, match in matches.items() if match}
 
@@ -52,38 +52,23 @@ def is_batch_output(fields: Mapping[str, Any]) -> bool:
     return response is None and bool(fields.get("error"))
 
 
-def json_objects(lines: Lines, name: str) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Yield the number and the JSON object of each line that is not blank."""
-    for number, line in lines:
-        if not line.strip():
-            continue
-        try:
-            fields = json.loads(line)
-        except (ValueError, RecursionError):
-            fields = None
-        if not isinstance(fields, dict):
-            problem = (
-                "The line is not a whole JSON object. Write one on each line, or finish the "
-                "command that was writing this file."
-            )
-            raise at_line(name, number, problem)
-        yield number, fields
-
-
 def read_batch_output(lines: Lines, name: str, field: str | None = None) -> Iterator[Record]:
     """Yield a prediction for each request. A request that failed may have been answered later."""
     replies: dict[str, BatchReply] = {}
     setting: dict[str, str] = {}
     for number, fields in json_objects(lines, name):
-        try:
+        with faults_at(f"{name}, line {number}"):
             if not is_batch_output(fields):
                 raise FactError('The line has no "custom_id" with a "response". Remove it.')
-            reply = reply_of(fields, field)
-            _add_reply(replies, read_id(fields["custom_id"], "custom_id"), reply)
+            id, reply = read_id(fields["custom_id"], "custom_id"), reply_of(fields, field)
+            if id not in replies or replies[id].kind == "failed":
+                replies[id] = reply
+            elif reply.kind != "failed":
+                raise FactError(
+                    f"The request {shown(id)} was answered twice. Keep one of the answers."
+                )
             stated = setting_in(json.dumps(fields.get("setting"))) or setting_in(reply.answer)
             _add_setting(setting, stated)
-        except FactError as error:
-            raise at_line(name, number, error) from None
     for id, reply in replies.items():
         record = Record(
             id,
@@ -102,13 +87,6 @@ def read_batch_output(lines: Lines, name: str, field: str | None = None) -> Iter
         yield with_notes(record, notes)
 
 
-def _add_reply(replies: dict[str, BatchReply], id: str, reply: BatchReply) -> None:
-    if id not in replies or replies[id].kind == "failed":
-        replies[id] = reply
-    elif reply.kind != "failed":
-        raise FactError(f"The request {shown(id)} was answered twice. Keep one of the answers.")
-
-
 def _add_setting(setting: dict[str, str], stated: Mapping[str, str]) -> None:
     for name, value in stated.items():
         if setting.setdefault(name, value) != value:
@@ -122,15 +100,15 @@ def reply_of(fields: Mapping[str, Any], field: str | None = None) -> BatchReply:
     """Return what one line of a batch's output says. `field` is where the answer is, if given."""
     response = fields.get("response") or {}
     body, status = response.get("body"), response.get("status_code", 200)
-    error = fields.get("error") or _part(body, "error")
+    error = fields.get("error") or value_at(body, "error")
     is_success = status in (200, "200")
     if error or not is_success:
         start = "" if is_success else f"HTTP {status}: "
         return BatchReply("failed", reason=_one_line(start + _error_text(error or body)))
 
-    choice = _part(body, "choices.0")
-    ending = _part(choice, "finish_reason")
-    refusal = _part(choice, "message.refusal")
+    choice = value_at(body, "choices.0")
+    ending = value_at(choice, "finish_reason")
+    refusal = value_at(choice, "message.refusal")
     if ending in ("error", "abort"):
         return BatchReply("failed", reason="The server gave up during the answer.")
     if refusal or ending == "content_filter":
@@ -138,44 +116,32 @@ def reply_of(fields: Mapping[str, Any], field: str | None = None) -> BatchReply:
     if not field and not isinstance(choice, dict):
         return BatchReply("failed", reason="The response is not a chat completion.")
 
-    answer = _named_answer(fields, field) if field else _usual_answer(choice)
+    answer = answer_at(fields, field) if field else _usual_answer(choice)
     text = answer if isinstance(answer, str) else read_output(answer)
     text = text.encode(errors="replace").decode()  # A token limit can cut a character in two.
     if len(text) > MAX_OUTPUT_CHARACTERS:
         text = text.rpartition("</think>")[-1]
-    is_cut_off = ending == "length" or _part(body, "status") == "incomplete"
+    is_cut_off = ending == "length" or value_at(body, "status") == "incomplete"
     if is_cut_off or len(text) > MAX_OUTPUT_CHARACTERS:
         return BatchReply("cut_off", text[:MAX_OUTPUT_CHARACTERS])
     # An empty string is a valid answer in the tuple formats, but not in JSON.
-    is_json = _part(fields, "setting.format") == "json"
+    is_json = value_at(fields, "setting.format") == "json"
     if answer is None or (is_json and not text.strip()):
         return BatchReply("refused", reason="The reply has no text.")
     return BatchReply("answered", text)
 
 
-def _part(value: object, path: str) -> Any:
-    part = value_at(value, path)
-    return None if part is ABSENT else part
-
-
-def _named_answer(fields: Mapping[str, Any], field: str) -> Any:
-    answer = value_at(fields, field)
-    if answer is ABSENT:
-        raise FactError(f"There is no field {shown(field)}. Name another, or leave --field out.")
-    return answer
-
-
 def _usual_answer(choice: dict[str, Any]) -> Any:
-    content = _part(choice, "message.content")
+    content = value_at(choice, "message.content")
     if isinstance(content, list):  # Some servers give the answer in parts.
-        return "".join(str(_part(part, "text") or "") for part in content)
+        return "".join(str(value_at(part, "text") or "") for part in content)
     return choice.get("text") if content is None else content
 
 
 def _error_text(error: object) -> str:
     for path in ("message", "error.message", "detail", "code"):
-        if isinstance(error, dict) and _part(error, path):
-            return str(_part(error, path))
+        if isinstance(error, dict) and value_at(error, path):
+            return str(value_at(error, path))
     return str(error or "The server gave no reason.")
 
 
@@ -193,12 +159,12 @@ def harness_prediction(fields: Mapping[str, Any], field: str) -> dict[str, Any]:
 
     The rest of the document is left out, because it holds the gold answer.
     """
-    answer = _named_answer(fields, field)
+    answer = answer_at(fields, field)
     # The harness keeps the one string that a model wrote in one list or in two.
     while isinstance(answer, list) and len(answer) == 1 and isinstance(answer[0], list | str):
         answer = answer[0]
     prediction = {"output": answer}
     for name, path in (("id", "doc.id"), ("id", "doc.custom_id"), ("text", "doc.text")):
-        if _part(fields, path) is not None:
-            prediction[name] = _part(fields, path)
+        if value_at(fields, path) is not None:
+            prediction[name] = value_at(fields, path)
     return prediction

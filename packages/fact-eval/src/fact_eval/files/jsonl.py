@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -10,11 +11,10 @@ import msgspec
 
 from fact_eval.files import Lines, at_line
 from fact_eval.files.values import (
-    AttitudeReader,
-    check_whole_characters,
-    decode_usual_attitudes,
+    UnreadField,
     fold_keys,
     json_line,
+    read_attitudes,
     read_id,
     read_output,
     read_sentence,
@@ -22,18 +22,19 @@ from fact_eval.files.values import (
 from fact_eval.formats import ANSWER_FORMATS
 from fact_eval.problems import FactError, shown
 from fact_eval.projections import check_projection
-from fact_eval.records import Attitude, Record
+from fact_eval.records import Record
 
 #: The fields of a line that have a meaning. Any other goes to `Record.extra`.
 RECORD_FIELDS = frozenset(
     {"id", "text", "attitudes", "document", "projection", "exhaustive", "output", "format"}
 )
-#: What `value_at` returns for a field that is not there, since None is JSON's null.
+#: A default for `value_at`, where a field that is not there must be told from a null.
 ABSENT: Any = object()
 
 _RAW_FIELDS_DECODER = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _NOT_A_NUMBER = re.compile(r"[:,\[] ?-?(NaN|Infinity)[,\]}]")
 _LIST_INDEX = re.compile(r"\[(-?\d+)\]")
+_LONGEST_NAME = 60
 _decode = msgspec.json.Decoder().decode
 
 
@@ -72,20 +73,33 @@ def _decode_fields(line: str) -> dict[str, Any]:
 
 
 def _why_not_json(line: str, error: Exception) -> str:
-    advice = "Write one JSON object on each line."
-    if isinstance(error, RecursionError):
-        return f"The line is nested too deeply. {advice}"
     constant = _NOT_A_NUMBER.search(line)
     if constant:
         return f"{constant[1]} is not a JSON value. Write a number or null."
     try:
-        # Python's own decoder accepts a lone surrogate, so that the message can show it.
-        check_whole_characters(json.dumps(json.loads(line), ensure_ascii=False))
+        with suppress(ValueError, RecursionError):
+            json_line(json.loads(line))  # This names a lone surrogate, which `json` accepts.
     except FactError as surrogate_error:
         return str(surrogate_error)
-    except (ValueError, RecursionError):
-        pass
-    return f"The line is not a JSON object ({error}). {advice}"
+    return f"The line is not a JSON object ({error}). Write one JSON object on each line."
+
+
+def json_objects(lines: Lines, name: str) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Yield the number and the JSON object of each line that is not blank, with no other check."""
+    for number, line in lines:
+        if not line.strip():
+            continue
+        try:
+            fields = json.loads(line)
+        except (ValueError, RecursionError):
+            fields = None
+        if not isinstance(fields, dict):
+            problem = (
+                "The line is not a whole JSON object. Write one on each line, or finish the "
+                "command that was writing this file."
+            )
+            raise at_line(name, number, problem)
+        yield number, fields
 
 
 def record_from_dict(fields: Mapping[str, Any], default_id: str | int | None = None) -> Record:
@@ -103,12 +117,9 @@ def read_record(
     default_id: str | int,
     predicted: bool = False,
     aliases: Mapping[str, str] | None = None,
-    unread: list[str] | None = None,
+    unread: UnreadField | None = None,
 ) -> Record:
-    """Return the record of one JSON object. A `predicted` one may lack its text.
-
-    The names of the unknown fields inside its attitudes are added to `unread`.
-    """
+    """Return the record of one JSON object. A `predicted` one may lack its text."""
     extra: dict[str, Any] = {}
     if not fields.keys() <= RECORD_FIELDS:
         fields = fold_keys(fields, RECORD_FIELDS)
@@ -121,12 +132,12 @@ def read_record(
     document = fields.get("document")
     projection = fields.get("projection")
     if projection is not None:
-        projection = str(projection).strip().lower()[:60]
+        projection = str(projection).strip().lower()[:_LONGEST_NAME]
         check_projection(projection)
     return Record(
         read_id(fields.get("id", default_id)),
         text,
-        _read_attitudes(fields.get("attitudes"), text, predicted, aliases, unread),
+        read_attitudes(fields.get("attitudes"), text, predicted, aliases, unread),
         None if document in (None, "") else read_id(document, "document"),
         projection or "chains",
         _read_exhaustive(fields["exhaustive"]) if "exhaustive" in fields else True,
@@ -135,27 +146,6 @@ def read_record(
         extra,
         projection == "chains" and "output" in fields,
     )
-
-
-def _read_attitudes(
-    value: object,
-    text: str,
-    predicted: bool,
-    aliases: Mapping[str, str] | None,
-    unread: list[str] | None,
-) -> tuple[Attitude, ...]:
-    if value is None:
-        return ()
-    if isinstance(value, msgspec.Raw):
-        usual = None if aliases else decode_usual_attitudes(value, text)
-        if usual is not None:
-            return usual
-        value = _decode(value)
-    reader = AttitudeReader(text, predicted, aliases)
-    attitudes = reader.read_all(value)
-    if unread is not None:
-        unread += [f"attitudes.{name}" for name in reader.unread]
-    return attitudes
 
 
 def _read_exhaustive(value: object) -> bool:
@@ -171,8 +161,8 @@ def _read_format(value: object) -> str:
     return name if name in ANSWER_FORMATS else str(value)
 
 
-def value_at(value: object, path: str) -> Any:
-    """Return the value at a dotted path such as `choices.0.text` or `choices[0].text`, or ABSENT.
+def value_at(value: object, path: str, default: object = None) -> Any:
+    """Return the value at a dotted path such as `choices.0.text` or `choices[0].text`.
 
     A key may itself hold dots. A string on the way is read as JSON.
     """
@@ -180,24 +170,33 @@ def value_at(value: object, path: str) -> Any:
         try:
             value = _decode(value)
         except msgspec.DecodeError:
-            return ABSENT
-    if isinstance(value, dict) and path in value:
-        return _decoded(value[path])
+            return default
     step, _, rest = _LIST_INDEX.sub(r".\1", path).removeprefix(".").partition(".")
-    if isinstance(value, dict):
-        value = fold_keys(value, frozenset({step})).get(step, ABSENT)
-    elif isinstance(value, list):
-        try:
+    if isinstance(value, dict) and path in value:
+        step, rest = path, ""
+    try:
+        if isinstance(value, dict):
+            value = value[step] if step in value else fold_keys(value, frozenset({step}))[step]
+        elif isinstance(value, list):
             value = value[int(step)]
-        except (ValueError, IndexError):
-            return ABSENT
-    else:
-        return ABSENT
-    return value_at(value, rest) if rest else _decoded(value)
-
-
-def _decoded(value: object) -> Any:
+        else:
+            return default
+    except (LookupError, ValueError):
+        return default
+    if rest:
+        return value_at(value, rest, default)
     return _decode(value) if isinstance(value, msgspec.Raw) else value
+
+
+def answer_at(fields: Mapping[str, Any], path: str) -> Any:
+    """Return the value that `--field` names in a line. Raise FactError if it is not there."""
+    answer = value_at(fields, path, ABSENT)
+    if answer is ABSENT:
+        raise FactError(
+            f"There is no field {shown(path)} among {shown(list(fields))}. "
+            "Give it on every line, or name another with --field."
+        )
+    return answer
 
 
 def with_answer_from(fields: Mapping[str, Any], path: str) -> dict[str, Any]:
@@ -206,37 +205,32 @@ def with_answer_from(fields: Mapping[str, Any], path: str) -> dict[str, Any]:
     The path `attitudes.NAME` names a field of each attitude, which holds its label or its score.
     """
     kept = fold_keys(fields, RECORD_FIELDS)
-    answer = value_at(fields, path)
-    first_step, _, rest = path.partition(".")
     if path != "output":
         for name in ("output", "format", "decoding"):
             kept.pop(name, None)
-    if path == "attitudes" and answer is not ABSENT:
+    first_step, _, rest = path.partition(".")
+    if first_step == "attitudes" and rest and value_at(fields, path, ABSENT) is ABSENT:
+        listed = value_at(fields, "attitudes")
+        if isinstance(listed, list):
+            return kept | {"attitudes": [_judged_by(attitude, rest) for attitude in listed]}
+    answer = answer_at(fields, path)
+    if path == "attitudes":
         return kept
-    listed = _decoded(kept.pop("attitudes", None))
-    if answer is ABSENT and first_step == "attitudes" and isinstance(listed, list):
-        return kept | {"attitudes": [_judged_by(attitude, rest) for attitude in listed]}
-    if answer is ABSENT:
-        raise FactError(
-            f"There is no field {shown(path)} among {shown(list(fields))}. "
-            "Give it on every line, or name another with --field."
-        )
     if path == "text":
         del kept["text"]
-    return kept | {"output": answer}
+    return kept | {"attitudes": None, "output": answer}
 
 
 def _judged_by(attitude: object, path: str) -> dict[str, Any]:
     """Return an attitude's source and target, with the label or the score at `path`."""
     judgement = value_at(attitude, path)
-    if judgement is ABSENT or judgement is None:
+    if judgement is None:
         raise FactError(
             f"The attitude {shown(attitude)} has no {shown(path)}. "
             "Give it one, or name another field with --field."
         )
-    source = value_at(attitude, "source")
     return {
-        "source": None if source is ABSENT else source,
+        "source": value_at(attitude, "source"),
         "target": value_at(attitude, "target"),
         "label" if isinstance(judgement, str) else "score": judgement,
     }
@@ -260,11 +254,7 @@ def record_to_json(record: Record) -> str:
     for name, value in record.extra.items():
         if name not in RECORD_FIELDS:
             fields[name] = value
-    try:
-        return json_line(fields)
-    except UnicodeEncodeError as error:
-        check_whole_characters(error.object)
-        raise
+    return json_line(fields)
 
 
 def write_record_lines(records: Iterable[Record], stream: TextIO) -> None:

@@ -2,12 +2,14 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 
+from fact_eval.files import Lines
 from fact_eval.formats.spelling import LabelReader
 from fact_eval.labels import LABELS, five_label, score_of, score_of_label
 from fact_eval.mentions import Span, occurrences, spelled_out
@@ -28,10 +30,6 @@ MAX_OUTPUT_CHARACTERS = 50_000
 #: A regression model overshoots the scale a little. More than this is another scale.
 PREDICTED_SCORE_LIMIT = 4.0
 
-#: The fields inside a file's targets or attitudes that a reader passed over, each with the number
-#: of the first line that has it. One of them may hold a system's real answer.
-UnreadFields = dict[str, int]
-
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _PLAIN_SIGNS = str.maketrans({"−": "-", "–": "-", ",": "."})
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -41,8 +39,31 @@ _FIVE_LABELS = frozenset(LABELS)
 _ATTITUDES_DECODER = msgspec.json.Decoder(tuple[Attitude, ...])
 
 
+@dataclass
+class UnreadField:
+    """The first field inside a file's attitudes or targets that the reader passed over, if any.
+
+    It may hold a system's real answer.
+    """
+
+    name: str | None = None
+    line: int = 0
+
+    def take_first(self, names: Iterable[str]) -> None:
+        """Remember the first of `names`, unless an earlier field was passed over."""
+        if self.name is None:
+            self.name = next(iter(names), None)
+
+    def following(self, lines: Lines) -> Lines:
+        """Yield `lines` to the reader, and so learn on which line the field is."""
+        for number, line in lines:
+            if self.name is None:
+                self.line = number
+            yield number, line
+
+
 def read_number(value: object, what: str) -> float:
-    """Return a finite number. None of ours reaches a thousand, so a comma is a decimal comma."""
+    """Return a finite number. A comma is a decimal comma, and never separates thousands."""
     if isinstance(value, str | int | float):
         written = str(value).strip().translate(_PLAIN_SIGNS)
         if _NUMBER.fullmatch(written) and math.isfinite(float(written)):
@@ -113,7 +134,11 @@ def check_whole_characters(text: str) -> None:
 
 def json_line(value: object) -> str:
     """Return JSON that stays one line, even for a reader that breaks at Unicode's separators."""
-    line = msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
+    try:
+        line = msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
+    except UnicodeEncodeError as error:
+        check_whole_characters(error.object)
+        raise
     if not line.isascii():
         for separator in "\x85\u2028\u2029":
             line = line.replace(separator, f"\\u{ord(separator):04x}")
@@ -127,25 +152,43 @@ def fold_keys(fields: Mapping[str, Any], known: frozenset[str]) -> dict[str, Any
     folded = {}
     for key, value in fields.items():
         lower = key.strip().lower()
-        if lower in known and lower not in fields and lower not in folded:
-            folded[lower] = value
-        else:
-            folded[key] = value
+        is_free = lower in known and lower not in fields and lower not in folded
+        folded[lower if is_free else key] = value
     return folded
 
 
-def decode_usual_attitudes(raw: msgspec.Raw, text: str) -> tuple[Attitude, ...] | None:
-    """Return the attitudes in `raw` if they are written as this toolkit writes them, else None.
+def read_attitudes(
+    value: object,
+    text: str,
+    predicted: bool,
+    aliases: Mapping[str, str] | None,
+    unread: UnreadField | None,
+) -> tuple[Attitude, ...]:
+    """Return the attitudes of a record's `attitudes` field, which may still be undecoded JSON."""
+    if isinstance(value, msgspec.Raw):
+        try:
+            attitudes = _ATTITUDES_DECODER.decode(value)
+            if not aliases and are_canonical(attitudes, text):
+                return attitudes
+        except msgspec.ValidationError:
+            pass
+        value = msgspec.json.decode(value)
+    if value is None:
+        return ()
+    if not isinstance(value, list | tuple):
+        raise FactError(f'The field "attitudes" is {shown(value)}. Give a list.')
+    if len(value) > MAX_ATTITUDES:
+        raise FactError(
+            f"There are more than {MAX_ATTITUDES:,} attitudes. Split the text into sentences."
+        )
+    return tuple(map(AttitudeReader(text, predicted, aliases, unread or UnreadField()).read, value))
 
-    This is the quick way, on which most of a file's time is spent. It accepts only what
-    `AttitudeReader` would accept unchanged.
+
+def are_canonical(attitudes: Sequence[Attitude], text: str) -> bool:
+    """Return whether the slower `AttitudeReader` would accept these attitudes unchanged.
+
+    That is so for the files that this toolkit writes. Most of their reading time is spent here.
     """
-    try:
-        attitudes = _ATTITUDES_DECODER.decode(raw)
-    except msgspec.ValidationError:
-        return None
-    if len(attitudes) > MAX_ATTITUDES:
-        return None
     size = len(text)
     for attitude in attitudes:
         source, score, confidence = attitude.source, attitude.score, attitude.confidence
@@ -156,69 +199,55 @@ def decode_usual_attitudes(raw: msgspec.Raw, text: str) -> tuple[Attitude, ...] 
             or (confidence is not None and not 0 <= confidence <= 1)
             or (source and len(source) > MAX_CHAIN_DEPTH)
         ):
-            return None
+            return False
         for mention in (attitude.target, *source) if source else (attitude.target,):
             start, end, words = mention.start, mention.end, mention.text
             if start is None or end is None:
                 is_plain = words in (GEN, DUMMY) or occurrences(words, text)
                 if start != end or words == AUTHOR or not is_plain:
-                    return None
+                    return False
             elif not 0 <= start < end <= size or text[start:end] != words or words.isspace():
-                return None
+                return False
             if mention.speaker is not None and not mention.speaker:
-                return None
+                return False
             if mention.phrase and not 0 <= mention.phrase[0] < mention.phrase[1] <= size:
-                return None
-    return attitudes
+                return False
+    return len(attitudes) <= MAX_ATTITUDES
 
 
+@dataclass
 class AttitudeReader:
     """Reads the attitudes of the sentence `text` from JSON values, in any accepted spelling.
 
     Gold must agree with the text. A `predicted` mention that does not is only a wrong answer.
     """
 
-    def __init__(
-        self, text: str, predicted: bool = False, aliases: Mapping[str, str] | None = None
-    ) -> None:
-        self.text = text
-        self.predicted = predicted
-        self.aliases = aliases
-        #: The names of the fields that meant nothing to this reader.
-        self.unread: list[str] = []
-
-    def read_all(self, value: object) -> tuple[Attitude, ...]:
-        """Return the attitudes of a record's `attitudes` field."""
-        if value is None:
-            return ()
-        if not isinstance(value, list | tuple):
-            raise FactError(f'The field "attitudes" is {shown(value)}. Give a list.')
-        if len(value) > MAX_ATTITUDES:
-            raise FactError(
-                f"There are more than {MAX_ATTITUDES:,} attitudes. Split the text into sentences."
-            )
-        return tuple(map(self.read, value))
+    text: str
+    predicted: bool = False
+    aliases: Mapping[str, str] | None = None
+    unread: UnreadField = field(default_factory=UnreadField)
 
     def read(self, item: object) -> Attitude:
         """Return the attitude that one JSON object describes."""
         fields = fold_keys(item, _ATTITUDE_KEYS) if isinstance(item, dict) else {}
-        unknown = [name for name in fields if name not in _ATTITUDE_KEYS]
+        unknown = [f"attitudes.{name}" for name in fields if name not in _ATTITUDE_KEYS]
         if fields.get("target") is None:
             raise FactError(f'The attitude {shown(item)} has no "target". Give it one.')
         if unknown and "source" not in fields:  # The source may stand under another name.
             raise FactError(f'The attitude {shown(item)} has no "source". Write [] for the author.')
-        self.unread += unknown
+        self.unread.take_first(unknown)
         label, raw_label = self._labels(fields.get("label"), fields.get("raw_label"))
         chain = self._chain(fields.get("source"))
         target = self._mention(fields["target"], "target")
         if not self.predicted:
             self._check_against_text([*chain, target])
-        if fields.get("score") is None:
-            if label is None and raw_label:
-                label = five_label(raw_label)
-            score = _finer_score(Attitude(chain, target, label, raw_label=raw_label))
+        if fields.get("score") is not None:
+            score: float | None = read_score(fields["score"], self.predicted)
         else:
-            score = read_score(fields["score"], self.predicted)
+            label = label or five_label(raw_label or "")
+            score = score_of(Attitude(chain, target, label, raw_label=raw_label))
+            if label and score == score_of_label(label):
+                score = None  # The raw label says no more than the label does.
         confidence = _read_confidence(fields.get("confidence"))
         return Attitude(chain, target, label, score, raw_label, confidence)
 
@@ -257,7 +286,8 @@ class AttitudeReader:
         if isinstance(value, str):
             return Mention(value)
         fields = fold_keys(value, _MENTION_KEYS) if isinstance(value, dict) else {}
-        self.unread += [f"{role}.{name}" for name in fields if name not in _MENTION_KEYS]
+        unknown = [f"attitudes.{role}.{name}" for name in fields if name not in _MENTION_KEYS]
+        self.unread.take_first(unknown)
         try:
             words = msgspec.convert(fields.get("text"), str | None)
             offsets = (fields.get("start"), fields.get("end"))
@@ -313,14 +343,6 @@ class AttitudeReader:
                     f"text has {shown(self.text[start:end])}. Count characters from 0, with the "
                     "end exclusive."
                 )
-
-
-def _finer_score(attitude: Attitude) -> float | None:
-    """Return the score of an attitude's raw label, unless its label already implies that score."""
-    score = score_of(attitude)
-    if attitude.label is not None and score == score_of_label(attitude.label):
-        return None
-    return score
 
 
 def _read_confidence(value: object) -> float | None:
