@@ -311,9 +311,14 @@ class _Sender:
             raise
 
     def _send(self, request: _Request) -> _Line:
-        line: _Line = {"id": f"ask-{os.urandom(8).hex()}", "custom_id": request.custom_id}
-        line |= {"response": None, "error": None}
-        line |= {"request_hash": request.hash, "setting": request.setting}
+        line: _Line = {
+            "id": f"ask-{os.urandom(8).hex()}",
+            "custom_id": request.custom_id,
+            "response": None,
+            "error": None,
+            "request_hash": request.hash,
+            "setting": request.setting,
+        }
         try:
             response = self._client.chat.completions.with_raw_response.create(
                 model=request.body["model"], messages=[], extra_body=request.body

@@ -126,11 +126,8 @@ def compare_command(
             stream.write(fact_eval.comparison_page(sentences, runs, comparison, **options))
     else:
         comparison = fact_eval.compare(gold, files, **options)
-    click.echo(
-        fact_eval.comparison_table(
-            comparison, "json" if as_json else table, caption=caption, label=label
-        )
-    )
+    style = "json" if as_json else table
+    click.echo(fact_eval.comparison_table(comparison, style, caption=caption, label=label))
 
 
 def _named_systems(arguments: Sequence[str]) -> dict[str, list[str]]:
@@ -265,9 +262,8 @@ def view_command(
     from fact_eval.conversion import load
 
     check_command_outputs([html, sheet], [records, options["gold"]])
-    fact_eval.write_views(
-        load(records, **options), html, sheet, overwrite=overwrite, by_speaker=by_speaker
-    )
+    loaded = load(records, **options)
+    fact_eval.write_views(loaded, html, sheet, overwrite=overwrite, by_speaker=by_speaker)
 
 
 @cli.group("behaviour", cls=FactGroup)
@@ -328,7 +324,12 @@ def _read_parameters(_context: object, _option: object, pairs: tuple[str, ...]) 
 @number_option("--shots", 0, None, f"How many examples to draw.  [default: {SHOTS}]")
 @number_option("--seed", 0, SEED, "The seed of that draw.")
 @click.option("--template", metavar="FILE", help="Your own prompt, with {{ text }} in it.")
-@click.option("--schema/--no-schema", default=True, help="Hold the answer to a JSON schema.")
+@click.option(
+    "--schema/--no-schema",
+    default=True,
+    show_default=True,
+    help="Hold the answer to a JSON schema.",
+)
 @number_option("--max-tokens", 1, None, "The most tokens in one answer.")
 @click.option("--temperature", type=click.FloatRange(0), help="By default, the server's own.")
 @click.option(

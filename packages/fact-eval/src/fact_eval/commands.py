@@ -76,10 +76,10 @@ def _read_label_maps(context: click.Context, _: object, values: Sequence[str]) -
     for value in values:
         try:
             if value.lstrip().startswith("{"):
-                label_map.update(json.loads(value))
+                label_map.update(**json.loads(value))
             elif os.path.exists(value) or value.endswith(".json"):
                 context.meta.setdefault(_LABEL_MAP_FILES, []).append(value)
-                label_map.update(json.loads(read_text(value)))
+                label_map.update(**json.loads(read_text(value)))
             else:
                 label_map.update(map(_word_and_label, _split_at_commas(value)))
         except (ValueError, TypeError, RecursionError):

@@ -79,9 +79,7 @@ def write_records(records: Source, path: str | Path, *, overwrite: bool = False)
     if suffix in _UNWRITTEN_SUFFIXES:
         raise FactError(f"{path}: A {suffix} file cannot be written. Name a .jsonl or .csv file.")
     check_outputs([path], [records] if isinstance(records, str | Path) else [])
-    kind = _KIND_OF_SUFFIX.get(suffix, "records")
-    read = _iter_records(records, {})
-    _write(with_strings_parsed(read) if kind == "conll" else read, path, kind, overwrite)
+    _write(_iter_records(records, {}), path, _KIND_OF_SUFFIX.get(suffix, "records"), overwrite)
 
 
 def with_strings_parsed(records: Iterable[Record]) -> list[Record]:
@@ -132,7 +130,7 @@ def _write(
         elif to == "jiant":
             write_jiant(records, stream)
         elif to == "conll":
-            write_conll(records, stream)
+            write_conll(with_strings_parsed(records), stream)
         elif to == "csv":
             write_csv(_checked_for_format(records, format), stream, format)
         else:
@@ -187,6 +185,7 @@ def load(
 
 
 def _holds_predictions(file: OpenedInput, options: Options) -> bool:
+    """Return whether a file is read as predictions when the user has not said which side it is."""
     if options.field or file.kind in ("memory", "strings"):
         return True
     if file.kind == "table":

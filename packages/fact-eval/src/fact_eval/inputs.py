@@ -45,7 +45,8 @@ InputKind = Literal["records", "jiant", "conll", "csv", "table", "strings", "emp
 
 _SENTENCE_KEYS = frozenset({"id", "text", "output", "targets"}) | batch.SERVICE_KEYS
 _FOLDED_KEYS = _SENTENCE_KEYS | {"attitudes"}
-#: An index, a word and a score. The reader explains a row that a spreadsheet has changed.
+#: A sentence's first token: 0 or 1, a word and a score, with one separator between them. It also
+#: matches what a spreadsheet makes of that line, so that the CoNLL reader can explain the fault.
 _CONLL_LINE = re.compile(r'"?[01][.\de+"]*([\t ,;]+)\S*\1"?(_|DEFAULT|[-−+]?\d)', re.IGNORECASE)
 _CONLL_MARK = re.compile(r"\t|\b_\b")
 #: A line with none of the brackets of an answer, which may be a header with one known column.

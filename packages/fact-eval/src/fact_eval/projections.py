@@ -41,7 +41,8 @@ PROJECTIONS = tuple(_COVERAGE)
 #: The projections whose attitudes have no source but the author.
 AUTHOR_PROJECTIONS = tuple(name for name in PROJECTIONS if not _COVERAGE[name].sources)
 
-# `legacy-2017` files other sources' labels under the author, so it can never become `author`.
+#: What each projection can be narrowed to. `legacy-2017` files other sources' labels under the
+#: author, so it can never become `author`.
 _NARROWS_TO = {
     "chains": PROJECTIONS,
     "author": AUTHOR_PROJECTIONS,

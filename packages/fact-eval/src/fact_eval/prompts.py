@@ -85,6 +85,7 @@ Sentence: {{ text }}{% if targets is defined %}
 
 Targets: {{ targets }}{% endif %}"""
 _TEMPLATE_VARIABLES = ("text", "targets", "instructions")
+#: Whatever is no letter or digit, and the Penn Treebank's names for brackets, such as -LRB-.
 _NOT_SPELLING = re.compile(r"-[lr][rsc]b-|[\W_]")
 #: A sentence with fewer letters than this may stand inside another text by chance.
 _DISTINCTIVE_LETTERS = 20
@@ -262,7 +263,7 @@ def _given_targets(
         if record is None or notes_of(record).request_failed:
             unanswered.append(sentence)
             continue
-        # The pair's own reading is fitted to gold's targets, and would give them away.
+        # `pair.normalized` may hold only gold's targets, and so would give them away.
         _, reading, _ = read_answer(record, options)
         in_text = [each for each in reading.attitudes if each.target.start is not None]
         given[sentence.id] = _target_list(in_text, sentence.text)

@@ -27,6 +27,16 @@ UNPLACED_SOURCES = (AUTHOR, GEN, DUMMY)
 MAX_CHAIN_DEPTH = 16
 MAX_SENTENCE_CHARACTERS = 20_000
 
+#: A sentence that has no whole answer, as its `id`, the `kind` of gap, and the `reason` if known.
+Incomplete = dict[str, Any]
+#: Each kind of gap, with what a report calls the sentences that have it.
+INCOMPLETE_KINDS = {
+    "failed": "requests that failed",
+    "refused": "sentences that the system refused",
+    "cut_off": "answers that were cut off",
+}
+_MOST_IDS_NAMED = 10
+
 
 # With `forbid_unknown_fields`, a file's reader notices a field that it would otherwise drop.
 class Mention(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
@@ -155,16 +165,6 @@ class PredictionNotes(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=T
 NO_NOTES = PredictionNotes()
 NOTE_NAMES = frozenset(PredictionNotes.__struct_fields__)
 
-#: A sentence that has no whole answer, as its `id`, the `kind` of gap, and the `reason` if known.
-Incomplete = dict[str, Any]
-#: Each kind of gap, with what a report calls the sentences that have it.
-INCOMPLETE_KINDS = {
-    "failed": "requests that failed",
-    "refused": "sentences that the system refused",
-    "cut_off": "answers that were cut off",
-}
-_MOST_IDS_NAMED = 10
-
 
 def notes_of(record: Record) -> PredictionNotes:
     """Return a record's notes. A field with a note's name but another type is not a note."""
@@ -191,6 +191,7 @@ def with_notes(record: Record, notes: PredictionNotes) -> Record:
     earlier = notes_of(record)
     # The trip through JSON turns tuples into lists, as they are in a record read from a file.
     for name, value in msgspec.json.decode(msgspec.json.encode(notes)).items():
+        # A new note replaces an earlier one, but an earlier refusal or a user's field is kept.
         if name in extra and (name == "refusal" or not getattr(earlier, name)):
             keep_as_input(extra, name, extra.pop(name))
         extra[name] = value
@@ -210,7 +211,7 @@ def as_prediction(
     """
     extra = dict(record.extra)
     earlier = notes_of(record)
-    was_predicted = _is_own_prediction(record)
+    was_predicted = _is_own_prediction(record, earlier)
     for name in [name for name in extra if name in NOTE_NAMES]:
         is_note = bool(getattr(earlier, name))
         if is_note and name == "quoted":
@@ -234,9 +235,8 @@ def as_prediction(
     return prediction if notes == NO_NOTES else with_notes(prediction, notes)
 
 
-def _is_own_prediction(record: Record) -> bool:
+def _is_own_prediction(record: Record, notes: PredictionNotes) -> bool:
     """Return whether `record` has a mark that this toolkit's predictions have and gold lacks."""
-    notes = notes_of(record)
     if notes.gold_heads or notes.polarity_only or notes.decoding or notes.trained_on:
         return True
     if record.output is not None and record.format is not None:
