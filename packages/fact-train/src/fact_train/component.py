@@ -3,15 +3,15 @@
 spaCy imports this module for each of its users, so the model's libraries load only with a run.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
 import msgspec
 from spacy.language import Language
+from spacy.pipeline import Pipe
 from spacy.tokens import Doc, Span
-from spacy.util import raise_error
 
 from fact_eval import Attitude, Mention, Record, notes_of
 from fact_train.documents.sentences import (
@@ -27,11 +27,7 @@ from factbank_db import spans_from_starts
 
 # Spans cannot be serialized, so a Doc keeps its records as JSON, and spans are made on demand.
 _USER_DATA_KEY = "fact_train.records"
-_RECORD_DECODER = msgspec.json.Decoder(Record)
 _CONFIG_NAMES = ("task", "min_confidence", "decoding", "batch_size", "device", "precision")
-
-#: spaCy calls a handler with the component's name, the component, the Docs and the error.
-_ErrorHandler = Callable[[str, Any, list[Doc], Exception], None]
 
 
 @dataclass(frozen=True)
@@ -84,7 +80,7 @@ def make_factuality(
     return Factuality(run, settings, name)
 
 
-class Factuality:
+class Factuality(Pipe):
     """Predicts the attitudes of each sentence of a Doc, with a run of any family."""
 
     def __init__(self, run: str, settings: PredictionSettings, name: str = "factuality") -> None:
@@ -94,32 +90,33 @@ class Factuality:
         self.settings = settings
         self.predictor = Predictor.load(run, device=settings.device, precision=settings.precision)
         self.predictor.check_targets(settings, has_targets=False)
-        self._error_handler: _ErrorHandler = raise_error
         add_extensions()
 
     def __call__(self, doc: Doc) -> Doc:
         """Annotate one Doc. Raise `Refused` if a sentence is past the model's limit."""
-        _store(doc, list(self.predictor.stream(_sentence_records(doc), self.settings)))
+        [records] = self._predict([doc])
+        _store(doc, records)
         return doc
 
-    def pipe(self, docs: Iterable[Doc], batch_size: int = 128) -> Iterator[Doc]:
+    def pipe(self, stream: Iterable[Doc], *, batch_size: int = 128) -> Iterator[Doc]:
         """Annotate `batch_size` Docs at a time.
 
         A Doc with a refused sentence goes to the error handler, which by default raises the error.
         If the handler returns, that Doc is left out, as spaCy's own components leave it out.
         """
-        remaining = iter(docs)
+        handle_error = self.get_error_handler()
+        remaining = iter(stream)
         while batch := list(islice(remaining, batch_size)):
             try:
                 predictions = self._predict(batch)
             except Exception as error:
-                self._error_handler(self.name, self, batch, error)
+                handle_error(self.name, self, batch, error)
                 continue
             for doc, records in zip(batch, predictions, strict=True):
                 try:
                     _store(doc, records)
                 except Refused as error:
-                    self._error_handler(self.name, self, [doc], error)
+                    handle_error(self.name, self, [doc], error)
                 else:
                     yield doc
 
@@ -131,18 +128,6 @@ class Factuality:
         sentences = (sentence for records in by_doc for sentence in in_documents(records))
         predictions = self.predictor.stream_in_documents(sentences, self.settings)
         return [list(islice(predictions, len(records))) for records in by_doc]
-
-    def set_error_handler(self, error_handler: _ErrorHandler) -> None:
-        """Take the handler that `nlp.set_error_handler` was given."""
-        self._error_handler = error_handler
-
-    def get_error_handler(self) -> _ErrorHandler:
-        """Return the handler, which spaCy uses when it calls the component for one Doc."""
-        return self._error_handler
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        add_extensions()  # The process that unpickles the component may not have them yet.
 
 
 def _sentence_records(doc: Doc) -> list[Record]:
@@ -163,6 +148,7 @@ def _store(doc: Doc, records: Sequence[Record]) -> None:
         if refusal:
             raise Refused(f"{refusal} It begins {record.text[:40]!r}.")
     doc.user_data[_USER_DATA_KEY] = [msgspec.json.encode(record).decode() for record in records]
+    add_extensions()  # A process that unpickled the component does not have them yet.
 
 
 def add_extensions() -> None:
@@ -176,7 +162,7 @@ def records_of(doc: Doc) -> list[Record] | None:
     lines = doc.user_data.get(_USER_DATA_KEY)
     if lines is None:
         return None
-    records = [_RECORD_DECODER.decode(line) for line in lines]
+    records = [msgspec.json.decode(line, type=Record) for line in lines]
     text = doc.text
     # A Doc that was cut from another may carry that one's user data, whose offsets do not fit.
     if all(text.startswith(record.text, record.extra[DOCUMENT_START]) for record in records):

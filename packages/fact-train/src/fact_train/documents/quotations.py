@@ -33,12 +33,16 @@ class Gap(IntEnum):
 def mark_quotations(sentences: Iterable[tuple[Record, Gap]]) -> Iterator[Record]:
     """Yield one document's records, with `quoted` on those that need it."""
     pairer = _MarkPairer()
+    # A sentence waits here, because a later mark may still close a quotation around it.
+    waiting: deque[_Sentence] = deque()
     for record, gap in sentences:
-        pairer.add(record, gap)
-        if len(pairer.sentences) > MAX_SENTENCES:
-            yield pairer.release_oldest()
-    while pairer.sentences:
-        yield pairer.release_oldest()
+        waiting.append(pairer.add(record, gap))
+        if len(waiting) > MAX_SENTENCES:
+            oldest = waiting.popleft()
+            pairer.forget_quotations_from(oldest)
+            yield oldest.marked_record()
+    for sentence in waiting:
+        yield sentence.marked_record()
 
 
 def marks_pair_up(sentences: Iterable[str]) -> bool:
@@ -98,6 +102,7 @@ _SHORTENED_WORD = re.compile(
 _NUMBER_OF_INCHES = re.compile(r"(?<!\d)\d{1,3} ?$|[¼½¾]$")
 _VERB_THAT_INTRODUCES = re.compile(r"(?:said|says|saying|added|adding|wrote|asked) ?, ?$")
 _PUNCTUATION = tuple(".,;:!?…。！？")
+_LETTER_OR_DIGIT = re.compile(r"[^\W_]")
 
 
 def _marks(text: str) -> Iterator[_Mark]:
@@ -168,8 +173,6 @@ def _reach(is_single: bool, before: str, after: str) -> _Reach:
 
 @dataclass
 class _Sentence:
-    """A sentence that waits, because a later mark may still close a quotation around it."""
-
     record: Record
     #: The text with entities such as `&quot;` written as marks, and its offsets in the record.
     text: str
@@ -178,86 +181,81 @@ class _Sentence:
     paragraph: int
     quoted: list[Span] = field(default_factory=list)
 
+    def has_words(self, start: int, end: int) -> bool:
+        """Return whether a stretch of the text has a letter or a digit."""
+        return _LETTER_OR_DIGIT.search(self.text, start, end) is not None
+
+    def marked_record(self) -> Record:
+        """Return the record, with the note `quoted` if a quotation holds any of its words."""
+        spans = [span for span in _merged(self.quoted) if self.has_words(*span)]
+        quoted = tuple((self.offsets[start], self.offsets[end]) for start, end in spans)
+        return with_notes(self.record, PredictionNotes(quoted=quoted)) if quoted else self.record
+
 
 @dataclass
 class _OpenQuotation:
-    sentence_number: int
+    #: The sentences from the one with the opening mark to the newest.
+    sentences: list[_Sentence]
     #: The offset after the opening mark.
     start: int
     #: Whether a mark followed that may be an inch sign or a possessive. Such a mark ends the
     #: quotation, unless a clearer closing mark comes in the same paragraph.
     may_be_closed: bool = False
 
+    @property
+    def paragraph_breaks(self) -> int:
+        return self.sentences[-1].paragraph - self.sentences[0].paragraph
+
 
 class _MarkPairer:
-    """Pairs the marks of the latest sentences, which are numbered from the document's start."""
+    """Pairs the marks of a document's sentences, and notes in each sentence what they quote."""
 
     def __init__(self) -> None:
-        self.sentences: deque[_Sentence] = deque()
         #: How many certain closing marks had no opening mark.
         self.unopened_quotations = 0
         #: How many quotations ran over more than one sentence.
         self.long_quotations = 0
-        self._oldest_number = 0
         self._paragraph = 0
         # The open quotations of each kind of mark, with the outermost first.
         self._open_single: deque[_OpenQuotation] = deque(maxlen=_DEEPEST_NESTING)
         self._open_double: deque[_OpenQuotation] = deque(maxlen=_DEEPEST_NESTING)
 
-    def add(self, record: Record, gap: Gap) -> None:
+    def add(self, record: Record, gap: Gap) -> _Sentence:
         """Take the document's next sentence."""
         if gap == Gap.PARAGRAPH:
             self._paragraph += 1
         text, offsets = unescape_quotation_marks(record.text)
-        self.sentences.append(_Sentence(record, text, offsets, gap, self._paragraph))
+        sentence = _Sentence(record, text, offsets, gap, self._paragraph)
+        for quotation in (*self._open_single, *self._open_double):
+            quotation.sentences.append(sentence)
         # A text over the limit will be refused, so the rest of its marks are not needed.
         for mark in _marks(text[:MAX_SENTENCE_CHARACTERS]):
             stack = self._open_single if mark.is_single else self._open_double
             if mark.opens:
-                self._open(mark, stack)
+                self._open(mark, stack, sentence)
             else:
                 self._close(mark, stack)
+        return sentence
 
-    def release_oldest(self) -> Record:
-        """Return the oldest sentence's record, and forget the quotations that it left open."""
+    def forget_quotations_from(self, oldest: _Sentence) -> None:
+        """Forget the quotations that began in the oldest sentence and are still open."""
         for stack in (self._open_single, self._open_double):
-            while stack and stack[0].sentence_number == self._oldest_number:
+            while stack and stack[0].sentences[0] is oldest:
                 stack.popleft()
-        sentence = self.sentences.popleft()
-        self._oldest_number += 1
-        quoted = tuple(
-            (sentence.offsets[start], sentence.offsets[end])
-            for start, end in _merged(sentence.quoted)
-            if _has_words(sentence.text, start, end)
-        )
-        if not quoted:
-            return sentence.record
-        return with_notes(sentence.record, PredictionNotes(quoted=quoted))
 
-    @property
-    def _newest_number(self) -> int:
-        return self._oldest_number + len(self.sentences) - 1
-
-    def _sentence(self, number: int) -> _Sentence:
-        return self.sentences[number - self._oldest_number]
-
-    def _paragraphs_since(self, quotation: _OpenQuotation) -> int:
-        return self._paragraph - self._sentence(quotation.sentence_number).paragraph
-
-    def _open(self, mark: _Mark, stack: deque[_OpenQuotation]) -> None:
+    def _open(self, mark: _Mark, stack: deque[_OpenQuotation], sentence: _Sentence) -> None:
         while stack and stack[-1].may_be_closed:
             stack.pop()
-        gap = self.sentences[-1].gap
-        starts_line = mark.start == 0 and gap != Gap.SPACE
+        starts_line = mark.start == 0 and sentence.gap != Gap.SPACE
         if stack and starts_line:
             # Each paragraph of a long quotation opens with a mark, and only the last one closes.
             # So an open quotation from the paragraph just above runs to that paragraph's end.
-            between = range(stack[0].sentence_number + 1, self._newest_number)
-            if all(self._sentence(number).gap < gap for number in between):
-                self._quote(stack[0], self._newest_number - 1, len(self.sentences[-2].text))
-        if stack and (starts_line or self._paragraphs_since(stack[-1]) > 0):
+            above = stack[0].sentences[:-1]
+            if all(each.gap < sentence.gap for each in above[1:]):
+                self._quote(above, stack[0].start, len(above[-1].text))
+        if stack and (starts_line or stack[-1].paragraph_breaks > 0):
             stack.clear()
-        stack.append(_OpenQuotation(self._newest_number, mark.end))
+        stack.append(_OpenQuotation([sentence], mark.end))
 
     def _close(self, mark: _Mark, stack: deque[_OpenQuotation]) -> None:
         if not stack:
@@ -265,43 +263,32 @@ class _MarkPairer:
                 self.unopened_quotations += 1
             return
         if mark.reach == _Reach.SENTENCE:
-            if stack[-1].sentence_number == self._newest_number:
+            if len(stack[-1].sentences) == 1:
                 stack[-1].may_be_closed = True
             return
-        # An inner quotation that may be closed already leaves this mark to the outer one.
+        # If an inner quotation may be closed already, this mark closes the one around it.
         while len(stack) > 1 and stack[-1].may_be_closed:
             stack.pop()
         quotation = stack.pop()
         may_cross_paragraphs = mark.reach == _Reach.DOCUMENT and not quotation.may_be_closed
-        most_paragraphs = MAX_PARAGRAPHS if may_cross_paragraphs else 0
-        if self._paragraphs_since(quotation) <= most_paragraphs:
-            self._quote(quotation, self._newest_number, mark.start)
+        if quotation.paragraph_breaks <= (MAX_PARAGRAPHS if may_cross_paragraphs else 0):
+            self._quote(quotation.sentences, quotation.start, mark.start)
 
-    def _quote(self, quotation: _OpenQuotation, last_number: int, last_offset: int) -> None:
-        """Note the stretches of a quotation that ends at `last_offset` of the given sentence."""
-        first_number = quotation.sentence_number
-        if first_number == last_number:
+    def _quote(self, sentences: Sequence[_Sentence], start: int, end: int) -> None:
+        """Note a quotation that runs from `start` in the first sentence to `end` in the last."""
+        first, last = sentences[0], sentences[-1]
+        if first is last:
             # The model sees both marks and the speaker of most such quotations, and needs no help.
-            sentence = self._sentence(first_number)
-            is_unclosed = last_offset == len(sentence.text)
-            has_words_before = _has_words(sentence.text, 0, quotation.start)
-            has_words_after = _has_words(sentence.text, last_offset, len(sentence.text))
-            if is_unclosed or not (has_words_before or has_words_after):
-                sentence.quoted.append((quotation.start, last_offset))
+            is_unclosed = end == len(first.text)
+            has_other_words = first.has_words(0, start) or first.has_words(end, len(first.text))
+            if is_unclosed or not has_other_words:
+                first.quoted.append((start, end))
             return
         self.long_quotations += 1
-        for number in range(first_number, last_number + 1):
-            sentence = self._sentence(number)
-            start = quotation.start if number == first_number else 0
-            end = last_offset if number == last_number else len(sentence.text)
-            sentence.quoted.append((start, end))
-
-
-_LETTER_OR_DIGIT = re.compile(r"[^\W_]")
-
-
-def _has_words(text: str, start: int, end: int) -> bool:
-    return _LETTER_OR_DIGIT.search(text, start, end) is not None
+        first.quoted.append((start, len(first.text)))
+        for sentence in sentences[1:-1]:
+            sentence.quoted.append((0, len(sentence.text)))
+        last.quoted.append((0, end))
 
 
 def _merged(spans: Iterable[Span]) -> list[Span]:

@@ -6,6 +6,7 @@ something else passes through as `input_NAME`.
 
 import csv
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
@@ -27,6 +28,10 @@ from fact_train.documents.sentences import DOCUMENT_END, DOCUMENT_START
 
 _PREDICTIONS_NAMES = NOTE_NAMES | {"attitudes", "projection", "exhaustive", "output", "format"}
 _FIELD_NAMES = msgspec.json.Decoder(dict[str, msgspec.Raw])
+_UNREADABLE_ROW = (
+    "This row cannot be read ({}). Put each text between double quotation marks, and double the "
+    "marks inside it."
+)
 
 
 def has_attitudes(lines: Lines) -> bool:
@@ -41,41 +46,41 @@ def has_attitudes(lines: Lines) -> bool:
     return False
 
 
+@dataclass
 class RowReader:
     """Reads the rows of one file as records."""
 
-    def __init__(
-        self,
-        path: str,
-        suffix: str,
-        text_column: str | None,
-        id_prefix: str,
-        warn: Callable[[str], None],
-    ) -> None:
-        """A row without an id gets `id_prefix` and its number, counted from 0."""
-        self._path = path
-        self._suffix = suffix
-        self._text_column = text_column or "text"
-        self._id_prefix = id_prefix
-        self._warn = warn
-        self._renamed: set[str] = set()
+    path: str
+    text_column: str
+    #: A row without an id gets this prefix and its number, counted from 0.
+    id_prefix: str
+    warn: Callable[[str], None]
+    _renamed: set[str] = field(default_factory=set)
 
     def read_json(self, lines: Lines) -> Iterator[Record]:
         """Yield a record for each line of JSON Lines."""
-        return read_json_lines(lines, self._path, self._json_record)
+        return read_json_lines(lines, self.path, self._json_record)
 
-    def read_table(self, lines: Lines) -> Iterator[Record]:
+    def read_table(self, lines: Lines, usual_delimiter: str) -> Iterator[Record]:
         """Yield a record for each row of a table whose first row names the columns."""
-        first_lines: dict[str, int] = {}
-        for line_number, fields in self._table_rows(lines):
+        texts = (line + "\n" for _, line in lines)
+        header = next(texts, "")
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
+        delimiter = self._delimiter(header, usual_delimiter)
+        columns: list[str] = []
+        line_of_id: dict[str, int] = {}
+        for line_number, cells in self._filled_rows(chain([header], texts), delimiter):
             try:
-                record = self._text_record(fields, len(first_lines))
+                if not columns:
+                    columns = self._columns(cells)
+                    continue
+                record = self._text_record(_cells_by_column(cells, columns), len(line_of_id))
+                first = line_of_id.setdefault(record.id, line_number)
+                if first != line_number:
+                    problem = f"The id {record.id!r} is also on line {first}."
+                    raise FactError(f"{problem} Give each row its own.")
             except FactError as error:
-                raise at_line(self._path, line_number, error) from None
-            first = first_lines.setdefault(record.id, line_number)
-            if first != line_number:
-                problem = f"The id {record.id!r} is also on line {first}. Give each row its own."
-                raise at_line(self._path, line_number, problem)
+                raise at_line(self.path, line_number, error) from None
             yield record
 
     def as_document(self, row: Record) -> Record:
@@ -93,14 +98,14 @@ class RowReader:
         if "attitudes" not in names:
             return self._text_record(fields, number)
         record = record_from_dict(fields, number)
-        return record if "id" in names else replace(record, id=f"{self._id_prefix}{number}")
+        return record if "id" in names else replace(record, id=f"{self.id_prefix}{number}")
 
     def _text_record(self, fields: dict[str, Any], number: int) -> Record:
         """Return the record of a row without gold, whose text may be of any length."""
         extra = dict(fields)
         text = extra.pop(self._text_name(list(fields)))
         if not isinstance(text, str):
-            raise FactError(f'The "{self._text_column}" of this row is no string. Give its text.')
+            raise FactError(f'The "{self.text_column}" of this row is no string. Give its text.')
         known = {}
         for name in list(extra):
             folded = _folded(name)
@@ -108,18 +113,18 @@ class RowReader:
                 known[folded] = extra.pop(name)
             elif folded in ("id", "document", "text") or folded in _PREDICTIONS_NAMES:
                 self._set_aside(extra, name, extra.pop(name))
-        record = record_from_dict({"id": f"{self._id_prefix}{number}", "text": ""} | known, number)
+        record = record_from_dict({"id": f"{self.id_prefix}{number}", "text": ""} | known, number)
         return replace(record, text=text, extra=extra)
 
     def _text_name(self, names: Sequence[str]) -> str:
         """Return the one of `names` that is the text's, whatever its case."""
-        if self._text_column in names:
-            return self._text_column
+        if self.text_column in names:
+            return self.text_column
         for name in names:
-            if _folded(name) == _folded(self._text_column):
+            if _folded(name) == _folded(self.text_column):
                 return name
         raise FactError(
-            f'There is no "{self._text_column}" among the fields {str(names)[:200]}. '
+            f'There is no "{self.text_column}" among the fields {str(names)[:200]}. '
             "Name the one that holds the text with --text-column."
         )
 
@@ -127,57 +132,44 @@ class RowReader:
         keep_as_input(extra, name, value)
         if name not in self._renamed:
             self._renamed.add(name)
-            self._warn(f'Predictions use the name "{name}", so that field is now "input_{name}".')
+            self.warn(f'Predictions use the name "{name}", so that field is now "input_{name}".')
 
-    def _table_rows(self, lines: Lines) -> Iterator[tuple[int, dict[str, str]]]:
-        """Yield each row's first line number, and its cells by column."""
-        texts = (line + "\n" for _, line in lines)
-        header = next(texts, "")
-        csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
-        reader = csv.reader(chain([header], texts), delimiter=self._delimiter(header), strict=True)
-        columns: list[str] = []
-        line_number = 1
-        try:
-            for cells in reader:
-                is_filled = any(cell.strip() for cell in cells)
-                if is_filled and not columns:
-                    columns = self._columns(cells, line_number)
-                elif is_filled:
-                    yield line_number, _cells_by_column(cells, columns)
-                line_number = reader.line_num + 1
-        except csv.Error as error:
-            problem = (
-                f"This row cannot be read ({error}). Put each text between double quotation "
-                "marks, and double the marks inside it."
-            )
-            raise at_line(self._path, line_number, problem) from None
-
-    def _delimiter(self, header: str) -> str:
+    def _delimiter(self, header: str, usual: str) -> str:
         """Return the delimiter that gives the header a text column, or else the usual one."""
-        usual = "\t" if self._suffix == ".tsv" else ","
         for delimiter in (usual, ",", ";", "\t"):
             names = [_folded(name).strip('"') for name in header.split(delimiter)]
-            if _folded(self._text_column) in names:
+            if _folded(self.text_column) in names:
                 return delimiter
         return usual
 
-    def _columns(self, header: Sequence[str], line_number: int) -> list[str]:
+    def _filled_rows(self, lines: Iterator[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
+        """Yield the cells of each row that is not blank, with the number of its first line."""
+        reader = csv.reader(lines, delimiter=delimiter, strict=True)
+        line_number = 1
+        try:
+            for cells in reader:
+                if any(cell.strip() for cell in cells):
+                    yield line_number, cells
+                line_number = reader.line_num + 1
+        except csv.Error as error:
+            raise at_line(self.path, line_number, _UNREADABLE_ROW.format(error)) from None
+
+    def _columns(self, header: Sequence[str]) -> list[str]:
         """Return the names of the columns. One without a name gets its number, as `column_1`."""
         columns = [name.strip() or f"column_{number}" for number, name in enumerate(header, 1)]
         if len(set(columns)) < len(columns):
-            problem = "Two columns have the same name. Give each its own."
-            raise at_line(self._path, line_number, problem)
+            raise FactError("Two columns have the same name. Give each its own.")
         try:
             self._text_name(columns)
         except FactError as error:
-            problem = f"{error} If this line does not name the columns, delete it."
-            raise at_line(self._path, line_number, problem) from None
+            raise FactError(f"{error} If this line does not name the columns, delete it.") from None
         return columns
 
 
 def _cells_by_column(cells: Sequence[str], columns: Sequence[str]) -> dict[str, str]:
     if len(cells) != len(columns):
-        raise csv.Error(f"it has {len(cells)} cells, and the header has {len(columns)}")
+        reason = f"it has {len(cells)} cells, and the header has {len(columns)}"
+        raise FactError(_UNREADABLE_ROW.format(reason))
     return dict(zip(columns, cells, strict=True))
 
 

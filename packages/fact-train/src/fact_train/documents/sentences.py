@@ -31,11 +31,6 @@ class DocumentSentence(NamedTuple):
     line: int
 
 
-def count_sentences(text: str) -> int:
-    """Return how many sentences the splitter finds in `text`."""
-    return len(sentence_spans(text))
-
-
 def split_document(
     lines: Iterable[str], spacy_model: str | None = None
 ) -> Iterator[DocumentSentence]:
@@ -102,9 +97,7 @@ def misfit_lines(lines: Sequence[tuple[int, str]]) -> tuple[dict[int, int], set[
     Return the lines on which several sentences start, each with that count, and the lines that
     continue a sentence from the line above.
     """
-    if not lines:
-        return {}, set()
-    first_number, _ = lines[0]
+    first_number = min((number for number, _ in lines), default=1)
     text = "\n".join(line for _, line in lines)
     starts: Counter[int] = Counter()
     continuing: set[int] = set()
@@ -127,31 +120,25 @@ def document_records(
     An id is the document's id, and the number of the sentence or, with `ids_by_line`, of its line.
     With `quotations`, the records say which of their stretches are in a long quotation.
     """
-    records = _records_and_gaps(document, sentences, ids_by_line)
-    return mark_quotations(records) if quotations else (record for record, _ in records)
 
+    def records_and_gaps() -> Iterator[tuple[Record, Gap]]:
+        previous_line = 0
+        for number, (text, start, line) in enumerate(sentences, 1):
+            extra = document.extra | {DOCUMENT_START: start, DOCUMENT_END: start + len(text)}
+            sentence_id = f"{document.id}:{line if ids_by_line else number}"
+            gap = Gap(min(line - previous_line, Gap.PARAGRAPH))
+            yield Record(sentence_id, text, document=document.id, extra=extra), gap
+            previous_line = line + text.count("\n")
 
-def _records_and_gaps(
-    document: Record, sentences: Iterable[DocumentSentence], ids_by_line: bool
-) -> Iterator[tuple[Record, Gap]]:
-    previous_line = 0
-    for number, (text, start, line) in enumerate(sentences, 1):
-        extra = document.extra | {DOCUMENT_START: start, DOCUMENT_END: start + len(text)}
-        sentence_id = f"{document.id}:{line if ids_by_line else number}"
-        gap = Gap(min(line - previous_line, Gap.PARAGRAPH))
-        yield Record(sentence_id, text, document=document.id, extra=extra), gap
-        previous_line = line + text.count("\n")
+    pairs = records_and_gaps()
+    return mark_quotations(pairs) if quotations else (record for record, _ in pairs)
 
 
 @cache
 def _spacy_splitter(name: str) -> Callable[[str], list[int]]:
     """Return a function that gives the starts of a text's sentences, by a spaCy pipeline."""
-    try:
-        import spacy
-    except ImportError:
-        raise FactError(
-            "--spacy-model needs spaCy. Run `pip install spacy`, or leave the option out."
-        ) from None
+    import spacy
+
     try:
         nlp = spacy.load(name)
     except OSError:

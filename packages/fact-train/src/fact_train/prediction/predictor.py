@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice, tee
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -23,15 +23,15 @@ from fact_eval import (
     unknown_name,
     with_notes,
 )
-from fact_train.documents.sentences import count_sentences
 from fact_train.harness.calibration import calibrated
-from fact_train.harness.family import Family, PredictOptions, Refused, Task, family_type
+from fact_train.harness.family import Family, PredictOptions, Refused, Task, accepted, family_type
 from fact_train.harness.run import Run, is_finished
 from fact_train.modeling.device import explaining_memory, pick_device, pick_dtype, tune_cpu_memory
 from fact_train.modeling.int8 import has_fast_int8, quantize_layers
 from fact_train.prediction.attribution import ShownSentence, with_attitudes
-from fact_train.prediction.settings import Decoding, PredictionSettings, check_gold_heads_are_listed
+from fact_train.prediction.settings import Decoding, PredictionSettings
 from fact_train.speakers import SentenceInDocument, in_documents
+from factbank_db import sentence_spans
 
 logger = logging.getLogger(__name__)
 
@@ -105,7 +105,7 @@ class Predictor:
 
     def check_targets(self, settings: PredictionSettings, has_targets: bool) -> None:
         """Raise FactError if the input lists no target, and the model would so report nothing."""
-        check_gold_heads_are_listed(settings, has_targets)
+        settings.check_gold_heads(has_targets)
         if self.family.needs_gold_heads and not has_targets:
             raise FactError(
                 f"{self.run.path}: This run only labels given targets, and the input lists none. "
@@ -125,28 +125,23 @@ class Predictor:
         self, sentences: Iterable[SentenceInDocument], settings: PredictionSettings
     ) -> Iterator[Record]:
         """Do as `stream` does, for sentences that may be only a part of their documents."""
-        for_model, for_speakers = tee(sentences)
-        predictions = self._label((sentence.record for sentence in for_model), settings)
-        for prediction, sentence in zip(predictions, for_speakers, strict=True):
-            yield prediction if notes_of(prediction).refusal else sentence.describe(prediction)
-
-    def _label(self, records: Iterable[Record], settings: PredictionSettings) -> Iterator[Record]:
         tasks = self._tasks(settings.task)
         gold_heads = settings.gold_heads or self.family.needs_gold_heads
         options = PredictOptions(gold_heads, settings.decoding, settings.batch_size)
-        remaining = iter(records)
-        while window := [ShownSentence(record) for record in islice(remaining, WINDOW)]:
-            shown = [sentence.record for sentence in window]
-            by_task = [self._ask_model(shown, task, options) for task in tasks]
-            for sentence, results in zip(window, zip(*by_task, strict=True), strict=True):
-                result = _join_tasks(sentence.record, results)
+        remaining = iter(sentences)
+        while window := list(islice(remaining, WINDOW)):
+            shown = [ShownSentence(sentence.record) for sentence in window]
+            records = [each.record for each in shown]
+            by_task = [self._ask_model(records, task, options) for task in tasks]
+            for sentence, as_shown, *results in zip(window, shown, *by_task, strict=True):
+                result = _join_tasks(as_shown.record, results)
                 if isinstance(result, Refused):
-                    yield with_notes(sentence.original, PredictionNotes(refusal=str(result)))
+                    yield with_notes(sentence.record, PredictionNotes(refusal=str(result)))
                     continue
-                prediction = _drop_unsure(sentence.restore(result), settings.min_confidence)
+                prediction = _drop_unsure(as_shown.restore(result), settings.min_confidence)
                 if self.run.trained_on(prediction.text):
                     prediction = with_notes(prediction, PredictionNotes(trained_on=True))
-                yield prediction
+                yield sentence.describe(prediction)
 
     def _ask_model(
         self, records: Sequence[Record], task: Task, options: PredictOptions
@@ -156,16 +151,13 @@ class Predictor:
         with torch.inference_mode(), explaining_memory("Lower --batch-size."):
             results = iter(self.family.predict(fitting, task, options))
         for record in records:
-            if len(record.text) <= MAX_SENTENCE_CHARACTERS:
-                result = next(results)
-                if isinstance(result, Record):
-                    result = calibrated(result, task.name, self.run.calibrations)
+            if len(record.text) > MAX_SENTENCE_CHARACTERS:
+                limit = f"{MAX_SENTENCE_CHARACTERS:,} characters"
+                yield Refused(f"Sentence {record.id} is over the limit of {limit}. Split it.")
+            elif isinstance(result := next(results), Refused):
                 yield result
             else:
-                yield Refused(
-                    f"Sentence {record.id} is over the limit of {MAX_SENTENCE_CHARACTERS:,} "
-                    "characters. Split it."
-                )
+                yield calibrated(result, task.name, self.run.calibrations)
 
     def _tasks(self, name: str | None) -> list[Task]:
         """Return the tasks that the setting `task` names."""
@@ -193,7 +185,7 @@ class Predictor:
 
 
 def _unpickle(
-    path: Path, device: str, precision: str, numbers: dict[str, float], name: str | None = None
+    path: Path, device: str, precision: str, numbers: dict[str, float], name: str | None
 ) -> Predictor:
     run = name if name and not is_finished(path) else path
     predictor = Predictor.load(run, device=device, precision=precision)
@@ -215,7 +207,7 @@ def _as_records(sentences: Iterable[str | Record] | Source) -> list[Record]:
             records.append(sentence)
         elif isinstance(sentence, str):
             records.append(Record(str(number), str(sentence)))
-            if count_sentences(sentence) > 1:
+            if len(sentence_spans(sentence)) > 1:
                 crowded.append(number)
         else:
             raise FactError(
@@ -234,11 +226,10 @@ def _as_records(sentences: Iterable[str | Record] | Source) -> list[Record]:
 
 def _join_tasks(shown: Record, results: Sequence[Record | Refused]) -> Record | Refused:
     """Return one result from those of the author's and the sources' tasks for one sentence."""
-    records = []
-    for result in results:
-        if isinstance(result, Refused):
-            return result
-        records.append(result)
+    try:
+        records = accepted(results)
+    except Refused as refusal:
+        return refusal
     if len(records) == 1:
         return records[0]
     notes = [notes_of(record) for record in records]
@@ -255,13 +246,10 @@ def _drop_unsure(record: Record, min_confidence: float) -> Record:
     """Return `record` without the attitudes whose confidence is below `min_confidence`."""
     if min_confidence == 0:
         return record
-    kept = []
-    for attitude in record.attitudes:
-        if attitude.confidence is None:
-            raise FactError(
-                "These predictions have no confidence, as free decoding and regression give none. "
-                "Leave out --min-confidence."
-            )
-        if attitude.confidence >= min_confidence:
-            kept.append(attitude)
+    if any(attitude.confidence is None for attitude in record.attitudes):
+        raise FactError(
+            "These predictions have no confidence, as free decoding and regression give none. "
+            "Leave out --min-confidence."
+        )
+    kept = [each for each in record.attitudes if (each.confidence or 0) >= min_confidence]
     return with_attitudes(record, kept)

@@ -83,6 +83,14 @@ class PredictionSettings:
         if self.precision == "int8" and self.device in ("cuda", "mps"):
             raise FactError("int8 runs only on the CPU. Leave out --device, or use bf16.")
 
+    def check_gold_heads(self, has_targets: bool) -> None:
+        """Raise FactError if the input's targets are to be labelled, and it has none."""
+        if self.gold_heads and not has_targets:
+            raise FactError(
+                "The input lists no target for --gold-heads to label. Give records, jiant or "
+                "CoNLL, or leave the option out."
+            )
+
 
 @dataclass(frozen=True)
 class Job(PredictionSettings):
@@ -128,12 +136,3 @@ def job_options() -> list[click.Option]:
         flag = field.metadata["flag"] or "--" + field.name.replace("_", "-")
         options.append(click.Option([flag, field.name], **arguments))
     return options
-
-
-def check_gold_heads_are_listed(settings: PredictionSettings, has_targets: bool) -> None:
-    """Raise FactError if the input's targets are to be labelled, and it has none."""
-    if settings.gold_heads and not has_targets:
-        raise FactError(
-            "The input lists no target for --gold-heads to label. Give records, jiant or CoNLL, "
-            "or leave the option out."
-        )
