@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, tee
 from pathlib import Path
 from typing import Any
 
@@ -125,23 +125,29 @@ class Predictor:
         self, sentences: Iterable[SentenceInDocument], settings: PredictionSettings
     ) -> Iterator[Record]:
         """Do as `stream` does, for sentences that may be only a part of their documents."""
+        for_model, for_speakers = tee(sentences)
+        predictions = self._label((sentence.record for sentence in for_model), settings)
+        for prediction, sentence in zip(predictions, for_speakers, strict=True):
+            yield prediction if notes_of(prediction).refusal else sentence.describe(prediction)
+
+    def _label(self, records: Iterable[Record], settings: PredictionSettings) -> Iterator[Record]:
         tasks = self._tasks(settings.task)
         gold_heads = settings.gold_heads or self.family.needs_gold_heads
         options = PredictOptions(gold_heads, settings.decoding, settings.batch_size)
-        remaining = iter(sentences)
-        while window := list(islice(remaining, WINDOW)):
-            shown = [ShownSentence(sentence.record) for sentence in window]
-            records = [each.record for each in shown]
-            by_task = [self._ask_model(records, task, options) for task in tasks]
-            for sentence, as_shown, *results in zip(window, shown, *by_task, strict=True):
-                result = _join_tasks(as_shown.record, results)
-                if isinstance(result, Refused):
-                    yield with_notes(sentence.record, PredictionNotes(refusal=str(result)))
+        remaining = iter(records)
+        while window := [ShownSentence(record) for record in islice(remaining, WINDOW)]:
+            shown = [sentence.record for sentence in window]
+            by_task = [self._ask_model(shown, task, options) for task in tasks]
+            for sentence, *results in zip(window, *by_task, strict=True):
+                try:
+                    prediction = _join_tasks(sentence.record, accepted(results))
+                except Refused as refusal:
+                    yield with_notes(sentence.original, PredictionNotes(refusal=str(refusal)))
                     continue
-                prediction = _drop_unsure(as_shown.restore(result), settings.min_confidence)
+                prediction = _drop_unsure(sentence.restore(prediction), settings.min_confidence)
                 if self.run.trained_on(prediction.text):
                     prediction = with_notes(prediction, PredictionNotes(trained_on=True))
-                yield sentence.describe(prediction)
+                yield prediction
 
     def _ask_model(
         self, records: Sequence[Record], task: Task, options: PredictOptions
@@ -224,12 +230,8 @@ def _as_records(sentences: Iterable[str | Record] | Source) -> list[Record]:
     return records
 
 
-def _join_tasks(shown: Record, results: Sequence[Record | Refused]) -> Record | Refused:
-    """Return one result from those of the author's and the sources' tasks for one sentence."""
-    try:
-        records = accepted(results)
-    except Refused as refusal:
-        return refusal
+def _join_tasks(shown: Record, records: Sequence[Record]) -> Record:
+    """Return one prediction from those of the author's and the sources' tasks for one sentence."""
     if len(records) == 1:
         return records[0]
     notes = [notes_of(record) for record in records]

@@ -4,9 +4,9 @@ These are rules for English, which need no model. They run in this order:
 
 1. `words` cuts each sentence into words.
 2. `names` finds the document's names, and joins each short form to its full name.
-3. `references` gives pronouns and descriptions their names, with the help of `subjects`.
-4. `quoted` says whose words each quotation holds.
-5. `clauses` and `noun_phrases` find the phrases around the heads that the model chose.
+3. `references` gives pronouns and descriptions their names.
+4. `_find_quoted_speakers`, below, says whose words each quotation holds.
+5. `phrases` finds the phrases around the heads that the model chose.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,36 +18,43 @@ from msgspec.structs import replace
 
 from fact_eval import DUMMY, Mention, Record, chain_of
 from fact_train.documents.quotations import marks_pair_up
+from fact_train.documents.sentences import DOCUMENT_END, DOCUMENT_START
 from fact_train.speakers.names import Referent
 from fact_train.speakers.phrases import ClauseFinder, source_phrase
-from fact_train.speakers.references import ResolvedSentence, resolve_document, starts_paragraph
-from fact_train.speakers.words import SPEECH_VERBS, WordRange
+from fact_train.speakers.references import ResolvedSentence, resolve_references
+from fact_train.speakers.words import SPEECH_VERBS, SentenceWords
 
 #: A longer document is read in parts of this many sentences, which bounds the memory in use.
 MAX_DOCUMENT_SENTENCES = 5_000
 
 
 class _Document:
-    """A document's sentences. They are resolved on first use, so a shard skips the others' work."""
+    """A document's sentences. They are read on first use, so no work is done that nobody needs."""
 
     def __init__(self, records: Sequence[Record]) -> None:
         self.records = records
 
     @cached_property
-    def sentences(self) -> list[ResolvedSentence]:
-        parts = [[record] for record in self.records] if self._is_shuffled() else [self.records]
-        sentences = []
-        for part in parts:
-            resolved = resolve_document(part)
-            find_quoted_speakers(resolved)
-            sentences += resolved
+    def words(self) -> list[SentenceWords]:
+        return [SentenceWords(record) for record in self.records]
+
+    @cached_property
+    def resolved(self) -> list[ResolvedSentence]:
+        starts = [False, *(_starts_paragraph(*pair) for pair in pairwise(self.records))]
+        sentences = list(map(ResolvedSentence, self.words, starts))
+        # A list without paragraphs whose marks fail to pair is shuffled, so each stands alone.
+        is_list = len(sentences) > 1 and not any(starts)
+        is_shuffled = is_list and not marks_pair_up(record.text for record in self.records)
+        for part in [[sentence] for sentence in sentences] if is_shuffled else [sentences]:
+            resolve_references(part)
+            _find_quoted_speakers(part)
         return sentences
 
-    def _is_shuffled(self) -> bool:
-        """Return whether this is a list without paragraphs whose quotation marks fail to pair."""
-        if any(starts_paragraph(*pair) for pair in pairwise(self.records)):
-            return False
-        return not marks_pair_up(record.text for record in self.records)
+
+def _starts_paragraph(previous: Record, record: Record) -> bool:
+    """Return whether more than one space or line break lies between two sentences."""
+    end, start = previous.extra.get(DOCUMENT_END), record.extra.get(DOCUMENT_START)
+    return isinstance(end, int) and isinstance(start, int) and start > end + 1
 
 
 class SentenceInDocument(NamedTuple):
@@ -59,13 +66,34 @@ class SentenceInDocument(NamedTuple):
 
     def describe(self, prediction: Record) -> Record:
         """Return the prediction for this sentence with its speakers and phrases."""
-        if not prediction.attitudes:
+        attitudes = prediction.attitudes
+        stands_alone = len(self.document.records) == 1
+        # A lone statement by the author has no speaker, and no clause to tell from another.
+        if not attitudes or (stands_alone and len(attitudes) == 1 and not chain_of(attitudes[0])):
             return prediction
-        first, *others = prediction.attitudes
-        if len(self.document.records) == 1 and not others and not chain_of(first):
-            # A lone statement by the author has no speaker, and no clause to tell from another.
-            return prediction
-        return _described(prediction, self.document.sentences[self.number])
+        words = self.document.words[self.number]
+        clauses = ClauseFinder(words, attitudes)
+        sources = {source for attitude in attitudes for source in attitude.source}
+        named = {source: self._described_source(source, clauses) for source in sources}
+        described = []
+        for attitude in attitudes:
+            chain = tuple(named[source] for source in attitude.source)
+            target = attitude.target
+            if (head := words.head_of(target)) is not None:
+                target = words.with_phrase(target, clauses.claims[head])
+            described.append(replace(attitude, source=chain, target=target))
+        return replace(prediction, attitudes=tuple(described))
+
+    def _described_source(self, source: Mention, clauses: ClauseFinder) -> Mention:
+        words = self.document.words[self.number]
+        head = words.head_of(source)
+        if head is not None:
+            speaker = self.document.resolved[self.number].name_at(head)
+            phrase = source_phrase(words, head, clauses.verb_words)
+            return words.with_phrase(source, phrase, speaker)
+        if source.text == DUMMY and any(words.quoted):
+            return replace(source, speaker=self.document.resolved[self.number].quoted_name())
+        return source
 
 
 def in_documents(records: Iterable[Record], alone: bool = False) -> Iterator[SentenceInDocument]:
@@ -87,53 +115,11 @@ def add_speakers(predictions: Iterable[Record]) -> Iterator[Record]:
         yield sentence.describe(sentence.record)
 
 
-def _described(prediction: Record, sentence: ResolvedSentence) -> Record:
-    words = sentence.words
-
-    def word_of(mention: Mention) -> int | None:
-        """Return the number of a mention's last word, or None if it is not in the sentence."""
-        if mention.end is None or not words.count:
-            return None
-        is_in_place = words.text[mention.start : mention.end] == mention.text
-        return words.index_at(mention.end - 1) if is_in_place else None
-
-    def with_phrase(mention: Mention, phrase: WordRange, speaker: str | None = None) -> Mention:
-        start, end = words.span(*phrase)
-        covering = min(start, mention.start or 0), max(end, mention.end or 0)
-        return replace(mention, speaker=speaker, phrase=covering)
-
-    views = []
-    for attitude in prediction.attitudes:
-        target, chain = word_of(attitude.target), chain_of(attitude)
-        if target is not None:
-            views.append((target, word_of(chain[-1]) if chain else None))
-    finder = ClauseFinder(words, views)
-
-    sources: dict[Mention, Mention] = {}
-    for source in {source for attitude in prediction.attitudes for source in attitude.source}:
-        head = word_of(source)
-        if head is not None:
-            phrase = source_phrase(words, head, finder.verb_words)
-            sources[source] = with_phrase(source, phrase, sentence.name_at(head))
-        elif source.text == DUMMY and any(words.quoted):
-            sources[source] = replace(source, speaker=sentence.quoted_name())
-    targets: dict[Mention, Mention] = {}
-    for mention in {attitude.target for attitude in prediction.attitudes}:
-        head = word_of(mention)
-        targets[mention] = mention if head is None else with_phrase(mention, finder.claims[head])
-    attitudes = [
-        replace(
-            attitude,
-            source=tuple(sources.get(source, source) for source in attitude.source),
-            target=targets[attitude.target],
-        )
-        for attitude in prediction.attitudes
-    ]
-    return replace(prediction, attitudes=tuple(attitudes))
+# Whose words each quotation holds
 
 
-def find_quoted_speakers(sentences: Sequence[ResolvedSentence]) -> None:
-    """Fill in the `quoted_speaker` of each sentence of a document."""
+def _find_quoted_speakers(sentences: Sequence[ResolvedSentence]) -> None:
+    """Fill in each sentence's `quoted_speaker`, also where the sentence does not name one."""
     for first, end in _joined_by_quotations(sentences):
         members = sentences[first:end]
         own_speakers = [_own_speaker(member) for member in members]

@@ -120,12 +120,10 @@ class _NameFinder:
 
 def _is_headline(words: SentenceWords) -> bool:
     """Return whether all the longer words have capitals, which then show no name."""
-    capitalized = 0
     for index, word in enumerate(words.written):
-        if not word.islower():
-            capitalized += word[:1].isupper()
-        elif len(word) > 4 or (len(word) > 2 and words.looks_like_verb(index)):
+        if word.islower() and (len(word) > 4 or (len(word) > 2 and words.looks_like_verb(index))):
             return False
+    capitalized = sum(word[:1].isupper() for word in words.written)
     return capitalized >= max(4, words.count / 3)
 
 
@@ -160,7 +158,7 @@ def _capitalized_runs(words: SentenceWords) -> Iterator[tuple[int, int]]:
                     break
                 end = following + 1
             is_particle = words.plain[first - 1] in _PARTICLES and words.is_content(first - 1)
-            yield first - is_particle, end
+            yield (first - 1 if is_particle else first), end
 
 
 def _joining_words(words: SentenceWords, first: int, end: int) -> int:
@@ -177,8 +175,8 @@ def _joining_words(words: SentenceWords, first: int, end: int) -> int:
     if word == "and":  # As in `the Food and Drug Administration`.
         has_body = not BODIES.isdisjoint(words.plain[first : end + 4])
         is_whole = last in BODIES or words.written[end - 1].isupper()
-        return int(words.plain[first - 1] == "the" and has_body and not is_whole)
-    return int(words.plain[end] == "&" or (word == "," and following in _NAME_ENDINGS))
+        return 1 if words.plain[first - 1] == "the" and has_body and not is_whole else 0
+    return 1 if words.plain[end] == "&" or (word == "," and following in _NAME_ENDINGS) else 0
 
 
 def _after_titles(words: SentenceWords, first: int, end: int) -> int:
@@ -243,7 +241,7 @@ class NameDirectory:
             self._add(words, name)
 
     def _add(self, words: SentenceWords, name: WrittenName) -> None:
-        start, end = words.span(name.start, name.end)
+        start, end = words.starts[name.start], words.ends[name.end - 1]
         written = " ".join(words.text[start:end].split())
         if not self._by_form[name.key]:
             self._add_referent(Referent(written, name.key), words, name)
@@ -306,6 +304,7 @@ class NameDirectory:
         fitting = self._by_form[name.key]
         if len(fitting) > _MOST_NAMESAKES:
             return Referent(None)
+        # Each preference below narrows the choice, unless it would leave nobody.
         gender = GENDERS.get(words.plain[name.start - 1]) if name.first < name.start else None
         if gender:
             fitting = [each for each in fitting if each.gender in (gender, None)] or fitting
@@ -327,8 +326,7 @@ class NameDirectory:
         # A surname stays with the one who had it first, except just after a namesake is named.
         holder = self._holders.get(name.key)
         rivals = [each for each in fitting if each is not holder]
-        if holder in fitting and all(
-            self._last_named.get(each, -2) < number - 1 for each in rivals
-        ):
+        rival_is_recent = any(self._last_named.get(each, -2) >= number - 1 for each in rivals)
+        if holder in fitting and not rival_is_recent:
             return holder
         return Referent(None, is_person=True, gender=gender, namesakes=fitting)

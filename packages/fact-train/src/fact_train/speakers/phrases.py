@@ -1,6 +1,8 @@
-"""Find the noun phrase around a source, or around a target that is a noun.
+"""Find the noun phrase of each source, and the clause or the noun phrase of each target.
 
-`verbs` always holds the numbers of the sentence's words that are verbs.
+There is no parser here. The model's targets show where the verbs are, and commas, conjunctions
+and the sources show where one clause ends and the next begins. `verbs` always holds the numbers of
+the sentence's words that are verbs.
 """
 
 from bisect import bisect_left, bisect_right
@@ -8,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Sequence, Set
 from dataclasses import dataclass
 
+from fact_eval import Attitude, chain_of
 from fact_train.speakers.words import (
     AUXILIARIES,
     BREAKS,
@@ -43,10 +46,10 @@ def source_phrase(words: SentenceWords, head: int, verbs: Set[int]) -> WordRange
     # After `According to the poll,` comes the claim, and no description of the poll.
     before = words.noun_phrase_start(head) - 1
     opens_sentence = is_common_noun and before < 3 and plain[before] in PREPOSITIONS
-    first, end = noun_phrase(words, head, verbs, with_description=not opens_sentence)
+    first, end = _noun_phrase(words, head, verbs, with_description=not opens_sentence)
     is_participle = plain[end].endswith(("ed", "ing")) and plain[end] not in SPEECH_VERBS
     if is_common_noun and (is_participle or plain[end] in ("who", "that")):
-        for index in range(end + 1, min(end + REACH, words.count)):
+        for index in words.after(end):
             if plain[index] in PAUSES and plain[first - 1] in ("to", "said"):
                 return first, index
             if plain[index] in BREAKS:
@@ -56,7 +59,7 @@ def source_phrase(words: SentenceWords, head: int, verbs: Set[int]) -> WordRange
     return first, end
 
 
-def noun_phrase(
+def _noun_phrase(
     words: SentenceWords, head: int, verbs: Set[int], with_description: bool
 ) -> WordRange:
     """Return the noun phrase around `head`. A description is the `a judge` of `Wu, a judge`."""
@@ -73,11 +76,8 @@ def _start(words: SentenceWords, head: int, verbs: Set[int]) -> int:
     plain = words.plain
     first = words.noun_phrase_start(head)
     first = max((verb + 1 for verb in range(first, head) if verb in verbs), default=first)
-    if (
-        plain[first - 1] in PREPOSITIONS
-        and plain[first] in DETERMINERS
-        and words.written[head].istitle()
-    ):
+    follows_preposition = plain[first - 1] in PREPOSITIONS and plain[first] in DETERMINERS
+    if follows_preposition and words.written[head].istitle():
         # In `in an interview Wu said`, the name begins a phrase of its own.
         nouns = [i for i in range(first + 1, head) if words.written[i].islower()]
         if nouns and plain[nouns[-1]] not in ROLES and head + 1 in verbs:
@@ -101,7 +101,7 @@ def _end(words: SentenceWords, head: int, verbs: Set[int], with_description: boo
     plain = words.plain
     end = head + 1
     in_description = False
-    for index in range(head + 1, min(head + REACH, words.count)):
+    for index in words.after(head):
         word = plain[index]
         if index < end:
             continue
@@ -141,7 +141,7 @@ def _is_description(words: SentenceWords, start: int, verbs: Set[int]) -> bool:
         return False
     if not (words.is_content(start) or opening in DETERMINERS or opening == "of"):
         return False
-    for index in range(start + 1, min(start + REACH, words.count)):
+    for index in words.after(start):
         word = words.plain[index]
         if word in PAUSES or word in RELATIVES:
             break
@@ -150,7 +150,7 @@ def _is_description(words: SentenceWords, start: int, verbs: Set[int]) -> bool:
     return True
 
 
-def is_event_noun(words: SentenceWords, target: int, targets: Set[int]) -> bool:
+def _is_event_noun(words: SentenceWords, target: int, targets: Set[int]) -> bool:
     """Return whether a target is a noun such as `the attack`, and not one as in `is a hit`."""
     plain = words.plain
     word, before = plain[target], plain[target - 1]
@@ -170,17 +170,19 @@ def is_event_noun(words: SentenceWords, target: int, targets: Set[int]) -> bool:
         return True
     # What is left is a noun only in an object, as in `held a news conference`.
     is_object = governor in PREPOSITIONS or (first - 1 in targets and governor not in SPEECH_VERBS)
-    may_be_verb = (word.endswith(("s", "ing")) or before.endswith("s")) and words.is_word(
-        target + 1
-    )
+    has_verb_ending = word.endswith(("s", "ing")) or before.endswith("s")
+    may_be_verb = has_verb_ending and words.is_word(target + 1)
     return is_object and plain[first] in DETERMINERS and not may_be_verb
 
+
+# Clauses
 
 _COORDINATORS = word_list("coordinators")
 _SUBJECT_PRONOUNS = word_list("subject_pronouns")
 # These link a clause to another, and are no part of it. `if` and `whether` change what it says.
 _LINKS = (CONJUNCTIONS | {"that"}) - {"if", "unless", "whether"}
 _CLAUSE_OPENERS = _SUBJECT_PRONOUNS | {"that", QUOTATION_MARK, ",", ":"}
+_KNOWN_VERBS = AUXILIARIES | SPEECH_VERBS
 _HELPING_VERBS = AUXILIARIES | {"going"}
 
 
@@ -193,33 +195,27 @@ class _Clause:
 
 
 class ClauseFinder:
-    """Finds the clauses of one sentence.
+    """Finds the clause of each target in one sentence."""
 
-    `views` has the word numbers of each attitude's target and of its innermost source, if any.
-    """
-
-    def __init__(self, words: SentenceWords, views: Sequence[tuple[int, int | None]]) -> None:
+    def __init__(self, words: SentenceWords, attitudes: Sequence[Attitude]) -> None:
         self._words = words
-        self._targets = {target for target, _ in views}
-        self._nouns = {
-            target for target in self._targets if is_event_noun(words, target, self._targets)
-        }
-        known = [
-            index
-            for index, word in enumerate(words.plain)
-            if (word in AUXILIARIES or word in SPEECH_VERBS) and words.looks_like_verb(index)
-        ]
+        self._targets: set[int] = set()
+        targets_of: defaultdict[int, list[int]] = defaultdict(list)
+        for attitude in attitudes:
+            target, chain = words.head_of(attitude.target), chain_of(attitude)
+            if target is not None:
+                self._targets.add(target)
+                if chain and (source := words.head_of(chain[-1])) is not None:
+                    targets_of[source].append(target)
+        self._nouns = {each for each in self._targets if _is_event_noun(words, each, self._targets)}
+        known = [index for index, word in enumerate(words.plain) if word in _KNOWN_VERBS]
         #: The numbers of the words that are verbs.
-        self.verb_words = (self._targets | set(known)) - self._nouns
+        self.verb_words = self._targets.union(filter(words.looks_like_verb, known)) - self._nouns
         self._verbs = sorted(self.verb_words)
         self._clauses = self._find_clauses()
         self._clause_starts = [clause.first for clause in self._clauses]
         #: The phrase of each target, by the target's word number.
         self.claims = {target: self._claim(target) for target in self._targets}
-        targets_of: defaultdict[int, list[int]] = defaultdict(list)
-        for target, source in views:
-            if source is not None:
-                targets_of[source].append(target)
         inner: set[int] = set()
         for source in sorted(targets_of, reverse=True):
             inner.update(targets_of[source])
@@ -278,7 +274,7 @@ class ClauseFinder:
     def _claim(self, target: int) -> WordRange:
         words, plain = self._words, self._words.plain
         if target in self._nouns:
-            return noun_phrase(words, target, self.verb_words, with_description=False)
+            return _noun_phrase(words, target, self.verb_words, with_description=False)
         number = max(bisect_right(self._clause_starts, target) - 1, 0)
         clause = self._clauses[number]
         first, end = min(clause.first, clause.body), clause.end

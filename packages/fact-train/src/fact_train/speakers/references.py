@@ -8,8 +8,6 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from fact_eval import Record
-from fact_train.documents.sentences import DOCUMENT_END, DOCUMENT_START
 from fact_train.speakers.names import (
     BEFORE_A_PLACE,
     BODIES,
@@ -116,7 +114,8 @@ class ResolvedSentence:
         end = index - 1 if words.plain[index - 1] == "," else index
         wants_person = words.plain[index].startswith("who")
         for reference in reversed(self.references):
-            if reference.end > end or reference.referent.is_person is (not wants_person):
+            may_fit = reference.referent.is_person in (wants_person, None)
+            if reference.end > end or not may_fit:
                 continue
             if reference.end == end:
                 is_place = words.plain[reference.first - 1] in BEFORE_A_PLACE
@@ -127,23 +126,13 @@ class ResolvedSentence:
         return None
 
 
-def resolve_document(records: Sequence[Record]) -> list[ResolvedSentence]:
-    """Return what the words of each sentence stand for. `records` are one document, in order."""
-    sentences = [SentenceWords(record) for record in records]
-    names = find_names(sentences)
-    reader = _DocumentReader(NameDirectory(sentences, names))
-    resolved = []
-    for number, record in enumerate(records):
-        is_first = number > 0 and starts_paragraph(records[number - 1], record)
-        resolved.append(ResolvedSentence(sentences[number], is_first))
-        reader.read(resolved[-1], names[number], number)
-    return resolved
-
-
-def starts_paragraph(previous: Record, record: Record) -> bool:
-    """Return whether more than one space or line break lies between two sentences."""
-    end, start = previous.extra.get(DOCUMENT_END), record.extra.get(DOCUMENT_START)
-    return isinstance(end, int) and isinstance(start, int) and start > end + 1
+def resolve_references(sentences: Sequence[ResolvedSentence]) -> None:
+    """Fill in the references and the speaker of each sentence of one document."""
+    words = [sentence.words for sentence in sentences]
+    names = find_names(words)
+    reader = _DocumentReader(NameDirectory(words, names))
+    for number, sentence in enumerate(sentences):
+        reader.read(sentence, names[number], number)
 
 
 class _DocumentReader:

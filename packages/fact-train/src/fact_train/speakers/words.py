@@ -1,11 +1,17 @@
-"""Cut a sentence into words, and say what kind each one is. `words.toml` has the word lists."""
+"""Cut a sentence into words, say what kind each one is, and find the verb of a subject.
+
+`words.toml` has the word lists. A run of words is given as `first`, the number of its first word,
+and `end`, the number after that of its last.
+"""
 
 import re
 import tomllib
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from importlib.resources import files
 
-from fact_eval import MAX_SENTENCE_CHARACTERS, Record, Span, notes_of
+from msgspec.structs import replace
+
+from fact_eval import MAX_SENTENCE_CHARACTERS, Mention, Record, notes_of
 from fact_train.documents.quotations import quoted_stretches
 from factbank_db import unescape_quotation_marks
 
@@ -41,7 +47,6 @@ PAUSES = frozenset({",", ";", ":", DASH, "(", ")", ".", "!", "?"})
 #: A clause may end at any of these.
 BREAKS = PAUSES | CONJUNCTIONS | RELATIVES
 
-#: The number of a phrase's first word, and the number after that of its last.
 WordRange = tuple[int, int]
 
 _WORD = re.compile(
@@ -101,13 +106,23 @@ class SentenceWords:
                 if not opens and self.starts[index] not in closing_marks:
                     self.plain[index] = POSSESSIVE
 
-    def index_at(self, offset: int) -> int:
-        """Return the number of the word that holds the character at `offset`."""
-        return max(bisect_right(self.starts, offset) - 1, 0)
+    def head_of(self, mention: Mention) -> int | None:
+        """Return the number of a mention's last word, or None if it is not in the sentence."""
+        is_in_place = self.text[mention.start : mention.end] == mention.text
+        if mention.end is None or not is_in_place or not self.count:
+            return None
+        return max(bisect_left(self.starts, mention.end) - 1, 0)
 
-    def span(self, first: int, after_last: int) -> Span:
-        """Return the offsets of a run of words."""
-        return self.starts[first], self.ends[after_last - 1]
+    def with_phrase(self, mention: Mention, phrase: WordRange, name: str | None = None) -> Mention:
+        """Return `mention` with its speaker's name, and with a phrase that holds all of it."""
+        first, end = phrase
+        start = min(self.starts[first], mention.start or 0)
+        stop = max(self.ends[end - 1], mention.end or 0)
+        return replace(mention, speaker=name, phrase=(start, stop))
+
+    def after(self, index: int) -> range:
+        """Return the numbers of the words after `index` that are within a rule's reach."""
+        return range(index + 1, min(index + REACH, self.count))
 
     def is_word(self, index: int) -> bool:
         """Return whether a word is neither punctuation nor past an end of the sentence."""
@@ -155,6 +170,9 @@ class SentenceWords:
         return True
 
 
+# Subjects and their verbs
+
+
 def verb_of(words: SentenceWords, first: int, end: int) -> int | None:
     """Return the verb that a noun phrase is the subject of, or None if it is no subject."""
     plain = words.plain
@@ -183,7 +201,7 @@ def _verb_after_description(words: SentenceWords, end: int) -> int | None:
         end = plain.index(")", end) + 1
     if plain[end] not in (",", "of", "for", "at", "from", "with"):
         return verb_after(words, end)
-    for index in range(end + 1, min(end + REACH, words.count)):
+    for index in words.after(end):
         follows_comma = plain[index - 1] == ","
         if follows_comma or (plain[end] != "," and words.looks_like_verb(index)):
             verb = verb_after(words, index)
