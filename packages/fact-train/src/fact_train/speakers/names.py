@@ -67,12 +67,6 @@ class WrittenName(NamedTuple):
     key: _Key
 
 
-def find_names(sentences: Sequence[SentenceWords]) -> list[list[WrittenName]]:
-    """Return the names in each sentence of a document."""
-    finder = _NameFinder(sentences)
-    return [finder.names_in(words) for words in sentences]
-
-
 class _NameFinder:
     """Tells names from other capitalized words, by how the whole document writes those words."""
 
@@ -224,18 +218,17 @@ def _shows_person(words: SentenceWords, name: WrittenName, referent: Referent) -
 class NameDirectory:
     """The people and bodies of one document, under each form of their names."""
 
-    def __init__(
-        self, sentences: Sequence[SentenceWords], names: Sequence[Sequence[WrittenName]]
-    ) -> None:
+    def __init__(self, sentences: Sequence[SentenceWords]) -> None:
+        finder = _NameFinder(sentences)
+        #: The names in each sentence.
+        self.names = {words: finder.names_in(words) for words in sentences}
         self._by_form: defaultdict[_Key, list[Referent]] = defaultdict(list)
         # The sentence in which each one was last named in full, and who last had each short form.
         self._last_named: dict[Referent, int] = {}
         self._holders: dict[_Key, Referent] = {}
         # A surname in a headline belongs to the first one who is then named in full.
         self._used_early: set[_Key] = set()
-        everywhere = [
-            (words, name) for words, row in zip(sentences, names, strict=True) for name in row
-        ]
+        everywhere = [(words, name) for words in sentences for name in self.names[words]]
         # Longer names go first, so that each short form finds the name that it is short for.
         for words, name in sorted(everywhere, key=lambda pair: -len(pair[1].key)):
             self._add(words, name)

@@ -16,7 +16,6 @@ from fact_train.speakers.names import (
     NameDirectory,
     Referent,
     WrittenName,
-    find_names,
 )
 from fact_train.speakers.words import (
     POSSESSIVE,
@@ -103,10 +102,8 @@ class ResolvedSentence:
 
     def _is_quoted_twice(self, index: int) -> bool:
         words = self.words
-        inner_marks = [
-            i for i in range(index) if words.plain[i] == QUOTATION_MARK and words.quoted[i]
-        ]
-        return len(inner_marks) % 2 == 1
+        marks = [i for i in range(index) if words.plain[i] == QUOTATION_MARK and words.quoted[i]]
+        return len(marks) % 2 == 1
 
     def _name_before_relative(self, index: int) -> str | None:
         """Return the name in `Wu, who`, in `Wu of Ohio, who` or in `Wu, a judge in Ohio who`."""
@@ -128,11 +125,9 @@ class ResolvedSentence:
 
 def resolve_references(sentences: Sequence[ResolvedSentence]) -> None:
     """Fill in the references and the speaker of each sentence of one document."""
-    words = [sentence.words for sentence in sentences]
-    names = find_names(words)
-    reader = _DocumentReader(NameDirectory(words, names))
+    reader = _DocumentReader(NameDirectory([sentence.words for sentence in sentences]))
     for number, sentence in enumerate(sentences):
-        reader.read(sentence, names[number], number)
+        reader.read(sentence, number)
 
 
 class _DocumentReader:
@@ -145,10 +140,10 @@ class _DocumentReader:
         #: For a word such as `senator` or `bank`, the last few who were described with it.
         self._described: dict[str, deque[Referent]] = {}
 
-    def read(self, sentence: ResolvedSentence, names: Sequence[WrittenName], number: int) -> None:
+    def read(self, sentence: ResolvedSentence, number: int) -> None:
         """Fill in the references and the speaker of the document's next sentence."""
         words = sentence.words
-        name_from = {name.first: name for name in names}
+        name_from = {name.first: name for name in self._directory.names[words]}
         # A pronoun inside a quotation looks only inside it, and one outside only outside.
         narrated: list[_Reference] = []
         quoted: list[_Reference] = []
