@@ -27,9 +27,9 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(" ", text)
 
 
-def figure(value: float | None) -> str:
+def figure(value: float | None, number_format: str = ".3f") -> str:
     """Return a figure with three decimal places, or a dash if it could not be computed."""
-    return "–" if value is None else f"{value:.3f}"
+    return "–" if value is None else format(value, number_format)
 
 
 def text_table(rows: Rows, left: int = 1) -> str:

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import Any
 
 from fact_eval.figure_names import RAW_PREFIX, figure_title, lower_is_better
@@ -36,7 +35,12 @@ def comparison_table(
     blocks = [text_table(system_rows(comparison))]
     if comparison["tests"]:
         blocks.append(text_table(paired_rows(comparison), left=2))
-    gaps = _named_gaps(comparison)
+    gaps = [
+        printable(f"{system['name']}, run {number}: {line}")
+        for system in comparison["systems"]
+        for number, run in enumerate(system["runs"], start=1)
+        for line in incomplete_lines(run.get("incomplete", []))
+    ]
     if gaps:
         blocks.append("\n".join(gaps))
     blocks.append(f"{method_note(comparison)}\nsignature: {printable(comparison['signature'])}")
@@ -52,18 +56,17 @@ def _figures_table(comparison: Comparison, caption: str, label: str) -> PaperTab
             tests[test["system"]] = test
         elif test["system"] == baseline:
             tests[test["against"]] = test
+    systems = comparison["systems"]
     header, *plain_rows = system_rows(comparison)
     rows = []
-    for system, (name, runs, _, interval, *_) in zip(
-        comparison["systems"], plain_rows, strict=True
-    ):
-        cells = []
-        for metric, summary in system["figures"].items():
-            rivals = [each["figures"][metric] for each in comparison["systems"]]
-            cells.append(figure_cell(metric, summary, rivals, tests.get(name)))
-        rows.append([PaperCell(name), PaperCell(runs), cells[0], PaperCell(interval), *cells[1:]])
+    for system, (name, runs, _, interval, *_) in zip(systems, plain_rows, strict=True):
+        first, *others = (
+            figure_cell(metric, summary, [s["figures"][metric] for s in systems], tests.get(name))
+            for metric, summary in system["figures"].items()
+        )
+        rows.append([PaperCell(name), PaperCell(runs), first, PaperCell(interval), *others])
     notes = [*legend(rows, against=f"“{baseline}”"), method_note(comparison)]
-    sentences = comparison["systems"][0]["runs"][0]["counts"]["sentences"]
+    sentences = systems[0]["runs"][0]["counts"]["sentences"]
     caption = caption or f"Event factuality results on {sentences:,} sentences."
     return PaperTable(caption, label, header, rows, 1, notes, [comparison["signature"]])
 
@@ -87,17 +90,16 @@ def figure_cell(
     `rivals` has this figure for every system that is ranked. The cell is bold if none of them is
     better as printed, so figures that look equal are all bold.
     """
-    cell = PaperCell(mean_and_sd(summary))
     if summary is None:
-        return cell
+        return PaperCell(figure(None))
     means = [rival["mean"] for rival in rivals if rival]
-    if len(means) > 1:
-        best = min(means) if lower_is_better(name) else max(means)
-        cell = replace(cell, bold=figure(best) == figure(summary["mean"]))
-    is_tested = test and test["metric"] in (name, RAW_PREFIX + name)
-    if test and is_tested and test["p_value"] is not None and test["p_value"] < 0.05:
-        cell = replace(cell, mark="‡" if test["p_value"] < 0.01 else "†")
-    return cell
+    best = min if lower_is_better(name) else max
+    is_best = len(means) > 1 and figure(best(means)) == figure(summary["mean"])
+    p_value = test["p_value"] if test and test["metric"] in (name, RAW_PREFIX + name) else None
+    mark = ""
+    if p_value is not None and p_value < 0.05:
+        mark = "‡" if p_value < 0.01 else "†"
+    return PaperCell(_mean_and_sd(summary), is_best, mark)
 
 
 def legend(rows: Sequence[PaperRow], against: str) -> list[str]:
@@ -121,16 +123,6 @@ def comparison_html(comparison: Comparison) -> str:
     return html_tables(tables, f"{method_note(comparison)}\nsignature: {comparison['signature']}")
 
 
-def _named_gaps(comparison: Comparison) -> list[str]:
-    """Return lines that name the sentences for which a run has no whole answer."""
-    lines = []
-    for system in comparison["systems"]:
-        for number, run in enumerate(system["runs"], start=1):
-            for line in incomplete_lines(run.get("incomplete", [])):
-                lines.append(printable(f"{system['name']}, run {number}: {line}"))
-    return lines
-
-
 def system_rows(comparison: Comparison) -> list[list[str]]:
     """Return a header and a row for each system. The first figure has its interval beside it."""
     first, *others = comparison["metrics"]
@@ -138,8 +130,8 @@ def system_rows(comparison: Comparison) -> list[list[str]]:
     for system in comparison["systems"]:
         figures = system["figures"]
         row = [system["name"], str(len(system["runs"]))]
-        row += [mean_and_sd(figures[first]), _interval_text(figures[first], ".3f")]
-        row += [mean_and_sd(figures[name]) for name in others]
+        row += [_mean_and_sd(figures[first]), _interval_text(figures[first], ".3f")]
+        row += [_mean_and_sd(figures[name]) for name in others]
         rows.append(row)
     return rows
 
@@ -149,19 +141,17 @@ def paired_rows(comparison: Comparison) -> list[list[str]]:
     title = figure_title(comparison["metrics"][0])
     rows = [["system", "against", f"Δ {title}", "95% interval", "error reduction", "p"]]
     for test in comparison["tests"]:
-        row = [test["system"], test["against"]]
-        texts = paired_texts(test)
-        row += [texts["difference"], _interval_text(test, "+.3f")]
-        row += [texts["error_reduction"], texts["p"]]
-        rows.append(row)
+        difference, reduction, p_value = paired_texts(test).values()
+        interval = _interval_text(test, "+.3f")
+        rows.append([test["system"], test["against"], difference, interval, reduction, p_value])
     return rows
 
 
 def paired_texts(test: dict[str, Any]) -> dict[str, str]:
     """Return the `difference`, the `error_reduction` and the `p` of a test, as a table has them."""
     return {
-        "difference": _number_text(test["difference"], "+.3f"),
-        "error_reduction": _number_text(test["error_reduction"], ".1%"),
+        "difference": figure(test["difference"], "+.3f"),
+        "error_reduction": figure(test["error_reduction"], ".1%"),
         "p": p_value_text(test["p_value"]),
     }
 
@@ -190,7 +180,7 @@ def method_note(comparison: Comparison) -> str:
     return note
 
 
-def mean_and_sd(summary: dict[str, Any] | None) -> str:
+def _mean_and_sd(summary: dict[str, Any] | None) -> str:
     """Return a figure as `0.684 ± 0.030`, or as its mean alone if there was one run."""
     if summary is None:
         return figure(None)
@@ -204,10 +194,6 @@ def p_value_text(p_value: float | None) -> str:
     if p_value is not None and p_value < 0.001:
         return "<0.001"
     return figure(p_value)
-
-
-def _number_text(value: float | None, number_format: str) -> str:
-    return figure(None) if value is None else format(value, number_format)
 
 
 def _interval_text(estimate: dict[str, Any] | None, number_format: str) -> str:

@@ -11,18 +11,17 @@ To add a figure, count what it needs in `counting`, give it a formula in `figure
 `fact_eval.figure_names`.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
-from fact_eval.figure_names import EXACT_MATCH_GROUPS, PARTS
+from fact_eval.figure_names import EXACT_MATCH_GROUPS, read_figure
 from fact_eval.inputs import Source
 from fact_eval.notebooks import DisplayedDict, html_tables
 from fact_eval.options import Options
 from fact_eval.records import INCOMPLETE_KINDS, incomplete_lines
-from fact_eval.scoring.counting import calibration_error, judged_confidences
-from fact_eval.scoring.figures import figures
+from fact_eval.scoring.figures import calibration_error, figures, judged_confidences
 from fact_eval.scoring.pairs import pairs_of
-from fact_eval.scoring.reading import ReadingCounts
+from fact_eval.scoring.reading import READING_COUNTS
 from fact_eval.scoring.tally import SystemTally, signature, tally_pairs
 from fact_eval.tables import figure, printable, text_table
 
@@ -58,10 +57,7 @@ def confidence_outcomes(
     """
     settings = Options(**options)
     tally = tally_pairs(pairs_of(gold, predicted, settings), settings)
-    judged = judged_confidences(tally.confidences, tally.coverage)
-    if judged is None or tally.polarity_only:
-        return []
-    confidences, right = judged
+    confidences, right = judged_confidences(tally)
     return list(zip(confidences.tolist(), right.tolist(), strict=True))
 
 
@@ -69,12 +65,10 @@ def result_of(tally: SystemTally) -> ScoreResult:
     """Return the figures of a tally, with what was counted and the signature."""
     predicted = tally.total("full.predicted") - tally.total("malformed")
     all_have_scores = 0 < predicted == tally.total("with_score")
-    calibration = None
-    if not tally.polarity_only:
-        calibration = calibration_error(tally.confidences, tally.coverage)
+    reported = (*READING_COUNTS, *INCOMPLETE_KINDS, "trained_on")
     return {
         **figures(tally, tally.counts),
-        "calibration_error": calibration,
+        "calibration_error": calibration_error(tally),
         "raw": figures(tally, tally.raw_counts),
         "gold_heads": tally.gold_heads,
         "regression": all_have_scores and (tally.gold_heads or not tally.total("with_label")),
@@ -84,9 +78,7 @@ def result_of(tally: SystemTally) -> ScoreResult:
             "gold": tally.total("full.gold"),
             "predicted": predicted,
             "missing": len(tally.missing),
-            **{name: tally.reported[name] for name in ReadingCounts._fields},
-            **{kind: tally.reported[kind] for kind in INCOMPLETE_KINDS},
-            "trained_on": tally.reported["trained_on"],
+            **{name: tally.reported[name] for name in reported},
         },
         "incomplete": tally.incomplete,
         "signature": signature(tally),
@@ -104,72 +96,44 @@ def _score_html(result: ScoreResult) -> str:
 
 
 def _score_tables(result: ScoreResult) -> list[list[list[str]]]:
-    raw = result["raw"]
+    """Return the tables that have any figure, each with its header as its first row."""
     # The figures before normalization get a column only if some figure differs.
-    versions = [result]
-    f1_header, value_header = ["precision", "recall", "F1"], ["value"]
-    if any(result[name] != raw[name] for name in raw):
-        versions.append(raw)
+    versions, f1_header, value_header = [result], ["precision", "recall", "F1"], ["value"]
+    if any(result[name] != raw for name, raw in result["raw"].items()):
+        versions.append(result["raw"])
         f1_header.append("raw F1")
         value_header.append("raw")
-    tables = [
-        (["exact match", *f1_header], _exact_match_rows(versions)),
-        (["author's label", *f1_header, "support"], _label_rows(versions)),
-        (["polarity", *f1_header, "support"], _class_rows([v["polarity"] for v in versions])),
-        (["", *value_header], _value_rows(versions)),
-    ]
-    return [[header, *rows] for header, rows in tables if rows]
 
+    def cells(name: str) -> list[str]:
+        return [figure(read_figure(version, name)) for version in versions]
 
-def _group_row(title: str, versions: Sequence[dict[str, Any] | None]) -> list[str]:
-    """Return a group's precision, recall and F1, its raw F1 if given, and a class's support."""
-    normalized, *raw = [version or {} for version in versions]
-    row = [title, *(figure(normalized.get(part)) for part in PARTS)]
-    row += [figure(version.get("f1")) for version in raw]
-    if "support" in normalized:
-        row.append(str(normalized["support"]))
-    return row
+    def group_row(title: str, path: str, group: dict[str, Any]) -> list[str]:
+        row = [title, figure(group["precision"]), figure(group["recall"]), *cells(f"{path}.f1")]
+        return [*row, str(group["support"])] if "support" in group else row
 
+    def class_rows(prefix: str, classes: dict[str, Any]) -> list[list[str]]:
+        rows = [group_row(name, f"{prefix}per_label.{name}", classes[name]) for name in classes]
+        return [*rows, ["macro-F1", "", "", *cells(f"{prefix}macro_f1"), ""]]
 
-def _macro_row(title: str, values: Sequence[float]) -> list[str]:
-    return [title, "", "", *map(figure, values), ""]
-
-
-def _exact_match_rows(versions: Sequence[ScoreResult]) -> list[list[str]]:
-    normalized = versions[0]
-    groups = [group for group in EXACT_MATCH_GROUPS if normalized[group]]
-    return [_group_row(group, [version[group] for version in versions]) for group in groups]
-
-
-def _class_rows(versions: Sequence[ScoreResult]) -> list[list[str]]:
-    """Return a row for each class under `per_label`, and one for their macro-F1."""
-    normalized = versions[0]
-    if not normalized or not normalized["per_label"]:
-        return []
-    rows = [
-        _group_row(name, [version["per_label"][name] for version in versions])
-        for name in normalized["per_label"]
-    ]
-    return [*rows, _macro_row("macro-F1", [version["macro_f1"] for version in versions])]
-
-
-def _label_rows(versions: Sequence[ScoreResult]) -> list[list[str]]:
-    normalized = versions[0]
-    rows = _class_rows(versions)
-    if normalized["not_a_head"]:
-        rows.append(_group_row("O", [version["not_a_head"] for version in versions]))
-        rows.append(_macro_row("macro-F1 with O", [v["macro_f1_with_o"] for v in versions]))
-    return rows
-
-
-def _value_rows(versions: Sequence[ScoreResult]) -> list[list[str]]:
-    normalized = versions[0]
+    exact = [group_row(name, name, result[name]) for name in EXACT_MATCH_GROUPS if result[name]]
+    labels = class_rows("", result["per_label"]) if result["per_label"] else []
+    if result["not_a_head"]:
+        labels.append(group_row("O", "not_a_head", result["not_a_head"]))
+        labels.append(["macro-F1 with O", "", "", *cells("macro_f1_with_o"), ""])
+    polarity = result["polarity"] and class_rows("polarity.", result["polarity"]["per_label"])
     titles = {"pearson": "Pearson", "mae": "MAE", "calibration_error": "calibration error"}
-    return [
+    values = [
         [title, *(figure(version.get(name)) for version in versions)]
         for name, title in titles.items()
-        if normalized[name] is not None
+        if result[name] is not None
     ]
+    tables = [
+        (["exact match", *f1_header], exact),
+        (["author's label", *f1_header, "support"], labels),
+        (["polarity", *f1_header, "support"], polarity),
+        (["", *value_header], values),
+    ]
+    return [[header, *rows] for header, rows in tables if rows]
 
 
 def _closing_lines(result: ScoreResult) -> Iterator[str]:
@@ -187,7 +151,7 @@ def _closing_lines(result: ScoreResult) -> Iterator[str]:
     for name, meaning in _COUNT_MEANINGS.items():
         if counts[name]:
             yield f"{meaning}: {counts[name]:,}"
-    yield from incomplete_lines(result.get("incomplete", []))
+    yield from incomplete_lines(result["incomplete"])
     if result["gold_heads"] and result["per_label"] and result["mae"] is None:
         yield "no Pearson or MAE: they need one prediction at the offsets of every gold target"
     if counts["trained_on"]:

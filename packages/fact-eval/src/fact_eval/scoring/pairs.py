@@ -4,27 +4,20 @@ Both are read as streams, so files that are in the same order need almost no mem
 """
 
 import unicodedata
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from itertools import count, zip_longest
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import zip_longest
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from fact_eval.answers import Joined, Predictions, needs_parsing, with_answers
 from fact_eval.inputs import Source, gold_and_predictions
+from fact_eval.mentions import span_of
 from fact_eval.normalize import all_in_place, has_empty_mention, has_wrong_offsets
 from fact_eval.options import Options
 from fact_eval.problems import FactError, shown
-from fact_eval.records import Mention, Record, notes_of
-from fact_eval.scoring.reading import (
-    NOTHING_TO_REPORT,
-    AnswerReading,
-    ReadingCounts,
-    on_gold_targets,
-    placed_attitudes,
-    read_answer,
-)
+from fact_eval.records import Attitude, Mention, Record, notes_of
+from fact_eval.scoring.reading import AnswerReading, placed_attitudes, read_answer
 
 #: What to do about a prediction that has no gold sentence, for each way of joining.
 _ADVICE_FOR_STRAYS = {
@@ -42,15 +35,24 @@ class SentencePair(Struct, frozen=True, gc=False):
     predicted: Record | None = None
     raw: AnswerReading = AnswerReading()
     normalized: AnswerReading = AnswerReading()
-    counts: ReadingCounts = NOTHING_TO_REPORT
+    #: Some of `READING_COUNTS`.
+    counts: dict[str, int] | None = None
 
 
 def pairs_of(gold: Source, predicted: Source | None, options: Options) -> Iterator[SentencePair]:
-    """Return each gold sentence with its prediction, from records or from files of any kind.
+    """Yield each gold sentence with its prediction, from records or from files of any kind.
 
     If `predicted` is None, `gold` is a file that holds both.
     """
-    return _read_pairs(*gold_and_predictions(gold, predicted, options), options)
+    sentences, predictions = gold_and_predictions(gold, predicted, options)
+    joined = _joined(sentences, predictions, options)
+    for number, sentence, record in with_answers(joined, predictions, options):
+        if not all_in_place(sentence.attitudes, sentence.text):
+            sentence = _placed_gold(sentence)
+        if record is None:
+            yield SentencePair(number, sentence)
+        else:
+            yield _pair(number, sentence, record, options)
 
 
 def first_of(records: Sequence[Record]) -> str:
@@ -61,28 +63,6 @@ def first_of(records: Sequence[Record]) -> str:
     if len(records) > 1:
         description += f" and {len(records) - 1:,} more"
     return description
-
-
-def _read_pairs(
-    gold: Iterable[Record], predicted: Predictions, options: Options
-) -> Iterator[SentencePair]:
-    join = options.join or predicted.join
-    allow_empty_strays = predicted.keeps_empty or options.gold_heads or join == "order"
-    joined = _on_gold_texts(_joined(gold, predicted.records, join, allow_empty_strays))
-    for number, sentence, record in with_answers(joined, predicted, options):
-        if not all_in_place(sentence.attitudes, sentence.text):
-            sentence = _placed_gold(sentence)
-        if record is None:
-            yield SentencePair(number, sentence)
-        else:
-            yield _pair(number, sentence, record, options)
-
-
-def _on_gold_texts(joined: Iterable[Joined]) -> Iterator[Joined]:
-    for number, sentence, record in joined:
-        if record is not None and record.text != sentence.text:
-            record = _on_gold_text(record, sentence)
-        yield number, sentence, record
 
 
 def _placed_gold(sentence: Record) -> Record:
@@ -97,18 +77,38 @@ def _placed_gold(sentence: Record) -> Record:
 def _pair(number: int, gold: Record, record: Record, options: Options) -> SentencePair:
     """Read a prediction, and set aside the attitudes that its gold sentence cannot judge."""
     raw, normalized, counts = read_answer(record, options, gold.attitudes)
-    # A model that writes freely may stray from the targets that it was given.
+    # A model that was given the targets may still write about other words.
     may_stray = record.output is not None and notes_of(record).gold_heads and needs_parsing(record)
     if options.gold_heads or may_stray or not gold.exhaustive:
-        judged = on_gold_targets(normalized.attitudes, gold.attitudes, options.match)
-        counts = counts._replace(unjudged=len(normalized.attitudes) - len(judged))
-        normalized = replace(normalized, attitudes=judged)
-        raw = replace(raw, attitudes=on_gold_targets(raw.attitudes, gold.attitudes, options.match))
+        predicted = len(normalized.attitudes)
+        raw = _on_gold_targets(raw, gold.attitudes, options.match)
+        normalized = _on_gold_targets(normalized, gold.attitudes, options.match)
+        counts["unjudged"] = predicted - len(normalized.attitudes)
     return SentencePair(number, gold, record, raw, normalized, counts)
+
+
+def _on_gold_targets(reading: AnswerReading, gold: Sequence[Attitude], match: str) -> AnswerReading:
+    """Return the reading with only the attitudes whose targets gold labels.
+
+    A generated string may not say which occurrence of a word it means. So unless mentions are
+    matched by span, any occurrence stands for a gold target that has no prediction of its own.
+    """
+    gold_spans = {span_of(attitude.target) for attitude in gold} - {None}
+    answered = gold_spans & {span_of(attitude.target) for attitude in reading.attitudes}
+    open_targets = [a.target for a in gold if span_of(a.target) not in answered]
+    open_words = {target.text for target in open_targets if match != "span" or target.start is None}
+    judged = tuple(
+        attitude
+        for attitude in reading.attitudes
+        if span_of(attitude.target) in gold_spans or attitude.target.text in open_words
+    )
+    return AnswerReading(judged, reading.malformed)
 
 
 def _on_gold_text(record: Record, gold: Record) -> Record:
     """Return the prediction with gold's text, which may differ in spacing or Unicode form only."""
+    if record.text == gold.text:
+        return record
     if not record.text:
         return replace(record, text=gold.text)
     if _without_spaces(record.text) != _without_spaces(gold.text):
@@ -136,29 +136,29 @@ def _on_gold_text(record: Record, gold: Record) -> Record:
     return replace(record, text=gold.text, attitudes=attitudes)
 
 
-def _joined(
-    gold: Iterable[Record], predicted: Iterable[Record], join: str, allow_empty_strays: bool
-) -> Iterator[tuple[int, Record, Record | None]]:
+def _joined(gold: Iterable[Record], predicted: Predictions, options: Options) -> Iterator[Joined]:
     """Yield each gold record's place in its file, the record, and its prediction or None."""
-    gold_key = _key_function(join, "gold")
-    predicted_key = _key_function(join, "the predictions")
+    join = options.join or predicted.join
+    keyed_gold = _with_keys(gold, join, "gold")
+    keyed_predictions = _with_keys(predicted.records, join, "the predictions")
     waiting_gold: dict[Hashable, tuple[int, Record]] = {}
     waiting_predictions: dict[Hashable, Record] = {}
-    for number, (sentence, prediction) in enumerate(zip_longest(gold, predicted)):
+    both = zip_longest(keyed_gold, keyed_predictions, fillvalue=(None, None))
+    for number, ((gold_key, sentence), (key, prediction)) in enumerate(both):
         if sentence is not None:
-            key = gold_key(sentence)
-            if key in waiting_predictions:
-                yield number, sentence, waiting_predictions.pop(key)
+            if gold_key in waiting_predictions:
+                yield number, sentence, _on_gold_text(waiting_predictions.pop(gold_key), sentence)
             else:
-                waiting_gold[key] = number, sentence
+                waiting_gold[gold_key] = number, sentence
         if prediction is not None:
-            key = predicted_key(prediction)
             if key in waiting_gold:
-                yield *waiting_gold.pop(key), prediction
+                number, sentence = waiting_gold.pop(key)
+                yield number, sentence, _on_gold_text(prediction, sentence)
             else:
                 waiting_predictions[key] = prediction
 
-    strays = [r for r in waiting_predictions.values() if not _can_ignore(r, allow_empty_strays)]
+    allow_empty = predicted.keeps_empty or options.gold_heads or join == "order"
+    strays = [each for each in waiting_predictions.values() if not _can_ignore(each, allow_empty)]
     if strays:
         raise FactError(
             f"There is no gold sentence for the prediction {first_of(strays)}. "
@@ -168,39 +168,35 @@ def _joined(
         yield number, sentence, None
 
 
+def _with_keys(
+    records: Iterable[Record], join: str, side: str
+) -> Iterator[tuple[Hashable, Record]]:
+    """Yield the key by which each record of one file is joined, and the record."""
+    seen: dict[str, int] = {}
+    for number, record in enumerate(records):
+        if join == "order":
+            yield number, record
+        elif join == "text":
+            text = _without_spaces(record.text)
+            seen[text] = seen.get(text, 0) + 1
+            yield (text, seen[text]), record
+        elif record.id in seen:
+            raise FactError(
+                f"The id {shown(record.id)} occurs twice in {side}. Give each sentence its own id."
+            )
+        else:
+            seen[record.id] = 1
+            yield record.id, record
+
+
 def _can_ignore(stray: Record, allow_empty: bool) -> bool:
     """Return whether a prediction with no gold sentence is harmless.
 
-    It is if it is a blank last line, or a sentence in which the system was given no target.
+    A blank last line is harmless, and so is a sentence in which the system was given no target.
     """
     if stray.attitudes or (stray.output or "").strip():
         return False
     return allow_empty or not stray.exhaustive or notes_of(stray).gold_heads
-
-
-def _key_function(join: str, side: str) -> Callable[[Record], Hashable]:
-    """Return a function that gives each record of one file, in turn, the key to join it by."""
-    seen_ids: set[str] = set()
-    seen_texts: Counter[str] = Counter()
-    numbers = count()
-
-    def by_id(record: Record) -> Hashable:
-        if record.id in seen_ids:
-            raise FactError(
-                f"The id {shown(record.id)} occurs twice in {side}. Give each sentence its own id."
-            )
-        seen_ids.add(record.id)
-        return record.id
-
-    def by_text(record: Record) -> Hashable:
-        text = _without_spaces(record.text)
-        seen_texts[text] += 1
-        return text, seen_texts[text]
-
-    def by_order(record: Record) -> Hashable:
-        return next(numbers)
-
-    return {"id": by_id, "text": by_text, "order": by_order}[join]
 
 
 def _without_spaces(text: str) -> str:

@@ -5,7 +5,7 @@ reading has its near misses repaired.
 """
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -15,7 +15,7 @@ from fact_eval.attitude_table import displayed_records
 from fact_eval.formats import Parsed
 from fact_eval.inputs import Source, predicted_records
 from fact_eval.labels import label_of
-from fact_eval.mentions import occurrences, place, span_of
+from fact_eval.mentions import occurrences, place
 from fact_eval.normalize import (
     all_in_place,
     has_empty_mention,
@@ -27,26 +27,16 @@ from fact_eval.options import Options
 from fact_eval.problems import FactError, shown
 from fact_eval.records import AUTHOR, Attitude, Mention, Record, notes_of
 
+#: What reading may change or find. A `misplaced` mention has offsets that point at other words, and
+#: an `unjudged` attitude was set aside because gold does not label its target.
+READING_COUNTS = ("repaired_mentions", "repaired_labels", "misplaced", "unjudged")
+
 
 class AnswerReading(Struct, frozen=True, gc=False):
     """A prediction's attitudes, and the fragments of it that could not be read as attitudes."""
 
     attitudes: tuple[Attitude, ...] = ()
     malformed: tuple[str, ...] = ()
-
-
-class ReadingCounts(NamedTuple):
-    """What reading a prediction changed or found. Each field is a key of a result's `counts`."""
-
-    repaired_mentions: int = 0
-    repaired_labels: int = 0
-    #: Mentions whose offsets point at other words.
-    misplaced: int = 0
-    #: Attitudes that were set aside, because gold does not label their targets.
-    unjudged: int = 0
-
-
-NOTHING_TO_REPORT = ReadingCounts()
 
 
 def read_predictions(source: Source, **options: Any) -> list[Record]:
@@ -76,31 +66,41 @@ def read_predictions(source: Source, **options: Any) -> list[Record]:
 
 def read_answer(
     record: Record, options: Options, gold: Sequence[Attitude] = ()
-) -> tuple[AnswerReading, AnswerReading, ReadingCounts]:
-    """Return a prediction's raw reading, its normalized reading, and what normalizing changed.
+) -> tuple[AnswerReading, AnswerReading, dict[str, int]]:
+    """Return a prediction's raw reading, its normalized reading, and some of `READING_COUNTS`.
 
     `gold` is the gold attitudes of the same sentence, if they are known.
     """
-    text = record.text
     heads = gold if options.match == "contains-head" else ()
     if not needs_parsing(record):
         malformed = notes_of(record).malformed if record.extra else ()
-        if not heads and all_in_place(record.attitudes, text):  # This is the usual case.
-            raw = AnswerReading(record.attitudes, malformed)
-            return raw, raw, NOTHING_TO_REPORT
-        raw = _placed(record.attitudes, malformed, text, heads)
-        normalized, counts = _normalized(raw, record, options, gold)
-        return raw, normalized, counts
+        raw = AnswerReading(record.attitudes, malformed)
+        if not heads and all_in_place(record.attitudes, record.text):  # This is the usual case.
+            return raw, raw, {}
+        raw = _placed(raw, record.text, heads)
+        return raw, *_normalized(raw, record, options, gold)
 
-    parsed = _parse(record, options, repair=False)
-    raw = with_labels_repaired = _placed(parsed.attitudes, parsed.malformed, text, heads)
+    answer = (record.output or "", record.text, record.format or "", record.projection)
+    parsed = parse_output(*answer, aliases=options.label_map)
+    raw = with_labels_repaired = _placed(parsed, record.text, heads)
     if parsed.malformed:
-        parsed = _parse(record, options, repair=True)
-        with_labels_repaired = _placed(parsed.attitudes, parsed.malformed, text, heads)
+        parsed = parse_output(*answer, repair=True, aliases=options.label_map)
+        with_labels_repaired = _placed(parsed, record.text, heads)
     normalized, counts = _normalized(with_labels_repaired, record, options, gold)
     if parsed.repairs:
-        counts = counts._replace(repaired_labels=parsed.repairs)
+        counts["repaired_labels"] = parsed.repairs
     return raw, _with_confidences(normalized, record.attitudes), counts
+
+
+def _with_confidences(reading: AnswerReading, listed: Sequence[Attitude]) -> AnswerReading:
+    """Return the reading with the confidences of `listed`, the system's own parse of its string."""
+    if not listed or [each.label for each in reading.attitudes] != [each.label for each in listed]:
+        return reading
+    attitudes = tuple(
+        replace(attitude, confidence=own.confidence)
+        for attitude, own in zip(reading.attitudes, listed, strict=True)
+    )
+    return AnswerReading(attitudes, reading.malformed)
 
 
 def placed_attitudes(attitudes: Sequence[Attitude], text: str) -> tuple[Attitude, ...]:
@@ -114,40 +114,26 @@ def placed_attitudes(attitudes: Sequence[Attitude], text: str) -> tuple[Attitude
     return tuple(place(without_author, text))
 
 
-def _parse(record: Record, options: Options, repair: bool) -> Parsed:
-    output, format = record.output or "", record.format or ""
-    return parse_output(
-        output, record.text, format, record.projection, repair=repair, aliases=options.label_map
-    )
-
-
-def _placed(
-    attitudes: Sequence[Attitude], malformed: Sequence[str], text: str, heads: Sequence[Attitude]
-) -> AnswerReading:
+def _placed(answer: AnswerReading | Parsed, text: str, heads: Sequence[Attitude]) -> AnswerReading:
     """Return a reading with offsets, in which an attitude with an empty mention is malformed.
 
     A phrase that holds one of the gold `heads` is cut down to that head.
     """
-    if heads:
-        attitudes = reduced_to_heads(attitudes, heads)
+    attitudes = _reduced_to_heads(answer.attitudes, heads) if heads else answer.attitudes
     if all_in_place(attitudes, text):
-        return AnswerReading(tuple(attitudes), tuple(malformed))
-    complete, fragments = [], list(malformed)
-    for attitude in attitudes:
-        if has_empty_mention(attitude):
-            fragments.append("an empty mention")
-        else:
-            complete.append(attitude)
-    return AnswerReading(placed_attitudes(complete, text), tuple(fragments))
+        return AnswerReading(tuple(attitudes), answer.malformed)
+    complete = [attitude for attitude in attitudes if not has_empty_mention(attitude)]
+    empty = ("an empty mention",) * (len(attitudes) - len(complete))
+    return AnswerReading(placed_attitudes(complete, text), answer.malformed + empty)
 
 
 def _normalized(
     reading: AnswerReading, record: Record, options: Options, gold: Sequence[Attitude]
-) -> tuple[AnswerReading, ReadingCounts]:
+) -> tuple[AnswerReading, dict[str, int]]:
     """Return the reading with its mentions repaired, and the counts of repairs and bad offsets."""
     text = record.text
     if all_in_place(reading.attitudes, text):
-        return reading, NOTHING_TO_REPORT
+        return reading, {}
     # Gold may spell a mention otherwise than the sentence does. To write it as gold does is right.
     gold_spellings = {
         mention.text
@@ -163,79 +149,39 @@ def _normalized(
     if repaired:
         attitudes = place(attitudes, text)
         if options.match == "contains-head":
-            attitudes = reduced_to_heads(attitudes, gold)
+            attitudes = _reduced_to_heads(attitudes, gold)
     misplaced = sum(has_wrong_offsets(mention, text) for mention in mentions_of(attitudes))
-    counts = ReadingCounts(repaired_mentions=repaired, misplaced=misplaced)
+    counts = {"repaired_mentions": repaired, "misplaced": misplaced}
     return AnswerReading(tuple(attitudes), reading.malformed), counts
 
 
-def _with_confidences(reading: AnswerReading, listed: Sequence[Attitude]) -> AnswerReading:
-    """Return the reading with the confidences of `listed`, the system's own parse of its string."""
-    labels = [attitude.label for attitude in reading.attitudes]
-    if not listed or labels != [attitude.label for attitude in listed]:
-        return reading
-    attitudes = tuple(
-        replace(attitude, confidence=own.confidence)
-        for attitude, own in zip(reading.attitudes, listed, strict=True)
-    )
-    return AnswerReading(attitudes, reading.malformed)
-
-
-def on_gold_targets(
-    attitudes: Sequence[Attitude], gold: Sequence[Attitude], match: str
-) -> tuple[Attitude, ...]:
-    """Return the attitudes whose targets gold labels.
-
-    A generated string may not say which occurrence of a word it means. So unless mentions are
-    matched by span, any occurrence stands for a gold target that has no prediction of its own.
-    """
-    gold_spans = {span_of(attitude.target) for attitude in gold} - {None}
-    answered = gold_spans & {span_of(attitude.target) for attitude in attitudes}
-    open_targets = [a.target for a in gold if span_of(a.target) not in answered]
-    open_words = {target.text for target in open_targets if match != "span" or target.start is None}
-    return tuple(
-        attitude
-        for attitude in attitudes
-        if span_of(attitude.target) in gold_spans or attitude.target.text in open_words
-    )
-
-
-def reduced_to_heads(
+def _reduced_to_heads(
     attitudes: Sequence[Attitude], gold: Sequence[Attitude]
 ) -> tuple[Attitude, ...]:
     """Return the attitudes with each phrase that holds a gold head replaced by that head.
 
-    A phrase may hold several heads, so each attitude first gets a gold partner, whose heads it
-    prefers. As many as possible get a partner that agrees in full, and the rest get partners that
-    agree in less and less.
+    This is `--match contains-head`, under which `Michael Wu` matches `Wu`. A phrase may hold
+    several heads, so each attitude first gets a gold partner, whose heads it prefers. As many as
+    possible get a partner that agrees in full, and the rest get partners that agree in less.
     """
     # Sorting makes the result independent of the order in either file.
     order = sorted(range(len(attitudes)), key=lambda index: repr(attitudes[index]))
-    all_gold = sorted(gold, key=repr)
-    free_gold = all_gold
-    partners: dict[int, Attitude] = {}
-    for agrees in (
-        _same_in_full,
-        _same_triplet,
-        _same_source_and_target,
-        _same_target,
-        _same_source,
-    ):
+    free_gold = all_gold = sorted(gold, key=repr)
+    partners: dict[int, list[Attitude]] = {}
+    rounds = (_same_in_full, _same_triplet, _same_source_and_target, _same_target, _same_source)
+    for agrees in rounds:
         choices = {
             index: [i for i, truth in enumerate(free_gold) if agrees(attitudes[index], truth)]
             for index in order
             if index not in partners
         }
         takers = _largest_matching(choices)
-        for choice, index in takers.items():
-            partners[index] = free_gold[choice]
+        partners |= {index: [free_gold[choice]] for choice, index in takers.items()}
         free_gold = [truth for choice, truth in enumerate(free_gold) if choice not in takers]
-
-    reduced = []
-    for index, attitude in enumerate(attitudes):
-        preferred = [partners[index], *all_gold] if index in partners else all_gold
-        reduced.append(_reduced(attitude, preferred))
-    return tuple(reduced)
+    return tuple(
+        _reduced(attitude, partners.get(index, []) + all_gold)
+        for index, attitude in enumerate(attitudes)
+    )
 
 
 def _largest_matching(choices: dict[int, list[int]]) -> dict[int, int]:
@@ -282,7 +228,7 @@ def _first_head_in(phrase: Mention, heads: Iterable[Mention]) -> Mention:
 
 
 def _holds(phrase: Mention, head: Mention) -> bool:
-    if head.text not in phrase.text:
+    if head.text not in phrase.text:  # This is far quicker than looking for whole words.
         return False
     return head.text == phrase.text or bool(occurrences(head.text, phrase.text))
 

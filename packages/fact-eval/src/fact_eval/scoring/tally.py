@@ -5,17 +5,17 @@ This module also writes the signature, which names every setting behind those co
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from hashlib import blake2b
 from itertools import islice
-from typing import NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
 from msgspec.structs import replace
 
 from fact_eval.answers import needs_parsing
+from fact_eval.figure_names import POLARITIES
 from fact_eval.labels import LABELS, label_of, score_of, score_of_label
 from fact_eval.options import Options, __version__
 from fact_eval.problems import FactError, listing, shown
@@ -29,26 +29,11 @@ from fact_eval.records import (
     incomplete_lines,
     notes_of,
 )
-from fact_eval.scoring.counting import (
-    AttitudeColumns,
-    AttitudeCounter,
-    Confidences,
-    Counts,
-    Integers,
-    MentionNumbers,
-    columns_of,
-    concatenated,
-)
+from fact_eval.scoring.counting import Array, AttitudeCounter, Columns, Counts
 from fact_eval.scoring.pairs import SentencePair, first_of
-from fact_eval.scoring.reading import NOTHING_TO_REPORT, AnswerReading
 
-Element = TypeVar("Element")
-
-# Records become numbers a few at a time, while they are in the processor's cache. Arrays are fast
-# only when they are long, so many such batches are then counted together.
-_SENTENCES_IN_BATCH = 128
-_BATCHES_COUNTED_TOGETHER = 16
-
+# A batch is long enough for numpy to be fast, and short enough to stay in the processor's cache.
+_SENTENCES_IN_BATCH = 512
 _HASH_RANGE = 2**48
 _LABEL_SCORES: dict[str | None, float | None] = {label: score_of_label(label) for label in LABELS}
 _encode = msgspec.msgpack.Encoder().encode
@@ -67,8 +52,8 @@ class SystemTally:
     counts: Counts = field(default_factory=dict)
     #: The counts before normalization.
     raw_counts: Counts = field(default_factory=dict)
-    confidences: list[Confidences | None] = field(default_factory=list)
-    #: The totals of each field of `ReadingCounts`, of `trained_on`, and of `INCOMPLETE_KINDS`.
+    confidences: Columns = field(default_factory=dict)
+    #: The totals of `READING_COUNTS`, of `trained_on`, and of `INCOMPLETE_KINDS`.
     reported: Counter[str] = field(default_factory=Counter)
     #: Gold sentences that needed a prediction and have none.
     missing: list[Record] = field(default_factory=list)
@@ -90,7 +75,12 @@ class SystemTally:
     @property
     def labels(self) -> list[str]:
         """The labels of the author's gold attitudes, which are the classes of macro-F1."""
-        return [label for label in LABELS if self.total(f"{label}.gold")]
+        return [label for label in LABELS if self.total(f"per_label.{label}.gold")]
+
+    @property
+    def polarities(self) -> list[str]:
+        """The polarities of the author's gold attitudes."""
+        return [name for name in POLARITIES if self.total(f"polarity.per_label.{name}.gold")]
 
     @property
     def coverage(self) -> Coverage:
@@ -101,48 +91,129 @@ class SystemTally:
         return coverage
 
 
-class _NumberedBatch(NamedTuple):
-    texts: list[str]
-    is_opinion: list[bool]
-    gold: AttitudeColumns
-    normalized: AttitudeColumns
-    raw: AttitudeColumns
-
-
 def tally_pairs(pairs: Iterable[SentencePair], options: Options) -> SystemTally:
     """Count a stream of pairs without keeping them. Raise FactError if they cannot be scored."""
     tally = SystemTally(options, gold_heads=options.gold_heads)
-    parts: list[Counts] = []
-    raw_parts: list[Counts] = []
-    batches = _batched(pairs, _SENTENCES_IN_BATCH)
-    while True:
-        numbers = MentionNumbers(options.match)
-        numbered = []
-        for batch in islice(batches, _BATCHES_COUNTED_TOGETHER):
-            _note_gold(tally, [pair.gold for pair in batch])
-            _note_predictions(tally, batch)
-            numbered.append(_numbered(batch, numbers))
-        if not numbered:
-            break
-        counts, raw_counts, confidences = _count(numbered)
-        parts.append(counts)
-        raw_parts.append(raw_counts)
-        tally.confidences.append(confidences)
+    parts = []
+    stream = iter(pairs)
+    while batch := list(islice(stream, _SENTENCES_IN_BATCH)):
+        _note_gold(tally, [pair.gold for pair in batch])
+        _note_predictions(tally, batch)
+        parts.append(_count(batch, options.match))
     if not parts:
         raise FactError("The gold data has no sentences. Give a file that has some.")
 
-    order = sorted(range(len(tally.ids)), key=tally.ids.__getitem__)
+    order = np.array(sorted(range(len(tally.ids)), key=tally.ids.__getitem__))
     tally.ids = [tally.ids[row] for row in order]
     tally.documents = [tally.documents[row] for row in order]
-    tally.counts = tally.raw_counts = _joined(parts, np.array(order))
-    if any(raw is not counts for counts, raw in zip(parts, raw_parts, strict=True)):
-        tally.raw_counts = _joined(raw_parts, np.array(order))
     tally.incomplete.sort(key=lambda item: item["id"])
-    _check_failed(tally)
+    counts, raw_counts, confidences = zip(*parts, strict=True)
+    tally.counts = tally.raw_counts = _joined(counts, order)
+    if any(raw is not normalized for normalized, raw, _ in parts):
+        tally.raw_counts = _joined(raw_counts, order)
+    tally.confidences = _joined(confidences, order=slice(None))
     _check_missing(tally)
-    _check_shared_figures(tally)
-    _check_labelled(tally)
+    _check_comparable(tally)
     return tally
+
+
+def _note_gold(tally: SystemTally, sentences: Sequence[Record]) -> None:
+    tally.ids += [sentence.id for sentence in sentences]
+    tally.documents += [sentence.document for sentence in sentences]
+    tally.gold_projections |= {sentence.projection for sentence in sentences}
+    tally.gold_is_exhaustive &= all(sentence.exhaustive for sentence in sentences)
+    tally.gold_hash = gold_hash(sentences, tally.gold_hash)
+
+
+def _note_predictions(tally: SystemTally, pairs: Sequence[SentencePair]) -> None:
+    """Add to the tally what the predictions say of themselves, and what reading them found."""
+    for pair in pairs:
+        record = pair.predicted
+        if record is None:
+            tally.missing.append(pair.gold)
+            continue
+        tally.projections.add(record.projection)
+        if record.format and needs_parsing(record):
+            tally.formats.add(record.format)
+        if pair.counts:
+            tally.reported.update(pair.counts)
+        # If gold has every target and the prediction does not, the system was given its targets.
+        if pair.gold.exhaustive and not record.exhaustive:
+            tally.gold_heads = True
+        if record.extra:
+            notes = notes_of(record)
+            tally.gold_heads |= notes.gold_heads
+            tally.polarity_only |= notes.polarity_only
+            tally.reported["trained_on"] += notes.trained_on
+            kind = incomplete_kind(notes)
+            if kind:
+                tally.reported[kind] += 1
+                tally.incomplete.append({"id": pair.gold.id, "kind": kind, "reason": notes.refusal})
+
+
+def _count(pairs: Sequence[SentencePair], match: str) -> tuple[Counts, Counts, Columns]:
+    """Return the counts after normalization, the counts before it, and the confidences."""
+    counter = AttitudeCounter([pair.gold for pair in pairs], match)
+    normalized, raw = [pair.normalized for pair in pairs], [pair.raw for pair in pairs]
+    counts, confidences = counter.count(normalized)
+    raw_counts = counts if raw == normalized else counter.count(raw)[0]
+    return counts, raw_counts, confidences
+
+
+def _joined(parts: Sequence[dict[str, Array]], order: Array | slice) -> dict[str, Array]:
+    """Return the arrays of all batches end to end, with their rows in `order`."""
+    return {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
+
+
+def _check_missing(tally: SystemTally) -> None:
+    """Raise FactError if a gold sentence lacks a prediction, unless the user allows that.
+
+    A request that failed is no fault of the model's, so it counts as a missing prediction. A system
+    on gold heads needs no prediction for a sentence in which it had nothing to label.
+    """
+    if tally.reported["failed"] and tally.options.missing != "empty":
+        gaps = "\n".join(f"  {line}" for line in incomplete_lines(tally.incomplete))
+        raise FactError(
+            f"Some requests have no answer.\n{gaps}\nSend the failed requests again, or score "
+            "them as no output with --missing empty."
+        )
+    scores_sources = tally.coverage.sources
+    with_targets = [
+        sentence
+        for sentence in tally.missing
+        if any(scores_sources or not attitude.source for attitude in sentence.attitudes)
+    ]
+    if tally.gold_heads:
+        tally.missing = with_targets
+    if not tally.missing or tally.options.missing == "empty":
+        return
+    advice = "Add it, or score it as no output with --missing empty."
+    if not with_targets:
+        advice += " If the system was given the targets, say so with --gold-heads."
+    raise FactError(
+        f"There is no prediction for the gold sentence {first_of(tally.missing)}. {advice}"
+    )
+
+
+def _check_comparable(tally: SystemTally) -> None:
+    """Raise FactError if the two sides share no figure, or if an attitude lacks its label."""
+    if not tally.coverage.author and not tally.coverage.sources:
+        raise FactError(
+            f"Gold is {listing(sorted(tally.gold_projections))} and the predictions are "
+            f"{listing(sorted(tally.projections))}, so they share no figure. "
+            "Score against gold that has the projection of the predictions."
+        )
+    if "opinion" in tally.gold_projections | tally.projections:
+        return
+    if 0 < tally.total("unlabelled.gold") == tally.total("full.gold"):
+        return  # Gold has no labels at all, so it is scored as opinions.
+    for side in ("gold", "predicted"):
+        rows = np.flatnonzero(tally.counts[f"unlabelled.{side}"])
+        if len(rows):
+            raise FactError(
+                f"Sentence {shown(tally.ids[rows[0]])} has a {side} attitude with no label and no "
+                'score. Give it one, or set "projection" to "opinion".'
+            )
 
 
 def signature(*tallies: SystemTally) -> str:
@@ -167,138 +238,6 @@ def _signature_fields(tally: SystemTally) -> dict[str, str]:
         if tally.reported[name]:
             fields[name.replace("_", "-")] = str(tally.reported[name])
     return fields
-
-
-def _batched(elements: Iterable[Element], size: int) -> Iterator[list[Element]]:
-    stream = iter(elements)
-    while batch := list(islice(stream, size)):
-        yield batch
-
-
-def _note_gold(tally: SystemTally, sentences: Sequence[Record]) -> None:
-    tally.ids += [sentence.id for sentence in sentences]
-    tally.documents += [sentence.document for sentence in sentences]
-    tally.gold_projections |= {sentence.projection for sentence in sentences}
-    tally.gold_is_exhaustive &= all(sentence.exhaustive for sentence in sentences)
-    tally.gold_hash = gold_hash(sentences, tally.gold_hash)
-
-
-def _note_predictions(tally: SystemTally, pairs: Sequence[SentencePair]) -> None:
-    """Add to the tally what the predictions say of themselves, and what reading them found."""
-    for pair in pairs:
-        record = pair.predicted
-        if record is None:
-            tally.missing.append(pair.gold)
-            continue
-        tally.projections.add(record.projection)
-        if record.format and needs_parsing(record):
-            tally.formats.add(record.format)
-        if pair.counts is not NOTHING_TO_REPORT:
-            tally.reported.update(pair.counts._asdict())
-        # Beside gold with all its targets, this says that the system labelled only given ones.
-        if pair.gold.exhaustive and not record.exhaustive:
-            tally.gold_heads = True
-        if record.extra:
-            notes = notes_of(record)
-            tally.gold_heads |= notes.gold_heads
-            tally.polarity_only |= notes.polarity_only
-            tally.reported["trained_on"] += notes.trained_on
-            kind = incomplete_kind(notes)
-            if kind:
-                tally.reported[kind] += 1
-                tally.incomplete.append({"id": pair.gold.id, "kind": kind, "reason": notes.refusal})
-
-
-def _numbered(pairs: Sequence[SentencePair], numbers: MentionNumbers) -> _NumberedBatch:
-    def predicted_columns(readings: Sequence[AnswerReading]) -> AttitudeColumns:
-        attitudes = [reading.attitudes for reading in readings]
-        return columns_of(attitudes, [len(reading.malformed) for reading in readings], numbers)
-
-    sentences = [pair.gold for pair in pairs]
-    gold = columns_of([sentence.attitudes for sentence in sentences], [0] * len(pairs), numbers)
-    normalized_readings = [pair.normalized for pair in pairs]
-    raw_readings = [pair.raw for pair in pairs]
-    normalized = predicted_columns(normalized_readings)
-    raw = normalized if raw_readings == normalized_readings else predicted_columns(raw_readings)
-    texts = [sentence.text for sentence in sentences]
-    is_opinion = [sentence.projection == "opinion" for sentence in sentences]
-    return _NumberedBatch(texts, is_opinion, gold, normalized, raw)
-
-
-def _count(batches: Sequence[_NumberedBatch]) -> tuple[Counts, Counts, Confidences | None]:
-    """Return the counts after normalization, the counts before it, and the confidences."""
-    counter = AttitudeCounter(
-        [text for batch in batches for text in batch.texts],
-        [flag for batch in batches for flag in batch.is_opinion],
-        concatenated([batch.gold for batch in batches]),
-    )
-    counts, confidences = counter.count(concatenated([batch.normalized for batch in batches]))
-    if all(batch.raw is batch.normalized for batch in batches):
-        return counts, counts, confidences
-    raw_counts, _ = counter.count(concatenated([batch.raw for batch in batches]))
-    return counts, raw_counts, confidences
-
-
-def _joined(parts: Sequence[Counts], order: Integers) -> Counts:
-    return {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
-
-
-def _check_failed(tally: SystemTally) -> None:
-    """Raise FactError if a request failed, which is no fault of the model's, unless allowed."""
-    if tally.reported["failed"] and tally.options.missing != "empty":
-        gaps = "\n".join(f"  {line}" for line in incomplete_lines(tally.incomplete))
-        raise FactError(
-            f"Some requests have no answer.\n{gaps}\nSend the failed requests again, or score "
-            "them as no output with --missing empty."
-        )
-
-
-def _check_missing(tally: SystemTally) -> None:
-    """Raise FactError if a gold sentence lacks a prediction, unless the user allows that.
-
-    A system on gold heads needs no prediction for a sentence in which it had nothing to label.
-    """
-    sources_count = tally.coverage.sources
-    with_targets = [
-        sentence
-        for sentence in tally.missing
-        if any(sources_count or not attitude.source for attitude in sentence.attitudes)
-    ]
-    if tally.gold_heads:
-        tally.missing = with_targets
-    if not tally.missing or tally.options.missing == "empty":
-        return
-    advice = "Add it, or score it as no output with --missing empty."
-    if not with_targets:
-        advice += " If the system was given the targets, say so with --gold-heads."
-    raise FactError(
-        f"There is no prediction for the gold sentence {first_of(tally.missing)}. {advice}"
-    )
-
-
-def _check_shared_figures(tally: SystemTally) -> None:
-    coverage = tally.coverage
-    if not coverage.author and not coverage.sources:
-        raise FactError(
-            f"Gold is {listing(sorted(tally.gold_projections))} and the predictions are "
-            f"{listing(sorted(tally.projections))}, so they share no figure. "
-            "Score against gold that has the projection of the predictions."
-        )
-
-
-def _check_labelled(tally: SystemTally) -> None:
-    """Raise FactError if an attitude has neither a label nor a score, unless it is an opinion."""
-    if "opinion" in tally.gold_projections | tally.projections:
-        return
-    if 0 < tally.total("unlabelled.gold") == tally.total("full.gold"):
-        return  # Gold has no labels at all, so it holds opinions without saying so.
-    for side in ("gold", "predicted"):
-        rows = np.flatnonzero(tally.counts[f"unlabelled.{side}"])
-        if len(rows):
-            raise FactError(
-                f"Sentence {shown(tally.ids[rows[0]])} has a {side} attitude with no label and no "
-                'score. Give it one, or set "projection" to "opinion".'
-            )
 
 
 def signature_of(systems: Sequence[Mapping[str, str]]) -> str:
@@ -342,7 +281,7 @@ def gold_hash(records: Iterable[Record], earlier: int = 0) -> int:
     total = earlier
     for record in records:
         attitudes = _encoded(record.attitudes)
-        # A speaker and a phrase change no score. On bytes, `find` is far quicker than `in`.
+        # Speakers and phrases change no score, so they are left out. `find` is quicker than `in`.
         if attitudes.find(b"speaker") >= 0 or attitudes.find(b"phrase") >= 0:
             attitudes = _encoded(map(_without_speakers_and_phrases, record.attitudes))
         content = _encode((record.text, record.projection, record.exhaustive)) + attitudes
@@ -354,12 +293,14 @@ def _encoded(attitudes: Iterable[Attitude]) -> bytes:
     """Return the attitudes as bytes that do not depend on their order."""
     encoded = []
     for attitude in attitudes:
-        # An export spells out the score that a label implies, and is still the same gold.
+        # A label is hashed with its score, so that an export that writes both is the same gold.
         label = attitude.label
         if attitude.score is None and attitude.raw_label is None and label in _LABEL_SCORES:
             score = _LABEL_SCORES[label]
         else:
-            label, score = _label_and_score(attitude)
+            label = None if label is None else label_of(attitude)
+            score = score_of(attitude)
+            score = None if score is None else float(score)
         encoded.append(_encode((attitude.source, attitude.target, label, score)))
     encoded.sort()
     return b"".join(encoded)
@@ -369,10 +310,3 @@ def _without_speakers_and_phrases(attitude: Attitude) -> Attitude:
     source = tuple(replace(mention, speaker=None, phrase=None) for mention in attitude.source)
     target = replace(attitude.target, speaker=None, phrase=None)
     return replace(attitude, source=source, target=target)
-
-
-def _label_and_score(attitude: Attitude) -> tuple[str | None, float | None]:
-    """Return an attitude's label and score as a file gives them: PS+ is PR+ with the score 1.0."""
-    label = None if attitude.label is None else label_of(attitude)
-    score = score_of(attitude)
-    return label, None if score is None else float(score)
