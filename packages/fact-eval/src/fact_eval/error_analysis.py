@@ -1,9 +1,13 @@
-"""Error analysis: what a system got wrong, and where two systems differ."""
+"""Error analysis: what a system got wrong, and where two systems differ.
+
+A `Review` sets each gold attitude beside what each system made of it, and names the kind of error.
+`errors` and `differences` return that as plain objects, which the last functions write as text.
+"""
 
 import random
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, TextIO
 
 from msgspec import Struct
@@ -14,21 +18,23 @@ from fact_eval.labels import LABELS, label_of, polarity_label, polarity_of
 from fact_eval.mentions import in_sentence_order, position
 from fact_eval.notebooks import DisplayedDict, html_of_dicts
 from fact_eval.options import SEED, Options
-from fact_eval.records import Attitude, Record, bare_mention, chain_name, incomplete_lines, notes_of
+from fact_eval.projections import Coverage
+from fact_eval.records import Attitude, Record, bare_mention, chain_name, incomplete_lines
 from fact_eval.scoring.counting import mention_key
 from fact_eval.scoring.pairs import SentencePair, pairs_of
-from fact_eval.scoring.tally import SystemTally, signature, tally_pairs
+from fact_eval.scoring.tally import signature, tally_pairs
 from fact_eval.tables import printable, text_table, write_sheet
 
 CORRECT = "correct"
-KINDS = (
-    "missed_target",
-    "spurious_target",
-    "wrong_source",
-    "wrong_strength",
-    "wrong_polarity",
-    "malformed",
-)
+#: Each kind of error, with its name for a reader.
+KINDS = {
+    "missed_target": "missed target",
+    "spurious_target": "spurious target",
+    "wrong_source": "wrong source",
+    "wrong_strength": "wrong strength",
+    "wrong_polarity": "wrong polarity",
+    "malformed": "malformed",
+}
 #: Stands for the label of an attitude that one side does not have.
 NONE = "none"
 
@@ -44,6 +50,38 @@ _ROUNDS = (
 )
 
 
+def errors(gold: Source, predicted: Source | None = None, **options: Any) -> dict[str, Any]:
+    """Return the counts of each kind of error, a confusion matrix, and every error.
+
+    This is the object that `fact-eval errors --json` prints. The arguments are those of `score`.
+    """
+    review = Review(gold, [predicted], Options(**options))
+    items = []
+    for sentence, row in review.all_rows():
+        (finding,) = row.findings
+        if finding and finding.kind != CORRECT:
+            answer = {"predicted": _answer_text(finding), "kind": finding.kind}
+            items.append(_item(sentence, row) | answer)
+    result = review.summary(0) | {"items": items, "signature": signature(*review.tallies)}
+    return DisplayedDict(result, _items_html)
+
+
+def differences(gold: Source, first: Source, second: Source, **options: Any) -> dict[str, Any]:
+    """Return the items on which two systems differ, which one is right, and each one's errors."""
+    review = Review(list(gold_records(gold)), [first, second], Options(**options))
+    differing = [(sentence, row) for sentence, row in review.all_rows() if row.differs]
+    items = [_item(sentence, row) | _two_answers(row) for sentence, row in differing]
+    right = Counter(item["right"] for item in items)
+    result = {
+        "first": review.summary(0),
+        "second": review.summary(1),
+        "right": {who: right[who] for who in ("first", "second", "neither")},
+        "items": items,
+        "signature": signature(*review.tallies),
+    }
+    return DisplayedDict(result, _items_html)
+
+
 class Finding(Struct, frozen=True, gc=False):
     """A gold attitude, a predicted one, the two together, or a fragment that did not parse."""
 
@@ -51,17 +89,6 @@ class Finding(Struct, frozen=True, gc=False):
     gold: Attitude | None = None
     predicted: Attitude | None = None
     fragment: str = ""
-
-
-@dataclass(frozen=True)
-class Review:
-    """One run's findings in each gold sentence, in the order of the gold file."""
-
-    sentences: list[Record]
-    findings: list[list[Finding]]
-    tally: SystemTally
-    #: Why the system refused a sentence, by the sentence's place in `sentences`.
-    refusals: dict[int, str]
 
 
 class FindingRow(Struct, frozen=True, gc=False):
@@ -75,61 +102,122 @@ class FindingRow(Struct, frozen=True, gc=False):
     @property
     def differs(self) -> bool:
         """Whether the systems gave different answers."""
-        return len({answer_text(finding) for finding in self.findings}) > 1
+        return len({_answer_text(finding) for finding in self.findings}) > 1
 
 
-def reviews(gold: Source, systems: Sequence[Source | None], options: Options) -> list[Review]:
-    """Return a review of each system, limited to what gold and all the systems report."""
-    all_pairs = [
-        sorted(pairs_of(gold, system, options), key=lambda pair: pair.number) for system in systems
-    ]
-    tallies = [tally_pairs(pairs, options) for pairs in all_pairs]
-    reviewer = _Reviewer(tallies, options.match)
-    sentences = [pair.gold for pair in all_pairs[0]]
-    judged_gold = [reviewer.judged(sentence.attitudes) for sentence in sentences]
-    reviewed = []
-    for pairs, tally in zip(all_pairs, tallies, strict=True):
-        findings = list(map(reviewer.findings, judged_gold, pairs))
-        reviewed.append(Review(sentences, findings, tally, _refusals(pairs)))
-    return reviewed
+class Review:
+    """Some systems' findings in each gold sentence, limited to what gold and all of them report."""
 
+    def __init__(self, gold: Source, systems: Sequence[Source | None], options: Options) -> None:
+        runs = [sorted(pairs_of(gold, run, options), key=attrgetter("number")) for run in systems]
+        self.tallies = [tally_pairs(pairs, options) for pairs in runs]
+        coverages = [tally.coverage for tally in self.tallies]
+        self._coverage = Coverage(*(all(part) for part in zip(*coverages, strict=True)))
+        self._polarity_only = any(tally.polarity_only for tally in self.tallies)
+        self._has_opinions = "opinion" in self.tallies[0].gold_projections
+        self._mention_key = mention_key(options.match)
+        #: For each sentence in the order of the gold file, each system's pair, and the rows.
+        self.sentences = [(pairs, self._rows(pairs)) for pairs in zip(*runs, strict=True)]
 
-def _refusals(pairs: Sequence[SentencePair]) -> dict[int, str]:
-    reasons = [notes_of(pair.predicted).refusal if pair.predicted else None for pair in pairs]
-    return {number: reason for number, reason in enumerate(reasons) if reason}
+    def all_rows(self) -> Iterator[tuple[Record, FindingRow]]:
+        """Yield each row with its sentence."""
+        for pairs, rows in self.sentences:
+            for row in rows:
+                yield pairs[0].gold, row
 
+    def summary(self, system: int) -> dict[str, Any]:
+        """Return how many of a system's findings are of each kind, and its confusion matrix."""
+        kinds: Counter[str] = Counter()
+        cells: Counter[tuple[str | None, str | None]] = Counter()
+        for finding in filter(None, (row.findings[system] for _, row in self.all_rows())):
+            kinds[finding.kind] += 1
+            gold = finding.gold.label if finding.gold else NONE
+            predicted = finding.predicted.label if finding.predicted else NONE
+            if finding.kind == "wrong_source":  # This is both a miss and a false alarm.
+                cells.update([(gold, NONE), (NONE, predicted)])
+            elif finding.kind != "malformed":
+                cells[gold, predicted] += 1
+        names = (*LABELS, NONE)
+        confusion = {row: {column: cells[row, column] for column in names} for row in names}
+        has_labels = any(cells[row, column] for row in names for column in names)
+        return {
+            CORRECT: kinds[CORRECT],
+            "kinds": {kind: kinds[kind] for kind in KINDS},
+            "confusion": confusion if has_labels else None,
+            "incomplete": self.tallies[system].incomplete,
+        }
 
-def aligned(systems: Sequence[Review]) -> Iterator[tuple[Record, list[FindingRow]]]:
-    """Yield each sentence with its rows in sentence order.
-
-    There is a row for each gold attitude, and for anything else that some system predicted.
-    """
-    for number, sentence in enumerate(systems[0].sentences):
+    def _rows(self, pairs: Sequence[SentencePair]) -> list[FindingRow]:
+        """Return a row for each gold attitude of a sentence, and for any other prediction."""
+        gold = self._judged(pairs[0].gold.attitudes)
         rows: dict[Hashable, FindingRow] = {}
-        for column, review in enumerate(systems):
+        for column, pair in enumerate(pairs):
             repeats: dict[Hashable, int] = {}
-            for finding in review.findings[number]:
+            for finding in self._findings(gold, pair):
                 subject = _subject(finding)
-                repeats[subject] = repeat = repeats.get(subject, 0) + 1
-                row = rows.get((subject, repeat))
-                if row is None:
-                    attitude = finding.gold or finding.predicted
-                    row = FindingRow(attitude, bool(finding.gold), [None] * len(systems))
-                    rows[subject, repeat] = row
+                repeats[subject] = repeats.get(subject, 0) + 1
+                attitude = finding.gold or finding.predicted
+                new_row = FindingRow(attitude, bool(finding.gold), [None] * len(pairs))
+                row = rows.setdefault((subject, repeats[subject]), new_row)
                 row.findings[column] = finding
-        yield sentence, sorted(rows.values(), key=_row_order)
+        return sorted(rows.values(), key=_row_order)
+
+    def _judged(self, attitudes: Sequence[Attitude]) -> list[Attitude]:
+        """Return the judged attitudes in sentence order, each cut down to its judged parts."""
+        coverage, judged = self._coverage, []
+        for attitude in in_sentence_order(attitudes):
+            has_source = attitude.source or self._has_opinions
+            is_judged = coverage.sources if has_source else coverage.author
+            if is_judged:
+                label = label_of(attitude) if coverage.labels else None
+                if label and self._polarity_only:
+                    label = polarity_label(label)
+                source = attitude.source if coverage.chains else attitude.source[-1:]
+                judged.append(replace(attitude, source=source, label=label))
+        return judged
+
+    def _findings(self, gold: list[Attitude], pair: SentencePair) -> list[Finding]:
+        """Pair the attitudes that agree in everything, then those that agree in less and less."""
+        predicted = self._judged(pair.normalized.attitudes)
+        findings = []
+        for shared in _ROUNDS:
+            if not gold or not predicted:
+                break
+            waiting = defaultdict(list)
+            for attitude in reversed(predicted):  # Reversed, so that `pop` takes the earliest.
+                waiting[self._pairing_key(attitude, shared)].append(attitude)
+            unpaired = []
+            for truth in gold:
+                candidates = waiting.get(self._pairing_key(truth, shared))
+                if candidates:
+                    findings.append(_paired(truth, candidates.pop(), "chain" in shared))
+                else:
+                    unpaired.append(truth)
+            gold = unpaired
+            predicted = [attitude for rest in waiting.values() for attitude in reversed(rest)]
+        findings += [Finding("missed_target", gold=attitude) for attitude in gold]
+        findings += [Finding("spurious_target", predicted=attitude) for attitude in predicted]
+        findings += [Finding("malformed", fragment=text) for text in pair.normalized.malformed]
+        return findings
+
+    def _pairing_key(self, attitude: Attitude, shared: Sequence[str]) -> Hashable:
+        target, chain = attitude.target, attitude.source
+        return (
+            self._mention_key(target),
+            tuple(map(self._mention_key, chain)) if chain and "chain" in shared else None,
+            attitude.label if "label" in shared else None,
+            target.start if "place" in shared else None,
+        )
 
 
-def answer_text(finding: Finding | None) -> str:
-    """Return what a system said, in a few words."""
-    if finding is None:
-        return NONE
-    if finding.predicted is None:
-        return finding.fragment or NONE
-    label = finding.predicted.label or "found"
-    if finding.kind == "wrong_source":
-        return f"{label} by {chain_name(finding.predicted)}"
-    return label
+def _paired(gold: Attitude, predicted: Attitude, same_sources: bool) -> Finding:
+    """Return the finding for a prediction that has the right target."""
+    if not same_sources:
+        return Finding("wrong_source", gold, predicted)
+    if gold.label == predicted.label:
+        return Finding(CORRECT, gold, predicted)
+    is_opposite = {polarity_of(each.label or "UU") for each in (gold, predicted)} == {"POS", "NEG"}
+    return Finding("wrong_polarity" if is_opposite else "wrong_strength", gold, predicted)
 
 
 def _subject(finding: Finding) -> Hashable:
@@ -148,122 +236,37 @@ def _row_order(row: FindingRow) -> tuple[bool, list[tuple[float, float]]]:
     return False, [position(mention) for mention in (row.attitude.target, *row.attitude.source)]
 
 
-class _Reviewer:
-    """Finds the errors in one sentence at a time, judging only what all the tallies cover."""
-
-    def __init__(self, tallies: Sequence[SystemTally], match: str) -> None:
-        coverages = [tally.coverage for tally in tallies]
-        self._judges_author = all(coverage.author for coverage in coverages)
-        self._judges_sources = all(coverage.sources for coverage in coverages)
-        self._judges_chains = all(coverage.chains for coverage in coverages)
-        self._judges_labels = all(coverage.labels for coverage in coverages)
-        self._polarity_only = any(tally.polarity_only for tally in tallies)
-        self._has_opinions = any("opinion" in tally.gold_projections for tally in tallies)
-        self._mention_key = mention_key(match)
-
-    def findings(self, gold: list[Attitude], pair: SentencePair) -> list[Finding]:
-        """Pair the attitudes that agree in everything, then those that agree in less and less."""
-        predicted = self.judged(pair.normalized.attitudes)
-        findings: list[Finding] = []
-        for shared in _ROUNDS:
-            if gold and predicted:
-                paired, gold, predicted = self._pair_once(gold, predicted, shared)
-                findings += paired
-        findings += [Finding("missed_target", gold=attitude) for attitude in gold]
-        findings += [Finding("spurious_target", predicted=attitude) for attitude in predicted]
-        findings += [Finding("malformed", fragment=text) for text in pair.normalized.malformed]
-        return findings
-
-    def _pair_once(
-        self, gold: Sequence[Attitude], predicted: Sequence[Attitude], shared: Sequence[str]
-    ) -> tuple[list[Finding], list[Attitude], list[Attitude]]:
-        """Return the findings of one round, and the gold and predicted attitudes left over."""
-        waiting = defaultdict(list)
-        for attitude in reversed(predicted):  # Reversed, so that `pop` takes the earliest.
-            waiting[self._pairing_key(attitude, shared)].append(attitude)
-        findings, gold_left = [], []
-        for truth in gold:
-            candidates = waiting.get(self._pairing_key(truth, shared))
-            if candidates:
-                partner = candidates.pop()
-                kind = _kind_of_label(truth, partner) if "chain" in shared else "wrong_source"
-                findings.append(Finding(kind, truth, partner))
-            else:
-                gold_left.append(truth)
-        predicted_left = [attitude for rest in waiting.values() for attitude in reversed(rest)]
-        return findings, gold_left, predicted_left
-
-    def _pairing_key(self, attitude: Attitude, shared: Sequence[str]) -> Hashable:
-        target, chain = attitude.target, attitude.source
-        return (
-            self._mention_key(target),
-            tuple(map(self._mention_key, chain)) if chain and "chain" in shared else None,
-            attitude.label if "label" in shared else None,
-            target.start if "place" in shared else None,
-        )
-
-    def judged(self, attitudes: Sequence[Attitude]) -> list[Attitude]:
-        """Return the judged attitudes in sentence order, each cut down to its judged parts."""
-        judged = []
-        for attitude in in_sentence_order(attitudes):
-            has_source = bool(attitude.source) or self._has_opinions
-            is_judged = self._judges_sources if has_source else self._judges_author
-            if not is_judged:
-                continue
-            label = label_of(attitude) if self._judges_labels else None
-            if label and self._polarity_only:
-                label = polarity_label(label)
-            source = attitude.source if self._judges_chains else attitude.source[-1:]
-            judged.append(replace(attitude, source=source, label=label))
-        return judged
+def _answer_text(finding: Finding | None) -> str:
+    """Return what a system said, in a few words."""
+    if finding is None:
+        return NONE
+    if finding.predicted is None:
+        return finding.fragment or NONE
+    label = finding.predicted.label or "found"
+    if finding.kind == "wrong_source":
+        return f"{label} by {chain_name(finding.predicted)}"
+    return label
 
 
-def _kind_of_label(gold: Attitude, predicted: Attitude) -> str:
-    """Return the kind of finding for a prediction that has the right target and sources."""
-    if gold.label == predicted.label:
-        return CORRECT
-    polarities = {polarity_of(gold.label or "UU"), polarity_of(predicted.label or "UU")}
-    return "wrong_polarity" if polarities == {"POS", "NEG"} else "wrong_strength"
+def _item(sentence: Record, row: FindingRow) -> dict[str, Any]:
+    """Return the part of an item that says what it is about, and what gold says."""
+    item: dict[str, Any] = {"id": sentence.id, "text": sentence.text}
+    if row.attitude is None:
+        return item | {"source": None, "target": None, "start": None, "gold": NONE}
+    gold = (row.attitude.label or "found") if row.in_gold else NONE
+    target, source = row.attitude.target, chain_name(row.attitude)
+    return item | {"source": source, "target": target.text, "start": target.start, "gold": gold}
 
 
-#: One error, or one difference between two systems, as the result lists it.
-ErrorItem = dict[str, Any]
-
-_COLUMNS_TO_FILL = ["category", "notes"]
-
-
-def errors(gold: Source, predicted: Source | None = None, **options: Any) -> dict[str, Any]:
-    """Return the counts of each kind of error, a confusion matrix, and every error.
-
-    This is the object that `fact-eval errors --json` prints. The arguments are those of `score`.
-    """
-    (review,) = reviews(gold, [predicted], Options(**options))
-    items = []
-    for sentence, rows in aligned([review]):
-        for row in rows:
-            (finding,) = row.findings
-            if finding and finding.kind != CORRECT:
-                answer = {"predicted": answer_text(finding), "kind": finding.kind}
-                items.append(_item(sentence, row) | answer)
-    result = summary_of(review) | {"items": items, "signature": signature(review.tally)}
-    return DisplayedDict(result, _items_html)
-
-
-def differences(gold: Source, first: Source, second: Source, **options: Any) -> dict[str, Any]:
-    """Return the items on which two systems differ, which one is right, and each one's errors."""
-    one, other = reviews(list(gold_records(gold)), [first, second], Options(**options))
-    items = []
-    for sentence, rows in aligned([one, other]):
-        items += [_item(sentence, row) | _two_answers(row) for row in rows if row.differs]
-    right = Counter(item["right"] for item in items)
-    result = {
-        "first": summary_of(one),
-        "second": summary_of(other),
-        "right": {who: right[who] for who in ("first", "second", "neither")},
-        "items": items,
-        "signature": signature(one.tally, other.tally),
-    }
-    return DisplayedDict(result, _items_html)
+def _two_answers(row: FindingRow) -> dict[str, Any]:
+    first, second = map(_answer_text, row.findings)
+    # A system has no finding where it said nothing and gold has nothing, and that is right.
+    first_kind, second_kind = (finding.kind if finding else CORRECT for finding in row.findings)
+    right = "neither"
+    if CORRECT in (first_kind, second_kind):
+        right = "first" if first_kind == CORRECT else "second"
+    kinds = {"first_kind": first_kind, "second_kind": second_kind}
+    return {"first": first, "second": second, "right": right} | kinds
 
 
 def _items_html(result: dict[str, Any]) -> str:
@@ -272,83 +275,26 @@ def _items_html(result: dict[str, Any]) -> str:
     return html_of_dicts(result["items"], note)
 
 
-def summary_of(review: Review) -> dict[str, Any]:
-    """Return how many findings are correct, how many are of each kind, and the confusion matrix."""
-    findings = [finding for sentence in review.findings for finding in sentence]
-    kinds = Counter(finding.kind for finding in findings)
-    cells: Counter[tuple[str | None, str | None]] = Counter()
-    for finding in findings:
-        gold = finding.gold.label if finding.gold else NONE
-        predicted = finding.predicted.label if finding.predicted else NONE
-        if finding.kind == "wrong_source":  # This is both a miss and a false alarm.
-            cells[gold, NONE] += 1
-            cells[NONE, predicted] += 1
-        elif finding.kind != "malformed":
-            cells[gold, predicted] += 1
-    names = (*LABELS, NONE)
-    confusion = {row: {column: cells[row, column] for column in names} for row in names}
-    has_labels = any(cells[row, column] for row in names for column in names)
-    return {
-        CORRECT: kinds[CORRECT],
-        "kinds": {kind: kinds[kind] for kind in KINDS},
-        "confusion": confusion if has_labels else None,
-        "incomplete": review.tally.incomplete,
-    }
-
-
-def _item(sentence: Record, row: FindingRow) -> ErrorItem:
-    """Return the part of an item that says what it is about, and what gold says."""
-    item: ErrorItem = {"id": sentence.id, "text": sentence.text}
-    attitude = row.attitude
-    if attitude is None:
-        return item | {"source": None, "target": None, "start": None, "gold": NONE}
-    gold = NONE
-    if row.in_gold:
-        gold = attitude.label or "found"
-    target, source = attitude.target, chain_name(attitude)
-    return item | {"source": source, "target": target.text, "start": target.start, "gold": gold}
-
-
-def _two_answers(row: FindingRow) -> ErrorItem:
-    first, second = row.findings
-    # A system has no finding where it said nothing and gold has nothing, and that is right.
-    first_kind = first.kind if first else CORRECT
-    second_kind = second.kind if second else CORRECT
-    if first_kind == CORRECT:
-        right = "first"
-    elif second_kind == CORRECT:
-        right = "second"
-    else:
-        right = "neither"
-    return {
-        "first": answer_text(first),
-        "second": answer_text(second),
-        "right": right,
-        "first_kind": first_kind,
-        "second_kind": second_kind,
-    }
-
-
 def write_error_sheet(
-    items: Sequence[ErrorItem], stream: TextIO, sample: int | None = 100, seed: int = SEED
+    items: Sequence[dict[str, Any]], stream: TextIO, sample: int | None = 100, seed: int = SEED
 ) -> None:
     """Write a random `sample` of items as CSV, with empty columns for a category and notes."""
     size = len(items) if sample is None else min(sample, len(items))
     chosen = sorted(random.Random(seed).sample(range(len(items)), size))
     columns = list(items[0]) if items else ["id", "text"]
     rows = [[*items[index].values(), "", ""] for index in chosen]
-    write_sheet([[*columns, *_COLUMNS_TO_FILL], *rows], stream)
+    write_sheet([[*columns, "category", "notes"], *rows], stream)
 
 
 def errors_report(result: dict[str, Any], examples: int) -> str:
     """Return the result of `errors` as text, with the first few `examples` of each kind."""
-    blocks = [text_table(kind_rows({"count": result}))]
+    blocks = [text_table(_kind_rows({"count": result}))]
     if result["confusion"]:
         blocks.append(_confusion_text(result["confusion"], "predicted"))
-    for kind in KINDS:
+    for kind, title in KINDS.items():
         items = [item for item in result["items"] if item["kind"] == kind][:examples]
         if items:
-            blocks.append(_examples_text(kind_title(kind), items, {"predicted": "predicted"}))
+            blocks.append(_examples_text(title, items, {"predicted": "predicted"}))
     blocks += incomplete_lines(result["incomplete"])
     return "\n\n".join([*blocks, printable(f"signature: {result['signature']}")])
 
@@ -356,7 +302,7 @@ def errors_report(result: dict[str, Any], examples: int) -> str:
 def differences_report(result: dict[str, Any], names: Sequence[str], examples: int) -> str:
     """Return the result of `differences` as text, with the two systems' `names`."""
     name_of = dict(zip(("first", "second"), names, strict=True))
-    blocks = [text_table(kind_rows({name: result[key] for key, name in name_of.items()}))]
+    blocks = [text_table(_kind_rows({name: result[key] for key, name in name_of.items()}))]
     for key, name in name_of.items():
         if result[key]["confusion"]:
             blocks.append(_confusion_text(result[key]["confusion"], name))
@@ -374,18 +320,11 @@ def differences_report(result: dict[str, Any], names: Sequence[str], examples: i
     return "\n\n".join([*blocks, printable(f"signature: {result['signature']}")])
 
 
-def kind_title(kind: str) -> str:
-    """Return a kind of error as a reader sees it, such as `wrong source`."""
-    return kind.replace("_", " ")
-
-
-def kind_rows(summaries: dict[str, dict[str, Any]]) -> list[list[str]]:
+def _kind_rows(summaries: dict[str, dict[str, Any]]) -> list[list[Any]]:
     """Return a header, and a row for each kind of finding with each named system's count."""
-    rows = [["kind", *summaries]]
-    rows.append([CORRECT, *(f"{summary[CORRECT]:,}" for summary in summaries.values())])
-    for kind in KINDS:
-        counts = [f"{summary['kinds'][kind]:,}" for summary in summaries.values()]
-        rows.append([kind_title(kind), *counts])
+    rows = [["kind", *summaries], [CORRECT, *(each[CORRECT] for each in summaries.values())]]
+    for kind, title in KINDS.items():
+        rows.append([title, *(each["kinds"][kind] for each in summaries.values())])
     return rows
 
 
@@ -394,7 +333,7 @@ def _confusion_text(matrix: dict[str, dict[str, int]], system: str) -> str:
     return text_table([[f"gold \\ {system}", *matrix], *rows])
 
 
-def _examples_text(title: str, items: Sequence[ErrorItem], name_of: dict[str, str]) -> str:
+def _examples_text(title: str, items: Sequence[dict[str, Any]], name_of: dict[str, str]) -> str:
     """Return two lines for each item. `name_of` names the system behind each key of an answer."""
     lines = [title]
     for item in items:

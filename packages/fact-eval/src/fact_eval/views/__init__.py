@@ -14,13 +14,9 @@ from fact_eval.files import atomic_writer
 from fact_eval.files.jsonl import write_record_lines
 from fact_eval.inputs import Source, records_of
 from fact_eval.records import Record
+from fact_eval.tables import write_sheet
 from fact_eval.views.pages import Page, PageOverview, annotation_page
-from fact_eval.views.text import (
-    claims_by_speaker,
-    speaker_report,
-    terminal_view,
-    write_speaker_sheet,
-)
+from fact_eval.views.text import SpeakerClaim, claims_by_speaker, speaker_report, terminal_view
 
 if TYPE_CHECKING:
     from fact_eval.views.comparisons import comparison_page
@@ -69,7 +65,7 @@ def write_views(
     if csv:
         with atomic_writer(csv, overwrite=overwrite) as stream:
             if by_speaker:
-                write_speaker_sheet(claims_by_speaker(records), stream)
+                write_sheet([SpeakerClaim._fields, *claims_by_speaker(records)], stream)
             else:
                 write_annotation_csv(records, stream)
 

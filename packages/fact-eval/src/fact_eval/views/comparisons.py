@@ -4,42 +4,30 @@ This module works out what the page shows, and templates/comparison.html lays it
 """
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import Struct
 
 from fact_eval.comparison import Comparison, Systems, compare, runs_of
 from fact_eval.comparison.table import method_note, p_value_text, paired_rows, system_rows
-from fact_eval.error_analysis import (
-    CORRECT,
-    KINDS,
-    Finding,
-    FindingRow,
-    aligned,
-    kind_title,
-    reviews,
-    summary_of,
-)
+from fact_eval.error_analysis import CORRECT, KINDS, Finding, FindingRow, Review
 from fact_eval.figure_names import figure_title, lower_is_better
 from fact_eval.inputs import Source, gold_records, rereadable
 from fact_eval.options import Options
 from fact_eval.problems import listing
-from fact_eval.records import speaker_name
+from fact_eval.records import notes_of, speaker_name
 from fact_eval.tables import figure
 from fact_eval.views.pages import Page, PageOverview, PageSentence, render_page
 from fact_eval.views.text import source_title
 
-_KIND_TITLES = {kind: kind_title(kind) for kind in KINDS}
 _LONGEST_FRAGMENT = 200
 _TICK_STEPS = (0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1)
 _WIDEST_TICK_STEP = 2
 _MOST_STEPS = 4
-
-_UNTESTED = "was not tested, because each system is tested only against the baseline"
 
 
 class _Answer(Struct, array_like=True, gc=False):
@@ -69,28 +57,6 @@ class _Item(Struct, array_like=True, gc=False):
     answers: list[_Answer]
 
 
-class _LinkedCount(NamedTuple):
-    """A count in a table, with the filters that list the items that it counts."""
-
-    text: str
-    filters: dict[str, str]
-
-
-#: A table whose first row is its header.
-_LinkedRows = list[Sequence[str | _LinkedCount]]
-
-
-@dataclass(frozen=True)
-class IntervalPlot:
-    """One figure of every system that has it, drawn along one axis."""
-
-    title: str
-    #: Each system's name, with the `mean`, `low`, `high` and `values` that `compare` gives it.
-    estimates: dict[str, dict[str, Any]]
-    #: The values that are marked on the axis, from its left end to its right end.
-    ticks: list[float]
-
-
 def comparison_page(
     gold: Source,
     systems: Systems,
@@ -111,25 +77,20 @@ def comparison_page(
     comparison = comparison or compare(sentences, runs, **keywords)
     option_names = {option.name for option in fields(Options)}
     options = Options(**{name: keywords[name] for name in option_names & keywords.keys()})
-    first_runs = [system_runs[0] for system_runs in runs.values()]
-    reviewed = reviews(sentences, first_runs, options)
-    summaries = dict(zip(names, map(summary_of, reviewed), strict=True))
+    review = Review(sentences, [first for first, *_ in runs.values()], options)
+    summaries = {name: review.summary(number) for number, name in enumerate(names)}
     listed = []
-    all_items: list[_Item] = []
-    for number, (sentence, rows) in enumerate(aligned(reviewed)):
-        refusals = [
-            (f"Not labelled by {name}", review.refusals[number])
-            for name, review in zip(names, reviewed, strict=True)
-            if number in review.refusals
-        ]
-        items = [_item(row) for row in rows]
-        all_items += items
+    for pairs, rows in review.sentences:
+        reasons = [notes_of(pair.predicted).refusal if pair.predicted else None for pair in pairs]
+        named = zip(names, reasons, strict=True)
+        refusals = [(f"Not labelled by {name}", reason) for name, reason in named if reason]
+        sentence, items = pairs[0].gold, [_item(row) for row in rows]
         listed.append(PageSentence(sentence.id, sentence.document, sentence.text, refusals, items))
     return render_page(
         "comparison",
         title,
         listed,
-        {"systems": names, "errors": _KIND_TITLES},
+        {"systems": names, "errors": KINDS},
         overview=overview,
         verdict=verdict(comparison),
         system_rows=system_rows(comparison),
@@ -138,10 +99,10 @@ def comparison_page(
         signature=comparison["signature"],
         plots=list(_interval_plots(comparison)),
         kind_rows=_kind_rows(summaries),
-        difference_rows=_difference_rows(names, all_items),
+        difference_rows=_difference_rows(names, listed),
         summaries=summaries,
         system_choices=[(name, name) for name in names],
-        errors=_KIND_TITLES,
+        errors=KINDS,
     )
 
 
@@ -173,11 +134,11 @@ def _answer(finding: Finding | None) -> _Answer:
     return _Answer(True, predicted.label, error, source)
 
 
-def _kind_rows(summaries: Mapping[str, dict[str, Any]]) -> _LinkedRows:
+def _kind_rows(summaries: Mapping[str, dict[str, Any]]) -> list[list[Any]]:
     """Return a table of how many errors of each kind each system made."""
-    rows: _LinkedRows = [["kind", *summaries]]
+    rows: list[list[Any]] = [["kind", *summaries]]
     rows.append([CORRECT, *(f"{summary[CORRECT]:,}" for summary in summaries.values())])
-    for kind, title in _KIND_TITLES.items():
+    for kind, title in KINDS.items():
         counts = [
             _linked(summary["kinds"][kind], wrong=name, kind=kind)
             for name, summary in summaries.items()
@@ -186,15 +147,13 @@ def _kind_rows(summaries: Mapping[str, dict[str, Any]]) -> _LinkedRows:
     return rows
 
 
-def _difference_rows(names: Sequence[str], items: Sequence[_Item]) -> _LinkedRows:
+def _difference_rows(names: Sequence[str], sentences: Sequence[PageSentence]) -> list[list[Any]]:
     """Return a table of how many items the system of a row has right and that of a column wrong."""
-    pairs: list[tuple[str, str]] = []
-    for item in items:
-        if item.differs:
-            wrong = [name for name, answer in zip(names, item.answers, strict=True) if answer.error]
-            pairs += product(set(names).difference(wrong), wrong)
-    counts = Counter(pairs)
-    rows: _LinkedRows = [["", *(f"wrong in {name}" for name in names)]]
+    counts: Counter[tuple[str, str]] = Counter()
+    for item in (item for sentence in sentences for item in sentence.rows if item.differs):
+        wrong = {name for name, answer in zip(names, item.answers, strict=True) if answer.error}
+        counts.update(product(set(names) - wrong, wrong))
+    rows: list[list[Any]] = [["", *(f"wrong in {name}" for name in names)]]
     for name in names:
         cells = [
             "" if other == name else _linked(counts[name, other], right=name, wrong=other)
@@ -204,11 +163,12 @@ def _difference_rows(names: Sequence[str], items: Sequence[_Item]) -> _LinkedRow
     return rows
 
 
-def _linked(count: int, **filters: str) -> str | _LinkedCount:
-    return _LinkedCount(f"{count:,}", filters) if count else "0"
+def _linked(count: int, **filters: str) -> str | dict[str, Any]:
+    """Return a table's cell for a count, with the filters that list the items that it counts."""
+    return {"text": f"{count:,}", "filters": filters} if count else "0"
 
 
-def _interval_plots(comparison: Comparison) -> Iterator[IntervalPlot]:
+def _interval_plots(comparison: Comparison) -> Iterator[dict[str, Any]]:
     """Yield a plot for each figure of which any system has an interval."""
     for metric in comparison["metrics"]:
         estimates = {}
@@ -219,7 +179,8 @@ def _interval_plots(comparison: Comparison) -> Iterator[IntervalPlot]:
                 estimates[system["name"]] = estimate
                 values += [estimate["low"], estimate["high"], *estimate["values"]]
         if estimates:
-            yield IntervalPlot(figure_title(metric), estimates, _ticks(min(values), max(values)))
+            ticks = _ticks(min(values), max(values))
+            yield {"title": figure_title(metric), "estimates": estimates, "ticks": ticks}
 
 
 def _ticks(low: float, high: float) -> list[float]:
@@ -243,8 +204,7 @@ def verdict(comparison: Comparison) -> str:
     }
     if not means:
         return f"No system leads, because {title} could not be computed for any."
-    is_error = lower_is_better(metric)
-    ranked = sorted(means, key=means.__getitem__, reverse=not is_error)
+    ranked = sorted(means, key=means.__getitem__, reverse=not lower_is_better(metric))
     best = means[ranked[0]]
     leaders = [name for name in ranked if means[name] == best]
     if len(ranked) == 1:
@@ -267,15 +227,16 @@ def _significance(comparison: Comparison, leader: str, others: list[str]) -> lis
         for test in comparison["tests"]
     }
     level = round(1 - comparison["resampling"]["confidence"], 6)
-    names_by_outcome: dict[str, list[str]] = {}
+    names_by_outcome = defaultdict(list)
     for name in others:
         p_value = p_values.get(frozenset([leader, name]))
         if p_value is None:
-            names_by_outcome.setdefault(_UNTESTED, []).append(f"“{name}”")
-            continue
-        outcome = "is significant" if p_value < level else "is not significant"
-        p_text = f"p = {p_value_text(p_value)}".replace("= <", "< ")
-        names_by_outcome.setdefault(outcome, []).append(f"“{name}” ({p_text})")
+            outcome = "was not tested, because each system is tested only against the baseline"
+            names_by_outcome[outcome].append(f"“{name}”")
+        else:
+            outcome = "is significant" if p_value < level else "is not significant"
+            p_text = f"p = {p_value_text(p_value)}".replace("= <", "< ")
+            names_by_outcome[outcome].append(f"“{name}” ({p_text})")
     return [
         f"Its lead over {listing(names)} {outcome}." for outcome, names in names_by_outcome.items()
     ]

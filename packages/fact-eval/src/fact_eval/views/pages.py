@@ -8,11 +8,10 @@ one that is on show, so a long file costs neither Python nor the browser much.
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from hashlib import sha256
 from html import escape
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -28,11 +27,8 @@ from fact_eval.views.text import (
     terminal_view,
 )
 
-if TYPE_CHECKING:
-    from jinja2 import Environment
-
 #: Drawing the cards is nearly all of the time that a filter takes, so a page has few.
-SENTENCES_AT_ONCE = 25
+_SENTENCES_AT_ONCE = 25
 _TEMPLATES = Path(__file__).with_name("templates")
 
 
@@ -62,7 +58,7 @@ class PageOverview:
     heading: str = ""
 
 
-class PageSentence(msgspec.Struct, array_like=True, gc=False):
+class PageSentence(Struct, array_like=True, gc=False):
     """One sentence, as `readSentences` in templates/list.js reads it."""
 
     id: str
@@ -71,7 +67,7 @@ class PageSentence(msgspec.Struct, array_like=True, gc=False):
     #: A heading and a reason, for each system that refused the sentence.
     refusals: list[tuple[str, str]]
     #: The rows of the table under the sentence. Each kind of page has its own type of row.
-    rows: Sequence[msgspec.Struct]
+    rows: Sequence[Any]
 
 
 def render_page(
@@ -85,18 +81,28 @@ def render_page(
 
     `script_data` is what else the script needs, and `values` are the template's own variables.
     """
+    import jinja2  # It is imported here, so that a command that makes no page does not wait for it.
+
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_TEMPLATES),
+        autoescape=True,
+        optimized=False,  # Optimizing a template takes longer than rendering it.
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
     parts = map(_read, ["search.js", "cards.js", f"{kind}.js", "list.js"])
     script = "\n".join(['"use strict";', *parts])
     data = {
         "sentences": sentences,
-        "pageSize": SENTENCES_AT_ONCE,
+        "pageSize": _SENTENCES_AT_ONCE,
         "meanings": MEANINGS,
         "author": AUTHOR,
         "sourceTitles": list(UNNAMED_SOURCES.items()),
         **script_data,
     }
-    template = _environment().get_template(f"{kind}.html")
-    html = template.render(
+    html = environment.get_template(f"{kind}.html").render(
         title=title,
         style=_read("page.css"),
         script=script,
@@ -112,22 +118,6 @@ def render_page(
 
 def _read(name: str) -> str:
     return (_TEMPLATES / name).read_text(encoding="utf-8")
-
-
-@cache
-def _environment() -> "Environment":
-    # Jinja2 is imported here, so that a command that makes no page does not wait for it.
-    from jinja2 import Environment, FileSystemLoader, StrictUndefined
-
-    return Environment(
-        loader=FileSystemLoader(_TEMPLATES),
-        autoescape=True,
-        optimized=False,  # Optimizing a template takes longer than rendering it.
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
 
 
 class _View(Struct, array_like=True, gc=False):
@@ -153,7 +143,7 @@ def annotation_page(records: Source, title: str = "Who believes what") -> Page:
         refusals = [("Not labelled", refusal)] if refusal else []
         views = [_view(attitude) for attitude in ordered_attitudes(record)]
         sentences.append(PageSentence(record.id, record.document, record.text, refusals, views))
-        if len(shown_without_script) < SENTENCES_AT_ONCE:
+        if len(shown_without_script) < _SENTENCES_AT_ONCE:
             shown_without_script.append(terminal_view(record, color=False))
     first_sentences = "\n\n".join(shown_without_script)
     return render_page("annotations", title, sentences, {}, first_sentences=first_sentences)

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
-from typing import NamedTuple, TextIO
+from typing import NamedTuple
 
 import click
 
@@ -22,7 +22,7 @@ from fact_eval.records import (
     notes_of,
     phrase_text,
 )
-from fact_eval.tables import printable, terminal_width, write_sheet
+from fact_eval.tables import printable, terminal_width
 
 #: What a reader is shown for each source that is not a word of the sentence.
 UNNAMED_SOURCES = {
@@ -31,7 +31,7 @@ UNNAMED_SOURCES = {
     DUMMY: f"unnamed speaker ({DUMMY})",
 }
 
-LABEL_COLOURS = {"CT+": "green", "PR+": "cyan", "UU": "yellow", "PR-": "magenta", "CT-": "red"}
+_LABEL_COLOURS = {"CT+": "green", "PR+": "cyan", "UU": "yellow", "PR-": "magenta", "CT-": "red"}
 # A longer target, such as a whole clause, does not push the other targets' labels to the right.
 _WIDEST_TARGET_COLUMN = 24
 
@@ -88,7 +88,7 @@ def _marked_sentence(text: str, attitudes: Sequence[Attitude]) -> str:
         if start is None or start < end or not text.startswith(words, start):
             continue
         label = None if attitude.source else label_of(attitude)
-        colour = LABEL_COLOURS[label] if label else None
+        colour = _LABEL_COLOURS[label] if label else None
         pieces.append(printable(text[end:start]))
         pieces.append(click.style(printable(words), colour, bold=True, underline=True))
         end = start + len(words)
@@ -123,7 +123,7 @@ def _padded(text: str, width: int) -> str:
 def _judgement(attitude: Attitude) -> str:
     """Return an attitude's label and its meaning, and its score and confidence if it has them."""
     label = label_of(attitude)
-    judgement = click.style(f"{label:<3} {MEANINGS[label]}", LABEL_COLOURS[label]) if label else ""
+    judgement = click.style(f"{label:<3} {MEANINGS[label]}", _LABEL_COLOURS[label]) if label else ""
     details = []
     if attitude.score is not None:
         details.append(f"score {attitude.score:+z.1f}")
@@ -169,14 +169,18 @@ def claims_by_speaker(source: Source) -> list[SpeakerClaim]:
     groups: defaultdict[tuple[str, str | None], list[SpeakerClaim]] = defaultdict(list)
     for record in read_records(source):
         for attitude in _speakers_views(record):
-            row = _row(record, attitude)
+            row = _claim(record, attitude)
             groups[_group_of(row)].append(row)
     ordered = sorted(groups.values(), key=lambda rows: (not rows[0].is_named, -len(rows)))
-    return DisplayedList((row for rows in ordered for row in rows), _rows_html)
+    claims = [row for rows in ordered for row in rows]
+    return DisplayedList(claims, lambda rows: html_of_dicts([row._asdict() for row in rows]))
 
 
 def _speakers_views(record: Record) -> Iterable[Attitude]:
-    """Return the attitudes of sources. In `"I think so," Wu said`, only that of `I` is Wu's."""
+    """Return the attitudes of sources, without those of speakers who only quote themselves.
+
+    In `"I think so," Wu said`, Wu's view is that of `I`, and the view of `Wu` is left out.
+    """
     attitudes = [attitude for attitude in ordered_attitudes(record) if chain_of(attitude)]
     passed_on = {
         (attitude.source[:depth], attitude.target)
@@ -187,16 +191,12 @@ def _speakers_views(record: Record) -> Iterable[Attitude]:
     return [each for each in attitudes if (each.source, each.target) not in passed_on]
 
 
-def _rows_html(rows: Sequence[SpeakerClaim]) -> str:
-    return html_of_dicts([row._asdict() for row in rows])
-
-
 def _group_of(row: SpeakerClaim) -> tuple[str, str | None]:
-    """Return what one speaker's rows share. The `officials` of two documents are not the same."""
+    """Return a speaker's key. Unnamed speakers, such as `officials`, are grouped by document."""
     return row.speaker.casefold(), None if row.is_named else row.document or row.id
 
 
-def _row(record: Record, attitude: Attitude) -> SpeakerClaim:
+def _claim(record: Record, attitude: Attitude) -> SpeakerClaim:
     *outer, source = chain_of(attitude)
     target, label = attitude.target, label_of(attitude)
     speaker = _name_of(source, record.text)
@@ -243,12 +243,12 @@ def speaker_report(rows: Sequence[SpeakerClaim], color: bool = False) -> str:
     if not rows:
         return "No source other than the author has a view here."
     parts = ["Each label is the speaker's view of the event in [brackets]."]
-    parts += ["\n".join(_lines(list(group))) for _, group in groupby(rows, _group_of)]
+    parts += ["\n".join(_speaker_lines(list(group))) for _, group in groupby(rows, _group_of)]
     report = "\n\n".join(parts)
     return report if color else click.unstyle(report)
 
 
-def _lines(rows: Sequence[SpeakerClaim]) -> Iterator[str]:
+def _speaker_lines(rows: Sequence[SpeakerClaim]) -> Iterator[str]:
     """Yield the heading and the lines of one speaker."""
     name = click.style(printable(rows[0].speaker), bold=True)
     if not rows[0].is_named and rows[0].speaker not in UNNAMED_SOURCES.values():
@@ -259,12 +259,7 @@ def _lines(rows: Sequence[SpeakerClaim]) -> Iterator[str]:
     width = max(map(len, MEANINGS.values()))
     for row in rows:
         judgement = f"{row.label or '':<3} {row.meaning or '':<{width}}"
-        judgement = click.style(judgement, LABEL_COLOURS.get(row.label or ""))
+        judgement = click.style(judgement, _LABEL_COLOURS.get(row.label or ""))
         place = f"{row.id}, reported by {row.reported_by}" if row.reported_by else row.id
         place = click.style(f"({printable(place)})", dim=True)
         yield f"  {judgement}  {printable(row.claim)}  {place}"
-
-
-def write_speaker_sheet(rows: Iterable[SpeakerClaim], stream: TextIO) -> None:
-    """Write the rows of `claims_by_speaker` as a spreadsheet."""
-    write_sheet([SpeakerClaim._fields, *rows], stream)
