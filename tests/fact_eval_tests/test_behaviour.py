@@ -9,8 +9,14 @@ from click.testing import CliRunner
 from msgspec.structs import replace
 
 from fact_eval import read_records, write_records
-from fact_eval.behaviour import behaviour_inputs, score_behaviour
-from fact_eval.behaviour.suite import CATEGORIES, cases, contrast_pairs, swaps
+from fact_eval.behaviour import (
+    CATEGORIES,
+    behaviour_inputs,
+    cases,
+    contrast_pairs,
+    score_behaviour,
+    swaps,
+)
 from fact_eval.cli import cli
 from fact_eval.formats import get_format
 from fact_eval.labels import LABELS, score_of_label
@@ -18,7 +24,7 @@ from fact_eval.problems import FactError
 from fact_eval.records import Attitude, Mention, Record
 
 PAIRS = [pair for category in CATEGORIES for pair in contrast_pairs(category)]
-PERFECT = [Record(case.id, case.text, case.expected) for case in cases()]
+PERFECT = cases()
 
 
 def system(change, only="", **fields):
@@ -44,7 +50,9 @@ def run(*arguments):
 def test_there_are_300_pairs_and_each_changes_the_expected_answer():
     assert len(PAIRS) >= 300
     for pair in PAIRS:
-        first, second = ({(*(m.text for m in a.source), a.label) for a in c.expected} for c in pair)
+        first, second = (
+            {(*(m.text for m in a.source), a.label) for a in c.attitudes} for c in pair
+        )
         assert first != second, pair[0].id
 
 
@@ -52,7 +60,7 @@ def test_every_sentence_is_distinct_well_formed_and_labelled():
     assert len({case.text for case in cases()}) == len(cases())
     for case in cases():
         assert re.fullmatch(r'"?[A-Z][^][{}|]*\."?', case.text) and "  " not in case.text, case.id
-        assert all(attitude.label in LABELS for attitude in case.expected), case.id
+        assert all(attitude.label in LABELS for attitude in case.attitudes), case.id
 
 
 def test_pairs_come_from_no_template():
@@ -62,9 +70,10 @@ def test_pairs_come_from_no_template():
 
 
 def test_a_swap_changes_the_source_and_no_expected_label():
-    for first, second in (swap.cases for swap in swaps()):
-        assert first.text != second.text and first.target.text == second.target.text
-        assert [a.label for a in first.expected] == [a.label for a in second.expected]
+    for first, second in (swap.values() for of_kind in swaps().values() for swap in of_kind):
+        assert first.text != second.text
+        assert first.attitudes[0].target.text == second.attitudes[0].target.text
+        assert [a.label for a in first.attitudes] == [a.label for a in second.attitudes]
 
 
 def test_inputs_name_their_targets_and_give_no_label_away(tmp_path):
