@@ -81,7 +81,10 @@ def spelled_out(chain: Sequence[Mention], text: str) -> tuple[Mention, ...]:
     for source in chain:
         is_in_text = source.start is not None or occurrences(source.text, text)
         names = [] if is_in_text else _names_in(source.text, text)
-        sources += map(Mention, names) if len(names) > 1 else [source]
+        if len(names) > 1:
+            sources.extend(map(Mention, names))
+        else:
+            sources.append(source)
     if sources and sources[0].start is None and names_author(sources[0].text, text):
         del sources[0]
     return tuple(sources)

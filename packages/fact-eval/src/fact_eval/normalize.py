@@ -198,11 +198,11 @@ class _SentenceWords:
         lists each word under all these shortenings of it.
         """
         if initial not in self._indexes:
-            index = self._indexes[initial] = defaultdict(list)
-            for number, word in enumerate(map(_plain, self._words)):
+            self._indexes[initial] = defaultdict(list)
+            for number, word in enumerate(self._plain_words):
                 if word.startswith(initial):
                     for key in _shortenings(word):
-                        index[key].append(number)
+                        self._indexes[initial][key].append(number)
         numbers = {n for key in _shortenings(plain) for n in self._indexes[initial].get(key, ())}
         return [self._words[number] for number in sorted(numbers)]
 
@@ -222,6 +222,10 @@ class _SentenceWords:
     def _words(self) -> list[str]:
         """Each different word, in the order of first occurrence."""
         return list(dict.fromkeys(self._running_words))
+
+    @cached_property
+    def _plain_words(self) -> list[str]:
+        return list(map(_plain, self._words))
 
 
 def _is_near_miss(written: str, word: str) -> bool:

@@ -1,7 +1,7 @@
 """The error that every package raises when its input is at fault, and helpers for its message."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from difflib import get_close_matches
 
 _LONGEST_SHOWN = 60
@@ -14,13 +14,18 @@ class FactError(Exception):
     """
 
 
-@contextmanager
-def faults_at(place: str) -> Iterator[None]:
-    """Put `place`, such as a file and its line, before the message of any FactError."""
-    try:
-        yield
-    except FactError as error:
-        raise FactError(f"{place}: {error}") from None
+class faults_at(AbstractContextManager[object]):
+    """Puts `place`, such as a file and its row, before the message of a FactError in its block.
+
+    Readers enter it for every row, and a class is far quicker to enter than a generator.
+    """
+
+    def __init__(self, place: str) -> None:
+        self._place = place
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        if isinstance(error, FactError):
+            raise FactError(f"{self._place}: {error}") from None
 
 
 def shown(value: object) -> str:

@@ -73,6 +73,9 @@ class _Original(msgspec.Struct, omit_defaults=True):
     sentence: dict[str, Any] = {}
 
 
+_decode_original = msgspec.json.Decoder(_Original).decode
+
+
 @dataclass
 class _Row:
     """A row that is being read. `number` counts as a spreadsheet does, and `place` names it."""
@@ -237,7 +240,7 @@ def _read_row(number: int, written: dict[str, str], name: str) -> _Row:
     row = _Row(number, f"{name}, row {number}", cells, None, {})
     try:
         if cells.get("original"):
-            row.original = msgspec.json.decode(cells["original"], type=_Original)
+            row.original = _decode_original(cells["original"])
     except (msgspec.DecodeError, RecursionError):
         problem = "The cell in the column original was changed. Undo that, or clear the cell."
         raise FactError(f"{row.place}: {problem}") from None
@@ -254,10 +257,12 @@ def _typed(column: str, cell: str) -> object:
     """Return a truth value or a list for a column that holds one, and else the cell's text."""
     if column != "exhaustive" and column not in NOTE_NAMES:
         return cell
+    if cell.lower() in TRUTH_VALUES:
+        return TRUTH_VALUES[cell.lower()]
     try:
         value = msgspec.json.decode(cell)
     except (msgspec.DecodeError, RecursionError):
-        return TRUTH_VALUES.get(cell.lower(), cell)
+        return cell
     return bool(value) if value in (0, 1) else value
 
 

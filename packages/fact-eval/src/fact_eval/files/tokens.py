@@ -170,7 +170,8 @@ def _watching_other_columns(
     Such a column has only scores or labels on the targets, or has nothing on the other words.
     """
     first_lines: dict[int, int] = {}
-    not_scores, on_other_words = set(), set()
+    not_scores: set[int] = set()
+    on_other_words: set[int] = set()
     for sentence in sentences:
         yield sentence
         for number, cells in sentence:
