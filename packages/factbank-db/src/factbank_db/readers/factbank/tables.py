@@ -14,7 +14,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from functools import cache, partial
-from itertools import starmap
 from operator import call
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, get_type_hints
@@ -123,7 +122,10 @@ def read_rows(
     for number, line in _lines(name, files[name], notes):
         fields = line.split("|||", max_splits)
         try:
-            rows.append(row_type(number, *starmap(call, zip(parsers, fields, strict=True))))
+            if len(fields) != len(parsers):
+                raise ValueError("The row has the wrong number of fields.")
+            values: Iterator[Any] = map(call, parsers, fields)
+            rows.append(row_type(number, *values))
         except ValueError:
             unreadable_rows += 1
             place = f"{name}, line {number}"
