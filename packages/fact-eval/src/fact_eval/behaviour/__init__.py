@@ -83,7 +83,7 @@ def contrast_pairs(category: str) -> list[tuple[Record, Record]]:
 
 def swaps() -> dict[str, list[dict[str, Record]]]:
     """Return the swaps of each kind, such as `gender`. A swap has a sentence for two groups."""
-    by_kind = defaultdict(list)
+    by_kind: dict[str, list[dict[str, Record]]] = defaultdict(list)
     for kind, by_group in _filled_frames():
         by_kind[kind] += [dict(pair) for pair in combinations(by_group.items(), 2)]
     return by_kind

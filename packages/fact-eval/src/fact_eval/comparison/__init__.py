@@ -220,7 +220,7 @@ class _Estimate:
         self.runs = runs
         self.values = [float(run.figure_of(run.totals)) for run in runs]
         self.mean = statistics.fmean(self.values)
-        self.resampled = np.empty(0)
+        self.resampled: Array = np.empty(0)
 
 
 class _Resampler:

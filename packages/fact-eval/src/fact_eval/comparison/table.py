@@ -93,8 +93,10 @@ def figure_cell(
     if summary is None:
         return PaperCell(figure(None))
     means = [rival["mean"] for rival in rivals if rival]
-    best = min if lower_is_better(name) else max
-    is_best = len(means) > 1 and figure(best(means)) == figure(summary["mean"])
+    is_best = False
+    if len(means) > 1:
+        best = min(means) if lower_is_better(name) else max(means)
+        is_best = figure(best) == figure(summary["mean"])
     p_value = test["p_value"] if test and test["metric"] in (name, RAW_PREFIX + name) else None
     mark = ""
     if p_value is not None and p_value < 0.05:

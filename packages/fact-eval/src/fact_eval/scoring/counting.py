@@ -26,7 +26,7 @@ Columns = dict[str, Array]
 
 #: For each exact-match group, the column that says which attitudes it counts, and the columns in
 #: which a prediction must equal gold.
-_EXACT_MATCH = {
+_EXACT_MATCH: dict[str, tuple[str, tuple[str, ...]]] = {
     "full": ("is_any", ("chain", "target", "label")),
     "author": ("is_authors", ("chain", "target", "label")),
     "nested": ("is_nested", ("chain", "target", "label")),
@@ -217,29 +217,30 @@ def _matched(gold: Columns, predicted: Columns, compared: Sequence[str]) -> Arra
     return hits
 
 
-def _rows_at_same_offsets(gold: Columns, predicted: Columns) -> list[Array]:
+def _rows_at_same_offsets(gold: Columns, predicted: Columns) -> tuple[Array, Array]:
     """Return the author's gold rows that have a prediction at their offsets, and those predictions.
 
     A target must have as many predictions as gold attitudes. If that is several, they are paired
     in the order of their scores.
     """
+    gold_places, places = _row_keys(_target_places(gold), _target_places(predicted))
+    gold_rows, rows = _authors_rows(gold, gold_places), _authors_rows(predicted, places)
+    gold_places, places = gold_places[gold_rows], places[rows]
+    gold_is_paired = _times_in(gold_places, gold_places) == _times_in(places, gold_places)
+    is_paired = _times_in(gold_places, places) == _times_in(places, places)
+    return gold_rows[gold_is_paired], rows[is_paired]
 
-    def place(columns: Columns) -> list[Array]:
-        # A target without offsets is known by its words.
-        end = np.where(columns["end"] < 0, columns["target"], columns["end"])
-        return [columns["sentence"], columns["start"] + 1, end]
 
-    sides = []
-    for columns, keys in zip(
-        (gold, predicted), _row_keys(place(gold), place(predicted)), strict=True
-    ):
-        rows = np.flatnonzero(columns["is_authors"])
-        rows = rows[np.lexsort((columns["score"][rows], keys[rows]))]
-        sides.append((rows, keys[rows]))
-    (_, gold_keys), (_, predicted_keys) = sides
-    return [
-        rows[_times_in(gold_keys, keys) == _times_in(predicted_keys, keys)] for rows, keys in sides
-    ]
+def _target_places(columns: Columns) -> list[Array]:
+    """Return the columns that say where a target is. One without offsets is known by its words."""
+    end = np.where(columns["end"] < 0, columns["target"], columns["end"])
+    return [columns["sentence"], columns["start"] + 1, end]
+
+
+def _authors_rows(columns: Columns, places: Array) -> Array:
+    """Return the numbers of the author's rows, sorted by their places and then by their scores."""
+    rows = np.flatnonzero(columns["is_authors"])
+    return rows[np.lexsort((columns["score"][rows], places[rows]))]
 
 
 class _Words:
