@@ -129,12 +129,14 @@ class Review:
         """Return how many of a system's findings are of each kind, and its confusion matrix."""
         kinds: Counter[str] = Counter()
         cells: Counter[tuple[str | None, str | None]] = Counter()
-        for finding in filter(None, (row.findings[system] for _, row in self.all_rows())):
+        findings = [row.findings[system] for _, rows in self.sentences for row in rows]
+        for finding in filter(None, findings):
             kinds[finding.kind] += 1
             gold = finding.gold.label if finding.gold else NONE
             predicted = finding.predicted.label if finding.predicted else NONE
             if finding.kind == "wrong_source":  # This is both a miss and a false alarm.
-                cells.update([(gold, NONE), (NONE, predicted)])
+                cells[gold, NONE] += 1
+                cells[NONE, predicted] += 1
             elif finding.kind != "malformed":
                 cells[gold, predicted] += 1
         names = (*LABELS, NONE)

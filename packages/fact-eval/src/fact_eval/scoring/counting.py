@@ -130,13 +130,15 @@ class AttitudeCounter:
         chains = [attitude.source for attitude in attitudes]
         source = _integers([numbers[key(each[-1])] if each else _AUTHOR for each in chains])
         is_nested = source != _AUTHOR
-        whole_chains = [numbers[tuple(map(key, each))] if each else _AUTHOR for each in chains]
+        whole_chain = source.copy()  # A chain of one source has that source's number.
+        for row in [row for row, each in enumerate(chains) if len(each) > 1]:
+            whole_chain[row] = numbers[tuple(map(key, chains[row]))]
         confidence = _floats([attitude.confidence for attitude in attitudes])
         return {
             "sentence": sentence,
-            "chain": _integers(whole_chains),
+            "chain": whole_chain,
             "source": source,
-            "target": _integers([numbers[key(target)] for target in targets]),
+            "target": _integers([numbers[target] for target in map(key, targets)]),
             "start": _offsets([target.start for target in targets]),
             "end": _offsets([target.end for target in targets]),
             "confidence": confidence,
