@@ -2,7 +2,7 @@
 
 const ROW_NOUN = "view";
 
-/** Return a row from its list of values, which are the fields of `_View` in annotations.py. */
+/** Return a row from its list of values, which are the fields of `_View` in pages.py. */
 function readRow([source, speaker, target, start, label, phrase, score, confidence]) {
   return { source, speaker, target, start, label, phrase, score, confidence, labels: [label] };
 }
