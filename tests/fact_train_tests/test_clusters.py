@@ -14,7 +14,7 @@ import pytest
 
 from fact_eval import FactError
 from fact_train import GenerativeConfig, Run, fit, fit_seeds
-from fact_train.harness.launch import local_share
+from fact_train.harness.launch import local_ranks
 from fact_train.harness.workspace import Workspace
 from tests.support import ROOT
 from tests.tiny import tiny_t5
@@ -62,11 +62,10 @@ def test_a_job_trains_on_two_devices_of_each_node_or_is_refused(
     config = GenerativeConfig(devices=2, nodes=nodes)
     if isinstance(expected, str):
         with pytest.raises(FactError, match=expected):
-            local_share(config)
+            local_ranks(config)
     else:
-        share = local_share(config)
-        assert (share.node, list(share.local_ranks)) == expected
-        assert share.has_first_process == (expected[0] == 0 and 0 in expected[1])
+        node, on_node = expected
+        assert list(local_ranks(config)) == [2 * node + local_rank for local_rank in on_node]
 
 
 def test_several_seeds_are_refused_where_the_other_tasks_would_end_after_one(monkeypatch, tmp_path):

@@ -5,37 +5,29 @@ This module imports only click at the top, so that `fact --help` works whatever 
 
 from importlib import import_module
 from importlib.metadata import entry_points
-from typing import Any, NamedTuple
+from typing import Any
 
 import click
 
 #: Each of these is a function with that name, in the module of that name beside this one.
 _OWN_COMMANDS = ("annotate", "demo", "experiment")
+#: Each package, with its module and its command. Each needs all of those before it.
+_PACKAGES = {
+    "fact-eval": ("fact_eval", "eval"),
+    "factbank-db": ("factbank_db", "db"),
+    "fact-train": ("fact_train", "train"),
+    "fact-baselines": ("fact_baselines", "baselines"),
+}
 
 
-class _Package(NamedTuple):
-    name: str
-    module: str
-    command: str
-
-
-#: Each package needs all of those before it.
-_PACKAGES = (
-    _Package("fact-eval", "fact_eval", "eval"),
-    _Package("factbank-db", "factbank_db", "db"),
-    _Package("fact-train", "fact_train", "train"),
-    _Package("fact-baselines", "fact_baselines", "baselines"),
-)
-
-
-def _explain_missing_package(command_or_module: str | None) -> None:
+def _explain_missing_package(module_or_command: str | None) -> None:
     """Raise an error with the install command, if the name belongs to one of our packages."""
     folders = []
-    for package in _PACKAGES:
-        folders.append(f"./packages/{package.name}")
-        if command_or_module in (package.command, package.module):
+    for package, names in _PACKAGES.items():
+        folders.append(f"./packages/{package}")
+        if module_or_command in names:
             raise click.ClickException(
-                f"This command needs {package.name}, which is not installed. "
+                f"This command needs {package}, which is not installed. "
                 f"In a clone, run: pip install {' '.join(folders)}"
             )
 

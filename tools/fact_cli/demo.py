@@ -35,7 +35,10 @@ def demo(out: Path, model: str, max_train: int | None, overwrite: bool) -> None:
 
     reuses_run = is_finished(out) and not overwrite
     if reuses_run:
-        _check_reusable(out, model, max_train)
+        epochs = Run.open(out).config.epochs  # The run may come from a machine of another speed.
+        with TemporaryDirectory() as folder:
+            # This trains nothing. It raises if the run has other settings or another corpus.
+            _import_and_fit(out, Path(folder, "demo.db"), model, max_train, epochs, overwrite)
     try:
         _show_answers(DEFAULT_RUN, f"Who believes what, according to the model `{DEFAULT_RUN}`:")
         click.echo("\nTry your own: echo 'Wu said prices fell.' | fact annotate -\n", err=True)
@@ -79,16 +82,6 @@ def _train(out: Path, model: str, max_train: int | None, overwrite: bool) -> Non
     store = folder.with_name(f"{folder.name}.db")
     store.parent.mkdir(parents=True, exist_ok=True)
     _import_and_fit(out, store, model, max_train, epochs, overwrite)
-
-
-def _check_reusable(out: Path, model: str, max_train: int | None) -> None:
-    """Raise FactError unless the run in `out` has these settings and today's bundled corpus."""
-    from fact_train import Run
-
-    epochs = Run.open(out).config.epochs  # The run may come from a machine of another speed.
-    with TemporaryDirectory() as folder:
-        # `fit` trains nothing here. It only compares the finished run with the settings and data.
-        _import_and_fit(out, Path(folder, "demo.db"), model, max_train, epochs, overwrite=False)
 
 
 def _import_and_fit(

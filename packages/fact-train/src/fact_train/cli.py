@@ -8,6 +8,7 @@ import json
 import logging
 import sys
 import types
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
@@ -16,7 +17,7 @@ from click.core import ParameterSource
 
 from fact_eval import FactGroup, iter_lines
 from fact_train.generative.config import GenerativeConfig
-from fact_train.harness.config import TrainConfig, make_config, read_toml
+from fact_train.harness.config import TrainConfig, errors_at, make_config, read_toml
 from fact_train.harness.logs import show_progress
 from fact_train.prediction.settings import Job, job_options
 
@@ -26,7 +27,7 @@ logger = logging.getLogger(__name__)
 def fit_command(config_type: type[TrainConfig]) -> click.Command:
     """Return the `fit` command for the family whose settings are `config_type`."""
 
-    @click.command("fit", params=_setting_flags(config_type))
+    @click.command("fit", params=list(_setting_flags(config_type)))
     @click.option("--out", type=click.Path(path_type=Path), required=True, help="The run folder.")
     @click.option(
         "--config",
@@ -48,11 +49,11 @@ def fit_command(config_type: type[TrainConfig]) -> click.Command:
         **flags: Any,
     ) -> None:
         """Train a model, keep its best epoch on dev, and print its dev and test scores."""
+        config = _read_config(config_type, config_file, flags)
         # These are imported here to keep `--help` quick.
         from fact_train.harness.run import summarize, summary_table
         from fact_train.harness.training import fit, fit_seeds
 
-        config = _read_config(config_type, config_file, flags)
         show_progress()
         if seeds:
             runs = fit_seeds(config, seeds, out, resume=resume, overwrite=overwrite)
@@ -83,8 +84,9 @@ def _read_config(
     """Return the settings in the file, overridden by the flags that the user gave."""
     settings = {}
     if config_file:
-        settings = read_toml(config_file)
-        make_config(config_type, settings, str(config_file))  # An error here names the file.
+        with errors_at(config_file):
+            settings = read_toml(config_file)
+            make_config(config_type, settings)
     context = click.get_current_context()
     for name, value in flags.items():
         if context.get_parameter_source(name) != ParameterSource.DEFAULT:
@@ -92,21 +94,18 @@ def _read_config(
     return make_config(config_type, settings)
 
 
-def _setting_flags(config_type: type[TrainConfig]) -> list[click.Parameter]:
+def _setting_flags(config_type: type[TrainConfig]) -> Iterator[click.Parameter]:
     hints = get_type_hints(config_type)
-    return [_flag(field, hints[field.name]) for field in dataclasses.fields(config_type)]
-
-
-def _flag(field: dataclasses.Field[Any], hint: Any) -> click.Option:
-    name = field.name.replace("_", "-")
-    return click.Option(
-        [f"--{name}/--no-{name}" if _click_type(hint) is bool else f"--{name}"],
-        type=_click_type(hint),
-        multiple=get_origin(hint) is tuple,
-        default=field.default,
-        show_default=True,
-        help=field.metadata["help"],
-    )
+    for field in dataclasses.fields(config_type):
+        name, value_type = field.name.replace("_", "-"), _click_type(hints[field.name])
+        yield click.Option(
+            [f"--{name}/--no-{name}" if value_type is bool else f"--{name}"],
+            type=value_type,
+            multiple=get_origin(hints[field.name]) is tuple,
+            default=field.default,
+            show_default=True,
+            help=field.metadata["help"],
+        )
 
 
 def _click_type(hint: Any) -> Any:

@@ -23,8 +23,7 @@ from fact_train.harness.run import (
     USABLE_FILES,
     Run,
     read_json,
-    summary_rows,
-    trained_on_warnings,
+    summary_rows_and_warnings,
     write_json,
 )
 
@@ -90,7 +89,7 @@ def share_run(
         if compact:
             manifest["compact"] = True
         write_json(manifest, copy / MANIFEST)
-        card = model_card(Run.open(copy), out.name, notes, license)
+        card = _model_card(Run.open(copy), out.name, notes, license)
         (copy / CARD).write_text(card, encoding="utf-8")
         if compact:
             write_compact = load_plugin("fact.compact_writers", "compact form", original.family)
@@ -114,8 +113,10 @@ def _copy_usable_files(run: Run, folder: Path) -> None:
 def _shared_manifest(run: Run) -> dict[str, Any]:
     """Return the run's manifest with names in place of its paths."""
     manifest = {name: run.manifest[name] for name in _SHARED_FIELDS if name in run.manifest}
-    config = {name: _without_path(value) for name, value in run.manifest["config"].items()}
-    config.pop("db", None)
+    config = {name: value for name, value in run.manifest["config"].items() if name != "db"}
+    for name, value in config.items():  # A model family may add any setting.
+        if isinstance(value, str) and re.search(r"[/\\]", value):
+            config[name] = LOCAL_FOLDER
     config["data"] = [task.name for task in run.tasks]
     model = run.pretrained_model
     is_from_hub = _HUB_NAME.fullmatch(model) and not os.path.exists(model)
@@ -125,19 +126,17 @@ def _shared_manifest(run: Run) -> dict[str, Any]:
     return manifest | {"config": config}
 
 
-def _without_path(value: Any) -> Any:
-    """Return a setting's value, unless it is a path. A model family may add any setting."""
-    if isinstance(value, str) and re.search(r"[/\\]", value):
-        return LOCAL_FOLDER
-    return value
-
-
-def model_card(run: Run, title: str, notes: str, license: str | None) -> str:
+def _model_card(run: Run, title: str, notes: str, license: str | None) -> str:
     """Return the card of a run whose manifest has no paths. `notes` follow the first paragraph."""
+    model = run.manifest["config"]["model"]
+    base_model = None if model == LOCAL_FOLDER else model
+    header = ModelCardData(
+        base_model=base_model, library_name="fact-train", license=license, tags=["event-factuality"]
+    )
     settings = [[name, _setting_text(value)] for name, value in run.manifest["config"].items()]
     versions = [f"{name} {version}" for name, version in run.manifest.get("versions", {}).items()]
     blocks = [
-        _header(run, license),
+        f"---\n{header.to_yaml()}\n---",
         f"# {title}",
         _OPENING.format(family=run.family),
         notes.strip(),
@@ -146,7 +145,7 @@ def model_card(run: Run, title: str, notes: str, license: str | None) -> str:
         "## Training data",
         _data_table(run),
         "## Parents",
-        _parents(run),
+        _parents(run, base_model),
         "## Scores",
         *_scores(run),
         "## Settings",
@@ -154,17 +153,6 @@ def model_card(run: Run, title: str, notes: str, license: str | None) -> str:
         f"It was trained with {listing(versions)}." if versions else "",
     ]
     return "\n\n".join(block for block in blocks if block) + "\n"
-
-
-def _header(run: Run, license: str | None) -> str:
-    model = run.manifest["config"]["model"]
-    fields = ModelCardData(
-        base_model=None if model == LOCAL_FOLDER else model,
-        library_name="fact-train",
-        license=license,
-        tags=["event-factuality"],
-    )
-    return f"---\n{fields.to_yaml()}\n---"
 
 
 def _setting_text(value: Any) -> str:
@@ -183,17 +171,16 @@ def _data_table(run: Run) -> str:
     return markdown_table(rows, left=2)
 
 
-def _parents(run: Run) -> str:
+def _parents(run: Run, base_model: str | None) -> str:
     lines = ["The weights come from these models, with the nearest first.", ""]
     for parent in run.parents:
         name = f"The run `{parent.name}`" if parent.name else "An unpublished run"
         tasks = listing(f"`{task}`" for task in parent.tasks)
         lines.append(f"- {name}, which was trained on {tasks or 'data that is not recorded'}.")
-    model = run.manifest["config"]["model"]
-    if model == LOCAL_FOLDER:
-        lines.append("- A pretrained model whose name is not recorded.")
+    if base_model:
+        lines.append(f"- The pretrained model `{base_model}`.")
     else:
-        lines.append(f"- The pretrained model `{model}`.")
+        lines.append("- A pretrained model whose name is not recorded.")
     return "\n".join(lines)
 
 
@@ -201,15 +188,12 @@ def _scores(run: Run) -> list[str]:
     """Return the paragraphs that say how good the model is."""
     if not run.scores:
         return ["The run has no scores, because its corpus has no dev or test split."]
-    rows = summary_rows([run])
+    rows, warnings = summary_rows_and_warnings([run])
     errors = [result.get("calibration_error") for result in run.scores.values()]
     if None not in errors:
         rows.append(["calibration_error", *(f"{error:.3f}" for error in errors)])
-    paragraphs = [
-        f"These are fact-eval's figures for `{run.tasks[0].name}`.",
-        markdown_table(rows),
-        *trained_on_warnings([run]),
-    ]
+    opening = f"These are fact-eval's figures for `{run.tasks[0].name}`."
+    paragraphs = [opening, markdown_table(rows), *warnings]
     if run.calibrations:
         paragraphs.append(
             "The confidences were calibrated on dev, so the calibration error on new text is "

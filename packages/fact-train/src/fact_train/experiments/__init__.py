@@ -3,20 +3,19 @@
 `run_experiment` shows the order of the steps. Each step has a module:
 
 - `definition` reads the file, and `overrides` applies the command's options to it.
-- `plan` finds each system's data and runs, which `caches` holds.
+- `plan` finds each system's data and runs.
 - `running` trains the missing runs, and `search` decides which runs a greedy search adds.
-- `collecting` makes a `report` from what `predictions` gives it.
-- `writing` turns the report into tables and pages.
+- `collecting` scores and compares the systems, and `report` writes the tables and pages.
 """
 
 from pathlib import Path
 
+from fact_train.experiments.collecting import collect
 from fact_train.experiments.definition import Experiment, read_experiment
 from fact_train.experiments.overrides import ExperimentOptions
 from fact_train.experiments.plan import ExperimentPlan, make_plan
-from fact_train.experiments.report import ExperimentReport, collect
+from fact_train.experiments.report import ExperimentReport, report_table, write_report
 from fact_train.experiments.running import outline, outline_text, prepare, train_missing
-from fact_train.experiments.writing import report_table, write_report
 
 #: A short name for ExperimentOptions.
 Options = ExperimentOptions

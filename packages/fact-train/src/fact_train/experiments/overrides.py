@@ -1,25 +1,27 @@
 """Apply the command's options to an experiment. They change its systems, corpora and seeds."""
 
 import tomllib
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from msgspec import structs
 
-from fact_eval import PROJECTIONS, FactError, unknown_name
+from fact_eval import PROJECTIONS, FactError
 from fact_train.experiments.definition import (
     Experiment,
     ExperimentSystem,
     TomlTable,
-    field_name,
-    setting_names,
+    as_list,
+    check_names,
     with_field_names,
 )
-from fact_train.harness.config import differences
+from fact_train.harness.config import differences, errors_at, field_name
 from fact_train.harness.data import split_data_name
+
+_Systems = dict[str, ExperimentSystem]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,17 +41,13 @@ class ExperimentOptions:
     out: str | Path = "runs"
 
 
-class SettingChange(NamedTuple):
+class _Change(NamedTuple):
     """A new value for one training setting."""
 
-    #: The name of the system or the family to change. None changes every model with this setting.
-    scope: str | None
+    #: The name of the system or the family to change. If it is empty, every model is changed.
+    scope: str
     setting: str
     value: Any
-
-    def covers(self, system: ExperimentSystem) -> bool:
-        """Return whether `system` is a model that lies in the scope of this change."""
-        return system.family is not None and self.scope in (None, system.family, system.name)
 
 
 def with_options(experiment: Experiment, options: ExperimentOptions) -> Experiment:
@@ -58,52 +56,60 @@ def with_options(experiment: Experiment, options: ExperimentOptions) -> Experime
     A system keeps its published figures only on the test split, and only if the options change
     neither it nor a system that it is made from.
     """
-    only = options.only
-    if options.quick and not only:
-        only = _quick_only(experiment.quick) or _quick_only(experiment.library_quick)
-    chosen = _choose_systems(experiment.systems, only)
-    changes = _setting_changes(experiment, options, chosen)
+    systems = _chosen_systems(experiment, options)
     new_corpora = _corpus_replacements(experiment, options.corpus)
-
-    systems = {}
     changed_names: set[str] = set()
-    for name, written in chosen.items():
-        system = _with_corpora(_with_settings(written, changes), new_corpora)
-        if _trains_differently(written, system) or changed_names.intersection(system.dependencies):
+    for name, system in systems.items():
+        system = _with_corpora(system, new_corpora)
+        is_made_from_changed = changed_names.intersection(system.dependencies)
+        if _trains_differently(experiment.systems[name], system) or is_made_from_changed:
             changed_names.add(name)
         published = {}
         if name not in changed_names and options.split == "test":
             published = {c: cells for c, cells in system.published.items() if c not in new_corpora}
         systems[name] = structs.replace(system, published=published)
 
-    default_seeds = experiment.seeds[:1] if options.quick else experiment.seeds
-    return replace(
-        experiment,
-        systems=systems,
-        seeds=tuple(dict.fromkeys(options.seeds or default_seeds)),
-        notes=(*_notes_on_changes(options, new_corpora), *experiment.notes),
-    )
-
-
-def _notes_on_changes(options: ExperimentOptions, new_corpora: Mapping[str, str]) -> list[str]:
     notes = [f"{new} is used in place of {old}." for old, new in new_corpora.items()]
     changes = ["--quick", *options.set] if options.quick else options.set
     if changes:
         notes.append(f"These options changed the experiment's settings: {', '.join(changes)}.")
-    return notes
+    default_seeds = experiment.seeds[:1] if options.quick else experiment.seeds
+    seeds = tuple(dict.fromkeys(options.seeds or default_seeds))
+    return structs.replace(
+        experiment, systems=systems, seeds=seeds, notes=(*notes, *experiment.notes)
+    )
 
 
-def _choose_systems(
-    systems: Mapping[str, ExperimentSystem], only: Sequence[str]
-) -> dict[str, ExperimentSystem]:
+def _chosen_systems(experiment: Experiment, options: ExperimentOptions) -> _Systems:
+    """Return the systems that are to run, with the settings of `--quick` and then of `--set`."""
+    own_families = [system.family for system in experiment.systems.values() if system.family]
+    scopes = [*own_families, *sorted(entry_points(group="fact.configs").names), *experiment.systems]
+    only = options.only
+    quick_changes = []
+    if options.quick:
+        with errors_at("[quick]"):
+            shared_only, shared_changes = _read_quick(experiment.library_quick)
+            own_only, own_changes = _read_quick(experiment.quick)
+        only = only or own_only or shared_only
+        # The library serves every experiment, so it may name a family that is not installed.
+        quick_changes = [change for change in shared_changes if change.scope in ("", *scopes)]
+        quick_changes += own_changes
+    with errors_at("--only"):
+        systems = _with_dependencies(experiment.systems, only) if only else dict(experiment.systems)
+    for place, changes in (("[quick]", quick_changes), ("--set", map(_read_change, options.set))):
+        with errors_at(place):
+            for change in changes:
+                if change.scope:
+                    check_names("family or system", [change.scope], scopes)
+                _apply(change, systems)
+    return systems
+
+
+def _with_dependencies(systems: _Systems, only: Sequence[str]) -> _Systems:
     """Return the systems that `only` names, and as hidden systems those that they are made from."""
-    if not only:
-        return dict(systems)
-    for name in only:
-        if name not in systems:
-            raise FactError(f"--only: {unknown_name('system', name, systems)}")
+    check_names("system", only, systems)
     needed = set(only)
-    for system in reversed(list(systems.values())):  # A system depends only on earlier ones.
+    for system in reversed(systems.values()):  # A system depends only on earlier ones.
         if system.name in needed:
             needed.update(system.dependencies)
     return {
@@ -113,102 +119,54 @@ def _choose_systems(
     }
 
 
-def _setting_changes(
-    experiment: Experiment, options: ExperimentOptions, chosen: Mapping[str, ExperimentSystem]
-) -> list[SettingChange]:
-    """Return the checked changes of `--quick` and then of `--set`. A later change wins."""
-    installed_families = sorted(entry_points(group="fact.configs").names)
-    own_families = [system.family for system in experiment.systems.values() if system.family]
-    scopes = list(dict.fromkeys([*own_families, *installed_families, *experiment.systems]))
-    quick_changes = []
-    if options.quick:
-        # The library serves every experiment, so it may name a family that is not installed.
-        shared = _quick_changes(experiment.library_quick)
-        quick_changes += [change for change in shared if change.scope in (None, *scopes)]
-        quick_changes += _quick_changes(experiment.quick)
-    set_changes = [_parse_change(text) for text in options.set]
-    for place, changes in (("[quick]", quick_changes), ("--set", set_changes)):
-        for change in changes:
-            _check_change(change, scopes, chosen.values(), place)
-    return [*quick_changes, *set_changes]
+def _read_quick(quick: TomlTable) -> tuple[list[str], list[_Change]]:
+    """Return the `only` of a `[quick]` table, and its changes with those for every model first."""
+    scoped = {scope: table for scope, table in quick.items() if isinstance(table, dict)}
+    general = with_field_names({key: value for key, value in quick.items() if key not in scoped})
+    only = [str(name) for name in general.pop("only", [])]
+    changes = []
+    for scope, table in [("", general), *scoped.items()]:
+        changes += [_Change(scope, key, value) for key, value in with_field_names(table).items()]
+    return only, changes
 
 
-def _quick_only(quick: TomlTable) -> list[str]:
-    """Return the systems that a `[quick]` table lists under `only`."""
-    return [str(name) for name in _unscoped_keys(quick).get("only", [])]
-
-
-def _quick_changes(quick: TomlTable) -> list[SettingChange]:
-    """Return the changes in a `[quick]` table: those for every model, and then the others."""
-    general = _unscoped_keys(quick)
-    changes = [SettingChange(None, key, value) for key, value in general.items() if key != "only"]
-    for scope, table in quick.items():
-        if isinstance(table, dict):
-            settings = with_field_names(table, f"[quick.{scope}]")
-            changes += [SettingChange(scope, key, value) for key, value in settings.items()]
-    return changes
-
-
-def _unscoped_keys(quick: TomlTable) -> TomlTable:
-    keys = {key: value for key, value in quick.items() if not isinstance(value, dict)}
-    return with_field_names(keys, "[quick]")
-
-
-def _parse_change(text: str) -> SettingChange:
+def _read_change(text: str) -> _Change:
     """Return the change that one `--set` asks for."""
     name, equals, value_text = text.partition("=")
     if not equals:
-        raise FactError(f"--set {text}: There is no value. Write SETTING=VALUE, such as epochs=3.")
+        raise FactError(f"{text} has no value. Write SETTING=VALUE, such as epochs=3.")
     try:
         value = tomllib.loads(f"value = {value_text}")["value"]
     except tomllib.TOMLDecodeError:
         value = value_text.strip()  # A word or a path needs no quotation marks.
     scope, _, setting = name.strip().rpartition(".")
-    return SettingChange(scope or None, field_name(setting), value)
+    return _Change(scope, field_name(setting), value)
 
 
-def _check_change(
-    change: SettingChange, scopes: Sequence[str], systems: Iterable[ExperimentSystem], place: str
-) -> None:
-    """Raise FactError if the change names an unknown scope, or a setting that its scope lacks."""
-    if change.scope is not None and change.scope not in scopes:
-        raise FactError(f"{place}: {unknown_name('family or system', change.scope, scopes)}")
-    known: list[str] = []
-    for system in systems:
-        if system.family and change.covers(system):
-            known += setting_names(system.family)
-    if known and change.setting not in known:
-        raise FactError(f"{place}: {unknown_name('setting', change.setting, dict.fromkeys(known))}")
-
-
-def _with_settings(system: ExperimentSystem, changes: Iterable[SettingChange]) -> ExperimentSystem:
-    """Return `system` with each change that covers it and names a setting of its family."""
-    if not system.family:
-        return system
-    settings = dict(system.settings)
-    for change in changes:
-        if change.covers(system) and change.setting in setting_names(system.family):
-            settings[change.setting] = change.value
-    return structs.replace(system, settings=settings)
+def _apply(change: _Change, systems: _Systems) -> None:
+    """Change each model in the scope that has the setting. Raise FactError if none of them has."""
+    known = []
+    for name, system in systems.items():
+        if change.scope in ("", system.family, name):
+            known += system.known_settings
+            if change.setting in system.known_settings:
+                settings = system.settings | {change.setting: change.value}
+                systems[name] = structs.replace(system, settings=settings)
+    if known:
+        check_names("setting", [change.setting], known)
 
 
 def _corpus_replacements(experiment: Experiment, given: Sequence[str]) -> dict[str, str]:
     """Return the new name of each corpus that `--corpus` or `default_corpus` replaces."""
-    used = _corpora_used(experiment.systems.values())
-    new_main = experiment.default_corpus
-    named_replacements = {}
-    for text in given:
-        old, new = parse_corpus_option(text)
-        if not old:
-            new_main = new
-        elif old in used:
-            named_replacements[old] = new
-        else:
-            raise FactError(f"--corpus {text}: {unknown_name('corpus', old, used)}")
-    main_corpora = experiment.corpus or used[:1]
-    replacements = dict.fromkeys(main_corpora, new_main) if new_main else {}
-    replacements |= named_replacements
-    return {old: new for old, new in replacements.items() if old != new}
+    used = []
+    for system in experiment.systems.values():
+        used += [split_data_name(name)[0] for name in (*_data_names(system), *system.test)]
+    named = dict(map(parse_corpus_option, given))
+    new_main = named.pop("", experiment.default_corpus)
+    with errors_at("--corpus"):
+        check_names("corpus", named, used)
+    replacements = dict.fromkeys(experiment.corpus or used[:1], new_main) if new_main else {}
+    return {old: new for old, new in (replacements | named).items() if old != new}
 
 
 def parse_corpus_option(text: str) -> tuple[str, str]:
@@ -225,19 +183,8 @@ def parse_corpus_option(text: str) -> tuple[str, str]:
     return old, new
 
 
-def _corpora_used(systems: Iterable[ExperimentSystem]) -> list[str]:
-    """Return each corpus that a system trains or is tested on, in the order of the file."""
-    corpora = []
-    for system in systems:
-        for name in (*_data_names(system), *system.test):
-            corpus, _ = split_data_name(name)
-            corpora.append(corpus)
-    return list(dict.fromkeys(corpora))
-
-
 def _data_names(system: ExperimentSystem) -> list[str]:
-    data = system.settings.get("data", [])
-    return [str(name) for name in data] if isinstance(data, list) else [str(data)]
+    return [str(name) for name in as_list(system.settings.get("data", []))]
 
 
 def _with_corpora(system: ExperimentSystem, new_corpora: Mapping[str, str]) -> ExperimentSystem:
@@ -261,4 +208,4 @@ def _trains_differently(written: ExperimentSystem, changed: ExperimentSystem) ->
         return False
     before = written.config()
     after = replace(changed.config(), seed=before.seed, precision=before.precision)
-    return bool(differences(asdict(before), after))
+    return bool(differences(before, after))

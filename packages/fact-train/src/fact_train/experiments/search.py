@@ -11,93 +11,69 @@ from statistics import fmean
 
 from fact_eval import FactError
 from fact_train.experiments.plan import PlannedRow, PlannedRun, RunCache
-from fact_train.harness.config import TrainConfig
 from fact_train.harness.run import Run, monitored_figure
-
-
-@dataclass(frozen=True)
-class CorpusCombination:
-    """The finished runs on one combination of corpora, with their mean dev figure."""
-
-    runs: Sequence[PlannedRun]
-    dev_figure: float
-
-    @property
-    def name(self) -> str:
-        """The corpora, as in `factbank+cb`."""
-        return "+".join(dataset.short_corpus for dataset in self.runs[0].datasets)
 
 
 @dataclass(frozen=True)
 class SearchProgress:
     """How far the finished runs take a search."""
 
-    #: The runs that must finish before the search can go on. It has ended if there are none.
+    #: The runs that must finish before the search can go on.
     waiting_for: Sequence[PlannedRun] = ()
-    #: The combinations that it has tried, in order.
-    tried: Sequence[CorpusCombination] = ()
-    #: The name of the dev figure.
-    monitor: str = ""
-
-    @property
-    def best(self) -> CorpusCombination:
-        """The combination with the highest dev figure."""
-        return max(self.tried, key=lambda combination: combination.dev_figure)
-
-    def note(self) -> str:
-        """Return a sentence that gives the search's choice and each of its steps."""
-        steps = ", then ".join(f"{each.name} {each.dev_figure:.3f}" for each in self.tried)
-        return f"The search chose {self.best.name} by dev {self.monitor}: {steps}."
+    #: The runs that the search chose once it has ended, and a sentence that gives its steps.
+    chosen: Sequence[PlannedRun] = ()
+    note: str = ""
 
 
 def search_progress(row: PlannedRow, run_cache: RunCache) -> SearchProgress:
     """Follow the search of `row` as far as the finished runs allow. Nothing is trained."""
-    unfinished = [run for each in row.inputs for run in each.runs if not run.finished]
-    if unfinished:
+    if unfinished := [run for each in row.inputs for run in each.runs if not run.finished]:
         return SearchProgress(unfinished)
-    first_run = row.inputs[0].runs[0]
-    monitor = Run.open(first_run.folder).manifest["training"]["monitor"]
-    start, *candidates = (_combination(each.runs, monitor) for each in row.inputs)
-    candidates.sort(key=lambda candidate: candidate.dev_figure, reverse=True)
+    start, *candidates = (each.runs for each in row.inputs)
+    monitor = Run.open(start[0].folder).manifest["training"]["monitor"]
+    candidates.sort(key=lambda runs: _dev_figure(runs, monitor), reverse=True)
+    best = start
     tried = [start]
     for candidate in candidates:
-        best = tried[-1]
         if best is start:
-            runs = candidate.runs
+            runs = candidate
         else:
-            runs = [_with_data_of(run, candidate.runs[0], run_cache) for run in best.runs]
-        if runs == best.runs:
+            runs = [_with_data_of(run, candidate[0], run_cache) for run in best]
+        if runs == best:
             continue  # The candidate brings no new corpus.
-        unfinished = [run for run in runs if not run.finished]
-        if unfinished:
-            return SearchProgress(unfinished, tried, monitor)
-        tried.append(_combination(runs, monitor))
-        if tried[-1].dev_figure <= best.dev_figure:
+        if unfinished := [run for run in runs if not run.finished]:
+            return SearchProgress(unfinished)
+        tried.append(runs)
+        if _dev_figure(runs, monitor) <= _dev_figure(best, monitor):
             break
-    return SearchProgress((), tried, monitor)
+        best = runs
+    steps = ", then ".join(f"{_corpora(runs)} {_dev_figure(runs, monitor):.3f}" for runs in tried)
+    note = f"The search chose {_corpora(best)} by dev {monitor}: {steps}."
+    return SearchProgress(chosen=best, note=note)
 
 
-def _combination(runs: Sequence[PlannedRun], monitor: str) -> CorpusCombination:
+def _corpora(runs: Sequence[PlannedRun]) -> str:
+    """Return the corpora that the runs train on, as in `factbank+cb`."""
+    return "+".join(dataset.short_corpus for dataset in runs[0].datasets)
+
+
+def _dev_figure(runs: Sequence[PlannedRun], monitor: str) -> float:
+    """Return the mean over the runs of the dev figure that decides the search."""
     values = []
     for run in runs:
-        dev_scores = Run.open(run.folder).scores.get("dev")
-        value = monitored_figure(dev_scores, monitor) if dev_scores else None
+        value = monitored_figure(Run.open(run.folder).scores.get("dev", {}), monitor)
         if value is None:
             raise FactError(
                 f"{run.folder.name}: The run has no dev {monitor}, which decides the search. "
                 "Give every system of the search the same kind of model, and a dev split."
             )
         values.append(value)
-    return CorpusCombination(runs, fmean(values))
+    return fmean(values)
 
 
 def _with_data_of(run: PlannedRun, other: PlannedRun, run_cache: RunCache) -> PlannedRun:
     """Return the run that is like `run`, but also trains on the data of `other`."""
-    config = replace(run.config, data=(*run.config.data, *other.config.data))
+    config = replace(run.config, data=run.config.data + other.config.data)
     if run.config.weight or other.config.weight:
-        config = replace(config, weight=(*_weights(run.config), *_weights(other.config)))
+        config = replace(config, weight=run.config.weights + other.config.weights)
     return run_cache.find(config, run.parent)
-
-
-def _weights(config: TrainConfig) -> Sequence[float]:
-    return config.weight or [1.0] * len(config.data)

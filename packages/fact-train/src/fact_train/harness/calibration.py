@@ -50,17 +50,13 @@ class Calibration(msgspec.Struct, frozen=True):
 def calibrated(prediction: Record, task: str, calibrations: Iterable[Calibration]) -> Record:
     """Return a prediction for `task` with calibrated confidences, or as it is if no map fits."""
     gold_heads = notes_of(prediction).gold_heads
-    for calibration in calibrations:
-        if calibration.task == task and calibration.gold_heads == gold_heads:
-            return _with_confidences(prediction, calibration)
-    return prediction
-
-
-def _with_confidences(prediction: Record, calibration: Calibration) -> Record:
+    fitting = [each for each in calibrations if (each.task, each.gold_heads) == (task, gold_heads)]
+    if not fitting:
+        return prediction
     attitudes = []
     for attitude in prediction.attitudes:
         if attitude.confidence is not None:
-            attitude = replace(attitude, confidence=calibration.confidence(attitude.confidence))
+            attitude = replace(attitude, confidence=fitting[0].confidence(attitude.confidence))
         attitudes.append(attitude)
     return replace(prediction, attitudes=tuple(attitudes))
 

@@ -2,10 +2,11 @@
 
 import dataclasses
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 from msgspec import Meta
@@ -94,58 +95,69 @@ class TrainConfig:
     )
 
     @property
+    def processes(self) -> int:
+        """The number of processes that train together."""
+        return self.devices * self.nodes
+
+    @property
     def distributed(self) -> bool:
         """Whether several processes train together."""
-        return self.devices * self.nodes > 1
+        return self.processes > 1
+
+    @property
+    def weights(self) -> tuple[float, ...]:
+        """The weight of each `data`, which is 1 unless `weight` gives it."""
+        return self.weight or (1.0,) * len(self.data)
 
 
-SomeConfig = TypeVar("SomeConfig", bound=TrainConfig)
-
-
-def make_config(
-    config_type: type[SomeConfig], settings: Mapping[str, Any], origin: str = "settings"
-) -> SomeConfig:
-    """Return a config with these settings, or raise FactError if one is unknown or not valid.
-
-    A key may be spelled as its flag is, such as `batch-size`. `origin` names the place that the
-    settings came from, for the error message.
-    """
-    names = [field.name for field in dataclasses.fields(config_type)]
-    values = {key.replace("-", "_").lower(): value for key, value in settings.items()}
-    for key in ("data", "logger"):
-        if isinstance(values.get(key), str):
-            values[key] = [values[key]]
-    for key in values:
-        if key not in names:
-            raise FactError(f"{origin}: {unknown_name('setting', key, names)}")
+def make_config(config_type: type[TrainConfig], settings: Mapping[str, Any]) -> TrainConfig:
+    """Return a config with these settings, or raise FactError if one is unknown or not valid."""
+    values = {field_name(key): value for key, value in settings.items()}
+    for key, value in values.items():
+        if key not in setting_names(config_type):
+            raise unknown_name("setting", key, setting_names(config_type))
+        if key in ("data", "logger") and isinstance(value, str):
+            values[key] = [value]
     try:
         config = msgspec.convert(values, config_type)
     except msgspec.ValidationError as error:
         raise FactError(
-            f"{origin}: A setting is not valid ({error}). See `fit --help` for the valid values."
+            f"A setting is not valid ({error}). See `fit --help` for the valid values."
         ) from error
     # msgspec leaves default values unset, and would omit them from run.json. A copy has them all.
     return dataclasses.replace(config)
 
 
-def saved_config(
-    config_type: type[SomeConfig], saved: Mapping[str, Any], origin: str
-) -> SomeConfig:
-    """Return the config that a run was trained with, given the settings that it saved."""
-    unstated = {
-        field.name: field.metadata["unstated"]
-        for field in dataclasses.fields(config_type)
-        if "unstated" in field.metadata
-    }
-    return make_config(config_type, {**unstated, **saved}, origin)
+def field_name(key: str) -> str:
+    """Return a key of a TOML file as a field is spelled: `Learning-Rate` gives `learning_rate`."""
+    return key.replace("-", "_").lower()
 
 
-def differences(saved: Mapping[str, Any], config: TrainConfig) -> list[str]:
-    """Describe each setting that shapes the trained model and differs from its saved value."""
+def setting_names(config_type: type[TrainConfig]) -> list[str]:
+    """Return the names of a family's settings."""
+    return [field.name for field in dataclasses.fields(config_type)]
+
+
+def check_data_settings(config: TrainConfig) -> None:
+    """Raise FactError unless `config` names a corpus, and gives a weight for each or for none."""
+    if not config.data:
+        raise FactError(
+            "There is nothing to train on. "
+            'Name a corpus, as in --data sample, or in TOML as in data = ["sample"].'
+        )
+    if len(config.weights) != len(config.data):
+        raise FactError(
+            f"There are {len(config.weight)} values of --weight for {len(config.data)} of --data. "
+            "Give one --weight for each --data, or none."
+        )
+
+
+def differences(before: TrainConfig, now: TrainConfig) -> list[str]:
+    """Describe each setting that shapes the trained model and is not the same in both configs."""
     return [
-        f"{name} was {saved.get(name)!r} and is now {value!r}"
-        for name, value in _model_settings(config).items()
-        if saved.get(name) != value
+        f"{name} was {getattr(before, name)!r} and is now {value!r}"
+        for name, value in dataclasses.asdict(now).items()
+        if name not in _MACHINE_SETTINGS and getattr(before, name) != value
     ]
 
 
@@ -155,28 +167,14 @@ def significant_settings(config: TrainConfig) -> list[str]:
     An experiment names a run's folder by the hash of these lines. Their wording must not change,
     or the runs that users have begun would no longer be found.
     """
-    settings = _model_settings(config)
+    settings = msgspec.to_builtins(config)
     if not config.keep_overlap or config.protocol == "paper":
         del settings["keep_overlap"]
     return [
         f"{name} was None and is now {value!r}"
         for name, value in settings.items()
-        if value is not None
+        if name not in _MACHINE_SETTINGS and value is not None
     ]
-
-
-def _model_settings(config: TrainConfig) -> dict[str, Any]:
-    settings = msgspec.to_builtins(config)
-    return {name: value for name, value in settings.items() if name not in _MACHINE_SETTINGS}
-
-
-def check_weights(config: TrainConfig) -> None:
-    """Raise FactError unless `config` gives one weight for each corpus, or no weight at all."""
-    if config.weight and len(config.weight) != len(config.data):
-        raise FactError(
-            f"There are {len(config.weight)} values of --weight for {len(config.data)} of --data. "
-            "Give one --weight for each --data, or none."
-        )
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -184,6 +182,15 @@ def read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError as error:
-        raise FactError(f"{path}: The file is not in UTF-8. Save it as UTF-8.") from error
+        raise FactError("The file is not in UTF-8. Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
-        raise FactError(f"{path}: The file is not TOML ({error}). Correct that line.") from error
+        raise FactError(f"The file is not TOML ({error}). Correct that line.") from error
+
+
+@contextmanager
+def errors_at(place: str | Path) -> Iterator[None]:
+    """Put `place`, such as a file of settings, before the message of a FactError in the block."""
+    try:
+        yield
+    except FactError as error:
+        raise FactError(f"{place}: {error}") from error

@@ -1,9 +1,9 @@
 """Start and stop the processes of a training.
 
 `StopSignals` catches the signals that ask a training to stop, so that it can save its state first.
-The rest starts this machine's processes of a training on several devices (DDP). Each process runs
-`worker.py`, and learns its rank from the variables that `torchrun` would set. The user's command
-may be started once, once on each node, or once for each device.
+The rest starts this machine's processes of a training on several devices (DDP). Each process
+learns its rank from the variables that `torchrun` would set. The user's command may be started
+once, once on each node, or once for each device.
 """
 
 import json
@@ -16,12 +16,11 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
 from types import FrameType
 from typing import NoReturn
 
 import msgspec
+from lightning_fabric.plugins.environments.slurm import SLURMEnvironment
 
 from fact_eval import FactError
 from fact_train.harness.config import TrainConfig
@@ -36,6 +35,7 @@ _SIGNALS = [
 
 # After one process has failed, the others get this long to end, and the time to finish a save.
 _SECONDS_TO_END = 10
+_WORKER_PROGRAM = "from fact_train.harness.training import worker; worker()"
 
 
 def stop_for(signal_number: int) -> NoReturn:
@@ -96,43 +96,74 @@ class StopSignals:
             stop_for(number)
 
 
-@dataclass(frozen=True)
-class LocalShare:
-    """The processes that one start of the user's command is responsible for."""
-
-    node: int
-    #: The number of each process among those of its node.
-    local_ranks: range
-
-    @property
-    def has_first_process(self) -> bool:
-        """Whether the process of rank 0, which writes the run, is among them."""
-        return self.node == 0 and 0 in self.local_ranks
+def is_first_process(config: TrainConfig) -> bool:
+    """Return whether this is the process of rank 0, which alone writes the run."""
+    return not config.distributed or os.environ["RANK"] == "0"
 
 
-def local_share(config: TrainConfig) -> LocalShare:
-    """Return the processes to start here, or raise FactError if the job does not fit `config`."""
-    processes = config.devices * config.nodes
+def train_in_workers(
+    config: TrainConfig, workspace: Workspace, resume: bool, overwrite: bool
+) -> None:
+    """Run this command's processes to their end, and raise FactError if one of them fails."""
+    job = [config.family, msgspec.to_builtins(config), str(workspace.out), resume, overwrite]
+    command = [sys.executable, "-c", _WORKER_PROGRAM, json.dumps(job)]
+    ranks = local_ranks(config)
+    shared = os.environ | _meeting_point(config, ranks) | {"WORLD_SIZE": str(config.processes)}
+    workers = []
+    signals = StopSignals()
+    with signals.caught(), signals.deferred():
+        try:
+            for rank in ranks:
+                node, local_rank = divmod(rank, config.devices)
+                own = {"RANK": str(rank), "NODE_RANK": str(node), "LOCAL_RANK": str(local_rank)}
+                workers.append(subprocess.Popen(command, env=shared | own))
+            status = _wait_for(workers, signals, workspace)
+        finally:
+            for worker in workers:
+                worker.kill()  # This does nothing to a process that has ended.
+                worker.wait()
+    if status:
+        raise FactError(
+            f"{workspace.out}: The distributed training stopped with exit status {status}. "
+            "Read the messages above for the cause."
+        )
+    if 0 not in ranks:
+        sys.exit(0)  # The command was started several times, and only one reports the result.
+
+
+def local_ranks(config: TrainConfig) -> range:
+    """Return the ranks of the processes that this start of the user's command is to run.
+
+    Raise FactError if the job that started the command does not fit `config`.
+    """
+    variables = os.environ
     wanted = f"--devices {config.devices} and --nodes {config.nodes}"
-    node = os.environ.get("NODE_RANK", os.environ.get("GROUP_RANK"))
-    if "LOCAL_RANK" in os.environ:
-        started = int(os.environ.get("WORLD_SIZE", processes))
-        on_node = int(os.environ.get("LOCAL_WORLD_SIZE", config.devices))
-        if (started, on_node) != (processes, config.devices):
+    node = variables.get("NODE_RANK", variables.get("GROUP_RANK"))
+    ranks = _ranks_on(int(node or 0), config)
+    if "LOCAL_RANK" in variables:
+        started = int(variables.get("WORLD_SIZE", config.processes))
+        on_node = int(variables.get("LOCAL_WORLD_SIZE", config.devices))
+        if (started, on_node) != (config.processes, config.devices):
             raise FactError(
                 f"torchrun started {started} processes with {on_node} on each node, which does "
                 f"not fit {wanted}. Give the same numbers to both."
             )
-        local_rank = int(os.environ["LOCAL_RANK"])
-        return LocalShare(int(node or 0), range(local_rank, local_rank + 1))
+        local_rank = int(variables["LOCAL_RANK"])
+        return ranks[local_rank : local_rank + 1]
     if _slurm_tasks() > 1:
-        return _slurm_share(config, wanted)
-    if config.nodes > 1 and (node is None or "MASTER_ADDR" not in os.environ):
+        return _slurm_ranks(config, wanted)
+    if config.nodes == 1:
+        return range(config.devices)
+    if node is None or "MASTER_ADDR" not in variables:
         raise FactError(
             f"--nodes {config.nodes} needs this command to run on each node. Start it with srun "
             "and one task on each node, or set NODE_RANK, MASTER_ADDR and MASTER_PORT on each."
         )
-    return LocalShare(int(node or 0) if config.nodes > 1 else 0, range(config.devices))
+    return ranks
+
+
+def _ranks_on(node: int, config: TrainConfig) -> range:
+    return range(node * config.devices, (node + 1) * config.devices)
 
 
 def _slurm_tasks() -> int:
@@ -145,61 +176,30 @@ def _slurm_tasks() -> int:
     return int(os.environ.get("SLURM_STEP_NUM_TASKS", os.environ.get("SLURM_NTASKS", 1)))
 
 
-def _slurm_share(config: TrainConfig, wanted: str) -> LocalShare:
+def _slurm_ranks(config: TrainConfig, wanted: str) -> range:
     tasks = _slurm_tasks()
     nodes = int(os.environ.get("SLURM_STEP_NUM_NODES", os.environ.get("SLURM_NNODES", 1)))
-    node, local_rank = int(os.environ["SLURM_NODEID"]), int(os.environ["SLURM_LOCALID"])
+    ranks = _ranks_on(int(os.environ["SLURM_NODEID"]), config)
+    local_rank = int(os.environ["SLURM_LOCALID"])
     if nodes == config.nodes and tasks == nodes:
-        return LocalShare(node, range(config.devices))
-    if nodes == config.nodes and tasks == nodes * config.devices and local_rank < config.devices:
-        return LocalShare(node, range(local_rank, local_rank + 1))
+        return ranks
+    if nodes == config.nodes and tasks == config.processes and local_rank < config.devices:
+        return ranks[local_rank : local_rank + 1]
     raise FactError(
         f"Slurm started {tasks} tasks on {nodes} nodes, which does not fit {wanted}. "
         f"Ask Slurm for --nodes={config.nodes} and --ntasks-per-node=1."
     )
 
 
-def train_in_workers(
-    config: TrainConfig, share: LocalShare, out: Path, resume: bool, overwrite: bool
-) -> None:
-    """Run the processes of `share` to their end, and raise FactError if one of them fails."""
-    job = [config.family, msgspec.to_builtins(config), str(out), resume, overwrite]
-    command = [sys.executable, "-m", "fact_train.harness.worker", json.dumps(job)]
-    shared = _meeting_point(config, share) | {
-        "WORLD_SIZE": str(config.devices * config.nodes),
-        "NODE_RANK": str(share.node),
-    }
-    workers = []
-    signals = StopSignals()
-    with signals.caught(), signals.deferred():
-        try:
-            for local_rank in share.local_ranks:
-                rank = share.node * config.devices + local_rank
-                own = {"RANK": str(rank), "LOCAL_RANK": str(local_rank)}
-                workers.append(subprocess.Popen(command, env=os.environ | shared | own))
-            status = _wait_for(workers, signals, Workspace(out))
-        finally:
-            for worker in workers:
-                worker.kill()  # This does nothing to a process that has ended.
-                worker.wait()
-    if status:
-        raise FactError(
-            f"{out}: The distributed training stopped with exit status {status}. "
-            "Read the messages above for the cause."
-        )
-
-
-def _meeting_point(config: TrainConfig, share: LocalShare) -> dict[str, str]:
+def _meeting_point(config: TrainConfig, ranks: range) -> dict[str, str]:
     """Return the address and the port at which all processes find the first one."""
     address = os.environ.get("MASTER_ADDR")
     if address is None and config.nodes > 1 and "SLURM_NODELIST" in os.environ:
-        from lightning_fabric.plugins.environments.slurm import SLURMEnvironment
-
         names = os.environ.get("SLURM_STEP_NODELIST", os.environ["SLURM_NODELIST"])
         address = SLURMEnvironment.resolve_root_node_address(names)
     if "MASTER_PORT" in os.environ:
         port = int(os.environ["MASTER_PORT"])
-    elif len(share.local_ranks) == config.devices * config.nodes:
+    elif len(ranks) == config.processes:
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
     else:  # Several commands must choose the same port, and other jobs a different one.

@@ -5,7 +5,7 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -112,24 +112,22 @@ class MetricsLog:
 
 def _start_logger(name: str, config: TrainConfig, folder: Path, run_name: str) -> Any:
     """Return the logger with this name, after it has taken the run's settings."""
-    import pytorch_lightning.loggers
+    from pytorch_lightning import loggers
 
-    mlflow_options = {
-        "experiment_name": os.environ.get("MLFLOW_EXPERIMENT_NAME", "fact-train"),
-        "tracking_uri": os.environ.get("MLFLOW_TRACKING_URI", "sqlite:///mlflow.db"),
-        "run_name": run_name,
+    constructors: dict[str, Callable[[], Any]] = {
+        "csv": lambda: loggers.CSVLogger(folder, name="csv"),
+        "tensorboard": lambda: loggers.TensorBoardLogger(folder, name="tensorboard"),
+        "wandb": lambda: loggers.WandbLogger(name=run_name, save_dir=os.getenv("WANDB_DIR", ".")),
+        "mlflow": lambda: loggers.MLFlowLogger(
+            experiment_name=os.environ.get("MLFLOW_EXPERIMENT_NAME", "fact-train"),
+            tracking_uri=os.environ.get("MLFLOW_TRACKING_URI", "sqlite:///mlflow.db"),
+            run_name=run_name,
+        ),
+        "comet": lambda: loggers.CometLogger(name=run_name),
+        "litlogger": lambda: loggers.LitLogger(name=run_name, save_logs=False),
     }
-    choices: dict[str, tuple[str, dict[str, Any]]] = {
-        "csv": ("CSVLogger", {"save_dir": folder, "name": "csv"}),
-        "tensorboard": ("TensorBoardLogger", {"save_dir": folder, "name": "tensorboard"}),
-        "wandb": ("WandbLogger", {"name": run_name, "save_dir": os.environ.get("WANDB_DIR", ".")}),
-        "mlflow": ("MLFlowLogger", mlflow_options),
-        "comet": ("CometLogger", {"name": run_name}),
-        "litlogger": ("LitLogger", {"name": run_name, "save_logs": False}),
-    }
-    class_name, options = choices[name]
     try:
-        logger = getattr(pytorch_lightning.loggers, class_name)(**options)
+        logger = constructors[name]()
         logger.log_hyperparams(msgspec.to_builtins(config))
     except Exception as error:  # Each service's library has errors of its own.
         if name == "csv":

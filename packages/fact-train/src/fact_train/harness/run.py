@@ -5,12 +5,12 @@ It remembers each training sentence by a fingerprint, which is a hash of its low
 digits. So it keeps no text, and knows the sentence under any tokenization.
 """
 
+import dataclasses
 import hashlib
 import json
 import logging
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -21,7 +21,7 @@ import msgspec
 
 from fact_eval import AUTHOR_PROJECTIONS, FactError, listing, read_figure, text_table
 from fact_train.harness.calibration import Calibration
-from fact_train.harness.config import TrainConfig, saved_config
+from fact_train.harness.config import TrainConfig, errors_at, make_config
 from fact_train.harness.family import Task, config_type
 from factbank_db import leak_key
 
@@ -51,19 +51,11 @@ USABLE_FILES = (
 #: The run that is used where none is named. fact-baselines bundles it.
 DEFAULT_RUN = "en"
 
-_SUMMARY_FIGURES = (
-    "full_f1",
-    "author_f1",
-    "nested_f1",
-    "triplet_f1",
-    "source_target_f1",
-    "macro_f1",
-    "pearson",
-    "mae",
-    "polarity_f1",
-)
-
+# pathlib turns `hf://USER/REPO` into `hf:/USER/REPO`, so that spelling counts too.
+_HUB_PREFIX = re.compile(r"hf://?")
 _FINGERPRINT_BYTES = 8
+_F1_FIGURES = ("full_f1", "author_f1", "nested_f1", "triplet_f1", "source_target_f1", "macro_f1")
+_SUMMARY_FIGURES = (*_F1_FIGURES, "pearson", "mae", "polarity_f1")
 
 
 def predictions_name(split: str) -> str:
@@ -90,7 +82,7 @@ class _RequiredFields(msgspec.Struct):
     parents: tuple[ParentRun, ...] = ()
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Run:
     """A trained model of any family. Opening one needs neither torch nor the store."""
 
@@ -102,11 +94,8 @@ class Run:
 
     @classmethod
     def open(cls, path: str | Path) -> "Run":
-        """Return the finished run that a folder, `en` or `hf://USER/REPO` names.
-
-        Raise FactError if there is none.
-        """
-        path, published_name = _find(path)
+        """Return the finished run that a folder, `en` or `hf://USER/REPO` names."""
+        path, published_name = _find(path if isinstance(path, str) else path.as_posix())
         if not is_finished(path):
             raise FactError(f"{path}: {_why_no_run(path)}")
         manifest = read_json(path / MANIFEST)
@@ -132,10 +121,17 @@ class Run:
     @property
     def config(self) -> TrainConfig:
         """The settings that the run was trained with."""
-        origin = str(self.path / MANIFEST)
-        return saved_config(config_type(self.family), self.manifest["config"], origin)
+        settings_type = config_type(self.family)
+        # A run does not state the settings that were added after it was saved.
+        unstated = {
+            field.name: field.metadata["unstated"]
+            for field in dataclasses.fields(settings_type)
+            if "unstated" in field.metadata
+        }
+        with errors_at(self.path / MANIFEST):
+            return make_config(settings_type, unstated | self.manifest["config"])
 
-    @property
+    @cached_property
     def tasks(self) -> list[Task]:
         """The tasks that the run learnt, in the order of `--data`."""
         return msgspec.convert(self.manifest["tasks"], list[Task])
@@ -143,13 +139,10 @@ class Run:
     @property
     def joinable_tasks(self) -> list[Task]:
         """The first corpus's author task and its source task, or no task unless it has both."""
-        tasks = self.tasks
-        own = [task for task in tasks if task.corpus == tasks[0].corpus]
+        own = [task for task in self.tasks if task.corpus == self.tasks[0].corpus]
         authors = [task for task in own if task.projection in AUTHOR_PROJECTIONS]
         sources = [task for task in own if task.projection == "source-target"]
-        if authors and sources:
-            return [authors[0], sources[0]]
-        return []
+        return [authors[0], sources[0]] if authors and sources else []
 
     @property
     def parents(self) -> list[ParentRun]:
@@ -204,7 +197,13 @@ class Run:
         """The fingerprints of the sentences that this run and its `--init` parents trained on."""
         if "trained_on" not in self.manifest:  # fact-train 0.2 saved none.
             return frozenset()
-        return read_fingerprints(self.path / FINGERPRINTS)
+        path = self.path / FINGERPRINTS
+        try:
+            joined = msgspec.json.decode(path.read_bytes(), type=dict[str, bytes])["fingerprints"]
+        except (FileNotFoundError, msgspec.DecodeError, KeyError) as error:
+            raise FactError(f"{path}: It is missing or damaged. Copy the run again.") from error
+        starts = range(0, len(joined), _FINGERPRINT_BYTES)
+        return frozenset(joined[start : start + _FINGERPRINT_BYTES] for start in starts)
 
     @property
     def remembers_training(self) -> bool:
@@ -223,15 +222,20 @@ def is_finished(path: str | Path) -> bool:
 
 def names_run(name: str | Path) -> bool:
     """Return whether `name` is meant as a run, even if it is unfinished or cannot be fetched."""
-    return is_on_hub(_spelling(name)) or _is_bundled(name) or _was_trained_into(Path(name))
+    text = name if isinstance(name, str) else name.as_posix()
+    return bool(_HUB_PREFIX.match(text)) or _is_bundled(text) or _was_trained_into(Path(name))
 
 
-def _spelling(name: str | Path) -> str:
-    return name if isinstance(name, str) else name.as_posix()
+def parent_name(config: TrainConfig) -> str | Path | None:
+    """Return the run that `config` starts from, with `--init RUN` or with `--model RUN/model`."""
+    if config.init:
+        return config.init
+    model = Path(config.model).resolve()
+    return model.parent if model.name == MODEL and is_finished(model.parent) else None
 
 
-def _is_bundled(name: str | Path) -> bool:
-    return _spelling(name) in (DEFAULT_RUN, *entry_points(group="fact.models").names)
+def _is_bundled(name: str) -> bool:
+    return name == DEFAULT_RUN or name in entry_points(group="fact.models").names
 
 
 def _was_trained_into(folder: Path) -> bool:
@@ -242,11 +246,10 @@ def _seed_runs(folder: Path) -> list[str]:
     return sorted(manifest.parent.name for manifest in folder.glob(f"seed-*/{MANIFEST}"))
 
 
-def _find(name: str | Path) -> tuple[Path, str | None]:
+def _find(name: str) -> tuple[Path, str | None]:
     """Return the folder that `name` stands for, and the run's published name if it has one."""
-    spelling = _spelling(name)
-    if is_on_hub(spelling):
-        return download_run(spelling, MANIFEST, [*USABLE_FILES, predictions_name("*")])
+    if _HUB_PREFIX.match(name):
+        return _download(name)
     if is_finished(name) or not _is_bundled(name):
         return Path(name), None
     if _was_trained_into(Path(name)):
@@ -255,29 +258,53 @@ def _find(name: str | Path) -> tuple[Path, str | None]:
             "run. Finish it, name a seed's run inside it, or train into a folder of another name."
         )
     bundled = entry_points(group="fact.models")
-    if spelling not in bundled.names:
+    if name not in bundled.names:
         raise FactError(
             f"The model {name} comes with fact-baselines, which is not installed. In a clone, run "
             "`pip install . ./packages/*`, or name a run of your own."
         )
-    return Path(bundled[spelling].load()), spelling
+    return Path(bundled[name].load()), name
 
 
-def parent_name(config: TrainConfig) -> str | Path | None:
-    """Return the run that `config` starts from, with `--init RUN` or with `--model RUN/model`."""
-    if config.init:
-        return config.init
-    model = Path(config.model).resolve()
-    if model.name == MODEL and is_finished(model.parent):
-        return model.parent
-    return None
+def _download(name: str) -> tuple[Path, str]:
+    """Return the folder of `hf://USER/REPO` in the hub's cache, and its name with its commit."""
+    # This takes a moment to import, and few commands need it.
+    from huggingface_hub import hf_hub_download, snapshot_download
+    from huggingface_hub.errors import RemoteEntryNotFoundError
+    from huggingface_hub.utils.tqdm import disable_progress_bars
+
+    repository, _, revision = _HUB_PREFIX.sub("", name, count=1).partition("@")
+    repository = repository.rstrip("/")
+    if repository.count("/") != 1:
+        raise FactError(
+            f"{name}: This names no repository. Write hf://USER/REPO or hf://USER/REPO@REVISION."
+        )
+    try:
+        with disable_progress_bars():
+            # The manifest comes first, so that a model that is no run costs no long download.
+            folder = Path(hf_hub_download(repository, MANIFEST, revision=revision or None)).parent
+            if len(list(folder.iterdir())) == 1:
+                log.info("Downloading %s. Later uses read it from the cache.", name)
+            patterns = [*USABLE_FILES, predictions_name("*")]
+            snapshot_download(repository, revision=folder.name, allow_patterns=patterns)
+    except RemoteEntryNotFoundError as error:
+        raise FactError(
+            f"{name}: This repository holds no run, as it has no {MANIFEST}. Name one that "
+            "`share` wrote. To train from a pretrained model, give its name to --model."
+        ) from error
+    except Exception as error:  # The hub's errors and its HTTP client's have no common base.
+        cause = str(error).strip().partition("\n")[0]
+        raise FactError(
+            f"{name}: The run cannot be fetched ({cause}). Check the name, the revision and the "
+            "network. For a private repository, run `hf auth login`."
+        ) from error
+    return folder, f"hf://{repository}@{folder.name}"
 
 
 def _why_no_run(path: Path) -> str:
     if (path / UNFINISHED).is_dir():
         return "This run has not finished. Continue it with `fit --resume`."
-    seeds = _seed_runs(path)
-    if seeds:
+    if seeds := _seed_runs(path):
         return f"This folder holds one run for each seed. Name {listing(seeds, 'or')} in it."
     return (
         f"This is not a run folder, as it has no {MANIFEST}. Give a folder that `fit` wrote, "
@@ -318,67 +345,54 @@ def summarize(runs: Sequence[Run]) -> dict[str, dict[str, dict[str, Any]]]:
     An example is `summarize(runs)["test"]["full_f1"]["mean"]`. If a model had trained on some of
     a split's sentences, the split also has their number, as the figure `trained_on`.
     """
-    summary: dict[str, dict[str, dict[str, Any]]] = {}
-    scores = [run.scores for run in runs]
-    for split in scores[0]:
-        results = [of_run[split] for of_run in scores]
-        summary[split] = {}
-        for name in _SUMMARY_FIGURES:
-            figures = [read_figure(result, name) for result in results]
-            values = [figure for figure in figures if figure is not None]
-            if len(values) == len(runs):
-                summary[split][name] = _with_mean_and_sd(values)
+    summary = {}
+    for split in runs[0].scores:
+        results = [run.scores[split] for run in runs]
+        figures = {name: [read_figure(each, name) for each in results] for name in _SUMMARY_FIGURES}
         trained_on = [result["counts"].get("trained_on", 0) for result in results]
         if any(trained_on):
-            summary[split]["trained_on"] = _with_mean_and_sd(trained_on)
+            figures["trained_on"] = trained_on
+        summary[split] = {
+            name: _with_mean_and_sd(values)
+            for name, values in figures.items()
+            if None not in values
+        }
     return summary
 
 
-def _with_mean_and_sd(values: Sequence[float]) -> dict[str, Any]:
+def _with_mean_and_sd(values: Sequence[Any]) -> dict[str, Any]:
     sd = stdev(values) if len(values) > 1 else None
     return {"mean": mean(values), "sd": sd, "values": values}
 
 
 def summary_table(runs: Sequence[Run]) -> str:
     """Return the figures of `summarize` as a table, with one column for each split."""
-    return "\n".join([text_table(summary_rows(runs)), *trained_on_warnings(runs)])
+    rows, warnings = summary_rows_and_warnings(runs)
+    return "\n".join([text_table(rows), *warnings])
 
 
-def summary_rows(runs: Sequence[Run]) -> list[list[str]]:
-    """Return a header with the splits, and a row for each figure that the runs have."""
+def summary_rows_and_warnings(runs: Sequence[Run]) -> tuple[list[list[str]], list[str]]:
+    """Return the cells of `summary_table`, and a sentence for each split that was trained on."""
     summary = summarize(runs)
     rows = [["", *summary]]
     for name in _SUMMARY_FIGURES:
         figures = [of_split.get(name) for of_split in summary.values()]
         if any(figures):
             rows.append([name, *map(_cell, figures)])
-    return rows
-
-
-def trained_on_warnings(runs: Sequence[Run]) -> list[str]:
-    """Return a sentence for each split that has sentences which the model was trained on."""
-    warnings = []
-    for split, of_split in summarize(runs).items():
-        if "trained_on" in of_split:
-            count = max(of_split["trained_on"]["values"])
-            warnings.append(
-                f"The model trained on {count:,} of the {split} sentences, so its {split} figures "
-                "may be too good."
-            )
-    return warnings
+    warnings = [
+        f"The model trained on {max(of_split['trained_on']['values']):,} of the {split} sentences, "
+        f"so its {split} figures may be too good."
+        for split, of_split in summary.items()
+        if "trained_on" in of_split
+    ]
+    return rows, warnings
 
 
 def _cell(figure: Mapping[str, Any] | None) -> str:
     if figure is None:
         return "-"
-    if figure["sd"] is None:
-        return f"{figure['mean']:.3f}"
-    return f"{figure['mean']:.3f} ± {figure['sd']:.3f}"
-
-
-class _FingerprintFile(msgspec.Struct):
-    #: Every fingerprint, sorted and joined. The JSON file holds them as one base64 string.
-    fingerprints: bytes
+    deviation = "" if figure["sd"] is None else f" ± {figure['sd']:.3f}"
+    return f"{figure['mean']:.3f}{deviation}"
 
 
 def fingerprint(text: str) -> bytes:
@@ -392,62 +406,5 @@ def fingerprints_of(texts: Iterable[str]) -> frozenset[bytes]:
 
 
 def write_fingerprints(fingerprints: Iterable[bytes], path: Path) -> None:
-    """Write `fingerprints` to a JSON file."""
-    content = _FingerprintFile(b"".join(sorted(fingerprints)))
-    path.write_bytes(msgspec.json.encode(content) + b"\n")
-
-
-def read_fingerprints(path: Path) -> frozenset[bytes]:
-    """Return the fingerprints that `write_fingerprints` wrote."""
-    try:
-        joined = msgspec.json.decode(path.read_bytes(), type=_FingerprintFile).fingerprints
-    except (FileNotFoundError, msgspec.DecodeError) as error:
-        raise FactError(f"{path}: The file is missing or damaged. Copy the run again.") from error
-    starts = range(0, len(joined), _FINGERPRINT_BYTES)
-    return frozenset(joined[start : start + _FINGERPRINT_BYTES] for start in starts)
-
-
-# pathlib turns `hf://USER/REPO` into `hf:/USER/REPO`, so that spelling counts too.
-_PREFIX = re.compile(r"hf://?")
-
-
-def is_on_hub(name: str) -> bool:
-    """Return whether `name` names a run on the hub, and not a folder."""
-    return _PREFIX.match(name) is not None
-
-
-def download_run(name: str, manifest: str, patterns: Sequence[str]) -> tuple[Path, str]:
-    """Return the run's folder in the hub's cache, and its name with the commit that it is at.
-
-    The file `manifest` is fetched first, so that a model that is no run costs no long download.
-    Only the files that match `patterns` follow. Without a network, the cached copy is used.
-    """
-    # This takes a moment to import, and few commands need it.
-    from huggingface_hub import hf_hub_download, snapshot_download
-    from huggingface_hub.errors import RemoteEntryNotFoundError
-    from huggingface_hub.utils.tqdm import disable_progress_bars
-
-    repository, _, revision = _PREFIX.sub("", name, count=1).partition("@")
-    repository = repository.rstrip("/")
-    if repository.count("/") != 1:
-        raise FactError(
-            f"{name}: This names no repository. Write hf://USER/REPO or hf://USER/REPO@REVISION."
-        )
-    try:
-        with disable_progress_bars():
-            folder = Path(hf_hub_download(repository, manifest, revision=revision or None)).parent
-            if len(list(folder.iterdir())) == 1:
-                log.info("Downloading %s. Later uses read it from the cache.", name)
-            snapshot_download(repository, revision=folder.name, allow_patterns=list(patterns))
-    except RemoteEntryNotFoundError as error:
-        raise FactError(
-            f"{name}: This repository holds no run, as it has no {manifest}. Name one that "
-            "`share` wrote. To train from a pretrained model, give its name to --model."
-        ) from error
-    except Exception as error:  # The hub's errors and its HTTP client's have no common base.
-        cause = str(error).strip().partition("\n")[0]
-        raise FactError(
-            f"{name}: The run cannot be fetched ({cause}). Check the name, the revision and the "
-            "network. For a private repository, run `hf auth login`."
-        ) from error
-    return folder, f"hf://{repository}@{folder.name}"
+    """Write `fingerprints` to a JSON file, sorted and joined into one base64 string."""
+    path.write_bytes(msgspec.json.encode({"fingerprints": b"".join(sorted(fingerprints))}) + b"\n")

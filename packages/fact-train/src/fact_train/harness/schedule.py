@@ -27,11 +27,10 @@ class Stage:
 
 def stages(config: TrainConfig, examples: Sequence[Sequence[Any]]) -> list[Stage]:
     """Return the stage with all tasks and, with `finetune_epochs`, one with the first alone."""
-    weights = config.weight or [1.0] * len(examples)
-    for name, task_examples, weight in zip(config.data, examples, weights, strict=True):
+    for name, task_examples, weight in zip(config.data, examples, config.weights, strict=True):
         if round(weight * len(task_examples)) == 0:
             raise FactError(f"--weight {weight} draws no sentence of {name}. Give a higher weight.")
-    planned = [Stage(config.epochs, examples, weights)]
+    planned = [Stage(config.epochs, examples, config.weights)]
     if config.finetune_epochs:
         planned.append(Stage(config.finetune_epochs, examples[:1], [1.0]))
     return planned

@@ -1,8 +1,10 @@
-"""One training step on any device: the loss, its gradients, clipping, and AdamW's update."""
+"""One training step on any device: the loss, its gradients, clipping, and AdamW's update.
+
+On a GPU the step can be replayed from a CUDA graph, which saves launching its kernels one by one.
+"""
 
 import logging
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -12,6 +14,10 @@ from fact_train.harness.config import TrainConfig
 from fact_train.harness.family import Family
 
 log = logging.getLogger(__name__)
+
+#: Whether a run uses a graph wherever one applies, without `--cuda-graph` or `--no-cuda-graph`.
+#: Set this to True once `pytest -m gpu` has passed on a GPU.
+CUDA_GRAPH_BY_DEFAULT = False
 
 Batch = dict[str, Tensor]
 #: A function that backpropagates one batch's loss. Its second argument is true for the last batch
@@ -55,16 +61,13 @@ class TrainingStep:
                 loss = self.family.loss(batch) / len(batches)
             backward(loss, number == len(batches))
             mean_loss += loss.detach()
-        self._clip_and_update()
-        return mean_loss
-
-    def _clip_and_update(self) -> None:
         norm = nn.utils.get_total_norm([p.grad for p in self.parameters if p.grad is not None])
         # Fused AdamW divides the gradients by `grad_scale` as it reads them. Clipping in this way
         # saves a pass over all of them.
         self.optimizer.grad_scale = (norm / self.clip).clamp(min=1.0)  # type: ignore[attr-defined]
         self.optimizer.step()
         self.optimizer.zero_grad()
+        return mean_loss
 
 
 def _parameter_groups(parameters: Sequence[Tensor], config: TrainConfig) -> list[dict[str, Any]]:
@@ -85,43 +88,21 @@ def _parameter_groups(parameters: Sequence[Tensor], config: TrainConfig) -> list
     ]
 
 
-#: Whether a run uses a graph wherever one applies, without `--cuda-graph` or `--no-cuda-graph`.
-#: Set this to True once `pytest -m gpu` has passed on a GPU.
-CUDA_GRAPH_BY_DEFAULT = False
-
-
 def uses_cuda_graph(config: TrainConfig, device: torch.device, family: Family) -> bool:
     """Return whether a CUDA graph is wanted and possible. Warn if it was asked for in vain."""
-    obstacle = _obstacle(config, device, family)
-    if config.cuda_graph is None:
-        return CUDA_GRAPH_BY_DEFAULT and obstacle is None
-    if config.cuda_graph and obstacle:
-        log.warning("--cuda-graph cannot be used %s, so this run takes ordinary steps.", obstacle)
-    return config.cuda_graph and obstacle is None
-
-
-def _obstacle(config: TrainConfig, device: torch.device, family: Family) -> str | None:
-    """Return what keeps this training from using a CUDA graph, or None if it can use one."""
-    if config.distributed:
-        return "with several devices"
-    if config.lora_rank:
-        return "with --lora-rank"
-    if config.checkpointing:
-        return "with --checkpointing"
-    if not getattr(family, "fits_cuda_graph", True):
-        return "with this model"
-    if device.type != "cuda":
-        return "on the CPU"
-    return None
-
-
-@dataclass(frozen=True)
-class _CapturedStep:
-    """A graph, with the tensors that it reads its batches from and writes its loss to."""
-
-    graph: torch.cuda.CUDAGraph
-    batches: Sequence[Batch]
-    loss: Tensor
+    obstacles = {
+        "with several devices": config.distributed,
+        "with --lora-rank": config.lora_rank,
+        "with --checkpointing": config.checkpointing,
+        "with this model": not getattr(family, "fits_cuda_graph", True),
+        "on the CPU": device.type != "cuda",
+    }
+    for words, is_present in obstacles.items():
+        if is_present:
+            if config.cuda_graph:
+                log.warning(f"--cuda-graph cannot be used {words}. This run takes ordinary steps.")
+            return False
+    return CUDA_GRAPH_BY_DEFAULT if config.cuda_graph is None else config.cuda_graph
 
 
 class GraphedStep:
@@ -135,7 +116,8 @@ class GraphedStep:
         self.step = step
         self.pool = torch.cuda.graph_pool_handle()
         self.seen_shapes: set[Hashable] = set()
-        self.captured: dict[Hashable, _CapturedStep] = {}
+        #: Each graph, with the tensors that it reads its batches from and writes its loss to.
+        self.captured: dict[Hashable, tuple[torch.cuda.CUDAGraph, list[Batch], Tensor]] = {}
 
     def __call__(self, batches: Sequence[Batch]) -> Tensor:
         """Update the weights on the mean loss of `batches`, and return that loss."""
@@ -144,17 +126,13 @@ class GraphedStep:
             self.seen_shapes.add(shape)
             return self.step(batches)
         if shape not in self.captured:
-            self.captured[shape] = self._capture(batches)
-        captured = self.captured[shape]
-        for graph_input, batch in zip(captured.batches, batches, strict=True):
+            inputs = [{name: tensor.clone() for name, tensor in batch.items()} for batch in batches]
+            graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(graph, pool=self.pool):
+                self.captured[shape] = graph, inputs, self.step(inputs)
+        graph, inputs, loss = self.captured[shape]
+        for graph_input, batch in zip(inputs, batches, strict=True):
             for name, tensor in batch.items():
                 graph_input[name].copy_(tensor, non_blocking=True)
-        captured.graph.replay()
-        return captured.loss.clone()
-
-    def _capture(self, batches: Sequence[Batch]) -> _CapturedStep:
-        inputs = [{name: tensor.clone() for name, tensor in batch.items()} for batch in batches]
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, pool=self.pool):
-            loss = self.step(inputs)
-        return _CapturedStep(graph, inputs, loss)
+        graph.replay()
+        return loss.clone()

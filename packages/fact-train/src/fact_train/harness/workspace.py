@@ -1,7 +1,8 @@
-"""The folder of a run while it trains.
+"""Write an output so that it appears whole or not at all, and one process writes it at a time.
 
-Everything is written into `RUN/unfinished`, and moves up into `RUN` when the run is complete.
-So a failure never leaves half a run, and never damages the run that was there before.
+`claim_folder` locks a folder for the unfinished work, where `--resume` finds it again. `publish`
+then moves each finished file into place. `predict --out` uses these directly, and `fit` through
+`Workspace`. Close each file before `publish` or `discard`, as Windows cannot move an open one.
 """
 
 import errno
@@ -9,18 +10,23 @@ import os
 import pickle
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from fact_eval import FactError
+from fact_eval import FactError, reporting_full_disk
 from fact_train.harness import run
+from fact_train.harness.logs import logging_to
 
-#: The file inside a claimed folder that holds the lock.
-LOCK_FILE = ".lock"
+#: The file with the weights and the optimizer, from which a run is resumed.
+STATE = "resume.pt"
+_PARTIAL_STATE = f"{STATE}.partial"
+_PREDICTIONS = (run.predictions_name("dev"), run.predictions_name("test"))
+# Everything in a finished run apart from its manifest.
+_RUN_PARTS = (run.MODEL, run.SCORES, run.FINGERPRINTS, run.LOG, run.METRICS, *_PREDICTIONS)
+_UNFINISHED_PARTS = (STATE, _PARTIAL_STATE, run.MANIFEST, *_RUN_PARTS)
 
 
 @contextmanager
@@ -32,7 +38,7 @@ def claim_folder(folder: Path, output: Path) -> Iterator[None]:
     """
     new_parents = [parent for parent in folder.parents if not parent.exists()]
     folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / LOCK_FILE, blocking=False)
+    lock = FileLock(folder / ".lock", blocking=False)
     try:
         lock.acquire()
     except Timeout:
@@ -88,32 +94,16 @@ def discard(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-#: The file with the weights and the optimizer, from which a run is resumed.
-STATE = "resume.pt"
-_PARTIAL_STATE = f"{STATE}.partial"
-# Everything in a finished run apart from its manifest.
-_RUN_PARTS = (
-    run.MODEL,
-    run.SCORES,
-    run.FINGERPRINTS,
-    run.LOG,
-    run.METRICS,
-    run.predictions_name("dev"),
-    run.predictions_name("test"),
-)
-_UNFINISHED_PARTS = (STATE, _PARTIAL_STATE, run.MANIFEST, *_RUN_PARTS)
-
-
-@dataclass(frozen=True)
 class Workspace:
-    """The place where the run `out` is written."""
+    """The folder `RUN/unfinished`, from which a run moves up into `RUN` when it is complete.
 
-    out: Path
+    So a failure never leaves half a run, and never damages the run that was there before.
+    """
 
-    @property
-    def folder(self) -> Path:
-        """The folder that holds the run until it is finished."""
-        return self.out / run.UNFINISHED
+    def __init__(self, out: Path) -> None:
+        self.out = out
+        self.folder = out / run.UNFINISHED
+        self._open_log = ExitStack()
 
     @property
     def resumable(self) -> bool:
@@ -127,21 +117,25 @@ class Workspace:
 
     @contextmanager
     def claimed(self, resume: bool, overwrite: bool) -> Iterator[None]:
-        """Reserve the folder for this process. A failure leaves only what `--resume` can use."""
+        """Lock the folder and log into it. A failure leaves only what `--resume` can use."""
         self._check_no_foreign_files()
-        with claim_folder(self.folder, self.out):
-            self._check_no_run_is_lost(resume, overwrite)
+        with reporting_full_disk(self.out, "resume the run"), claim_folder(self.folder, self.out):
             if not (resume and self.resumable):
+                if not overwrite:
+                    self._check_no_run_is_lost()
                 self._clear()
             discard(self.folder / _PARTIAL_STATE)  # A process was killed while it saved.
             try:
-                yield
+                with self._open_log:
+                    self._open_log.enter_context(logging_to(self.folder / run.LOG))
+                    yield
             finally:
                 if not self.resumable:
                     self._clear()
 
     def publish(self) -> None:
-        """Move the finished run into place. None of its files may be open."""
+        """Move the finished run into place."""
+        self._open_log.close()
         # The manifest marks a run as complete. So the old one goes first, and the new one last.
         discard(self.out / run.MANIFEST)
         for name in (*_RUN_PARTS, run.MANIFEST):
@@ -189,9 +183,7 @@ class Workspace:
                 "Choose another --out."
             )
 
-    def _check_no_run_is_lost(self, resume: bool, overwrite: bool) -> None:
-        if overwrite or (resume and self.resumable):
-            return
+    def _check_no_run_is_lost(self) -> None:
         if self.resumable:
             raise FactError(
                 f"{self.out}: The folder already holds an unfinished run. "
