@@ -164,6 +164,9 @@ def test_no_default_of_the_toolkit_reaches_a_papers_system(name):
             if system.family == "generative":  # It validates each epoch, which TOML cannot state.
                 settings.remove("validate_every")
                 assert system.config().validate_every is None
+            else:  # TOML cannot state that a span model has no teacher either.
+                settings.remove("teacher")
+                assert system.config().teacher is None
             assert settings - unset - machine == system.settings.keys(), "state it in recipes.toml"
             assert not system.config().keep_overlap
 
