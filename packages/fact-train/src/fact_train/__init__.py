@@ -38,7 +38,7 @@ _NAMES_IN_MODULE = {
     "harness.step": ["Batch", "GraphedStep", "TrainingStep"],
     "harness.training": ["fit", "fit_seeds"],
     "modeling.device": ["pick_device", "pick_dtype", "tune_cpu_memory"],
-    "modeling.int8": ["quantize_rows"],
+    "modeling.int8": ["apply_each", "quantize_rows"],
     "modeling.layers": [
         "TokenGrid",
         "attend",
@@ -99,6 +99,7 @@ if TYPE_CHECKING:
     from fact_train.modeling.device import pick_device as pick_device
     from fact_train.modeling.device import pick_dtype as pick_dtype
     from fact_train.modeling.device import tune_cpu_memory as tune_cpu_memory
+    from fact_train.modeling.int8 import apply_each as apply_each
     from fact_train.modeling.int8 import quantize_rows as quantize_rows
     from fact_train.modeling.layers import TokenGrid as TokenGrid
     from fact_train.modeling.layers import attend as attend

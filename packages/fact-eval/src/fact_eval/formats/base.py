@@ -4,11 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
+
+from msgspec import Struct
 
 from fact_eval.formats.grammar import (
     END,
     Choice,
+    GrammarInput,
     GrammarLimits,
     GrammarState,
     Option,
@@ -22,9 +25,10 @@ from fact_eval.records import Attitude, Mention, Record
 
 #: The whole output for a sentence that has no attitudes.
 NOTHING = "none"
+_WRITE_NOTHING = write_pieces((f" {NOTHING}",), lambda: GrammarState([END]))
 
 
-class Piece(NamedTuple):
+class Piece(Struct, frozen=True, gc=False):
     """A stretch of output that a tokenizer encodes by itself. An output is its pieces joined."""
 
     text: str
@@ -112,13 +116,11 @@ class Format(ABC):
         If `targets` are given, in sentence order, every output labels exactly those.
         """
         self.check(projection)
-        nothing = write_pieces((f" {NOTHING}",), lambda: GrammarState([END]))
         if targets is not None and not targets:
-            return GrammarState([nothing])
-        choices = self._first_choices(text, projection, limits or GrammarLimits(), targets, key)
-        if targets:
-            return GrammarState(choices)
-        return GrammarState([nothing, *choices])
+            return GrammarState([_WRITE_NOTHING])
+        sentence = GrammarInput(text, projection, limits or GrammarLimits(), targets, key)
+        choices = self._first_choices(sentence)
+        return GrammarState(choices if targets else [_WRITE_NOTHING, *choices])
 
     @abstractmethod
     def label_piece(self, label: str) -> str:
@@ -155,12 +157,5 @@ class Format(ABC):
         """Return the attitudes of an output, and its fragments that do not parse."""
 
     @abstractmethod
-    def _first_choices(
-        self,
-        text: str,
-        projection: str,
-        limits: GrammarLimits,
-        targets: Sequence[Mention] | None,
-        key: PieceKey,
-    ) -> list[Choice]:
+    def _first_choices(self, sentence: GrammarInput) -> list[Choice]:
         """Return the ways to begin an output that has at least one attitude."""

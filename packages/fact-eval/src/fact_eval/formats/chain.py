@@ -11,16 +11,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from fact_eval.formats.base import Format, Piece
-from fact_eval.formats.chain_grammar import (
-    AT,
-    COMMA,
-    QUOTE,
-    UP,
-    ChainGrammar,
-    Lookalikes,
-    spell_mention,
-)
-from fact_eval.formats.grammar import Choice, GrammarLimits, PieceKey
+from fact_eval.formats.chain_grammar import AT, COMMA, QUOTE, UP, ChainGrammar, Lookalikes
+from fact_eval.formats.grammar import Choice, GrammarInput, PieceKey
 from fact_eval.formats.spelling import LabelReader
 from fact_eval.mentions import (
     BEFORE_ALL,
@@ -40,6 +32,7 @@ _RANK = re.compile(r"[0-9]{1,9}")
 _OFFSET = re.compile(rf"{AT}([0-9]{{1,9}})")
 #: If these words were read as sources, `not true` would become someone's `true`.
 _LABEL_MODIFIERS = ("not", "certainly", "possibly", "probably")
+_COMMA_PIECE, _UP_PIECE = Piece(COMMA), Piece(f" {UP}")
 
 
 @dataclass(frozen=True)
@@ -58,22 +51,23 @@ class ChainFormat(Format):
         lookalikes = Lookalikes(record.text, key)
         pieces: list[Piece] = []
         previous = BEFORE_ALL
-        for entry in _group_into_entries(record.attitudes):
-            if pieces:
-                pieces.append(Piece(COMMA))
-            target = entry[0].target
-            order = target_order(lookalikes.places(target.text), previous)
-            pieces += map(Piece, spell_mention(target, order))
-            previous = span_of(target) or previous
-            open_chain: tuple[Mention, ...] = ()
-            for attitude in entry:
+        target = None
+        open_chain: tuple[Mention, ...] = ()
+        for attitude in in_sentence_order(record.attitudes):
+            # A new target starts an entry, and so does every label of the author.
+            if not (attitude.source and target and _is_same(attitude.target, target)):
+                if target:
+                    pieces.append(_COMMA_PIECE)
+                target, open_chain = attitude.target, ()
+                pieces += map(Piece, lookalikes.spell_target(target, previous))
+                previous = span_of(target) or previous
+            if attitude.source:
                 kept = _shared_levels(open_chain, attitude.source[:-1])
-                pieces += [Piece(f" {UP}") for _ in open_chain[kept:]]
+                pieces += [_UP_PIECE] * (len(open_chain) - kept)
                 for source in attitude.source[kept:]:
-                    order = source_order(lookalikes.places(source.text), target)
-                    pieces += map(Piece, spell_mention(source, order))
-                pieces.append(self._label_of(attitude, record))
+                    pieces += map(Piece, lookalikes.spell_source(source, target))
                 open_chain = attitude.source
+            pieces.append(self._label_of(attitude, record))
         return pieces
 
     def _parse(
@@ -91,28 +85,8 @@ class ChainFormat(Format):
                 previous = span_of(entry[0].target) or previous
         return attitudes, malformed
 
-    def _first_choices(
-        self,
-        text: str,
-        projection: str,
-        limits: GrammarLimits,
-        targets: Sequence[Mention] | None,
-        key: PieceKey,
-    ) -> list[Choice]:
-        return ChainGrammar(self, text, projection, limits, targets, key).target_choices(())
-
-
-def _group_into_entries(attitudes: Sequence[Attitude]) -> list[list[Attitude]]:
-    """Return each target's attitudes, outer sources first. An author's label starts an entry."""
-    entries: list[list[Attitude]] = []
-    previous_target = None
-    for attitude in in_sentence_order(attitudes):
-        if attitude.source and previous_target and _is_same(attitude.target, previous_target):
-            entries[-1].append(attitude)
-        else:
-            entries.append([attitude])
-        previous_target = attitude.target
-    return entries
+    def _first_choices(self, sentence: GrammarInput) -> list[Choice]:
+        return [ChainGrammar(self, sentence).target_choice((), set())]
 
 
 def _is_same(first: Mention, second: Mention) -> bool:

@@ -5,8 +5,7 @@ no view can be written twice. It does not enforce sentence order. A model that s
 mistake can go back for the targets that it missed.
 """
 
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 
 from msgspec import Struct
@@ -17,7 +16,7 @@ from fact_eval.formats.grammar import (
     END,
     Candidates,
     Choice,
-    GrammarLimits,
+    GrammarInput,
     GrammarState,
     Option,
     PieceKey,
@@ -48,12 +47,14 @@ from fact_eval.records import (
 )
 
 COMMA, UP, QUOTE, AT = ",", "|", '"', "@"
-NUMBER = re.compile(r"[0-9]+")
 _RESERVED = {COMMA, UP, QUOTE, AT, *UNPLACED_SOURCES}
-_UNNAMED_SOURCES = (Mention(GEN), Mention(DUMMY))
-_UNNAMED_OPTIONS = tuple((f" {source.text}",) for source in _UNNAMED_SOURCES)
+_LABEL_READER = LabelReader()
+_NEXT_TARGET, _LEVEL_UP = (COMMA,), (f" {UP}",)
+_UNNAMED_SOURCES: dict[Option, Mention] = {(f" {name}",): Mention(name) for name in (GEN, DUMMY)}
+_UNNAMED_OPTIONS = tuple(_UNNAMED_SOURCES)
 
 Chain = tuple[Mention, ...]
+_Targets = tuple[Mention, ...]
 
 
 def _needs_quotes(words: str) -> bool:
@@ -62,8 +63,8 @@ def _needs_quotes(words: str) -> bool:
         not WORD.fullmatch(words)
         or words in _RESERVED
         or words.lower() == NOTHING
-        or NUMBER.fullmatch(words) is not None
-        or LabelReader().exact(words) is not None
+        or (words.isdigit() and words.isascii())
+        or _LABEL_READER.exact(words) is not None
     )
 
 
@@ -79,7 +80,7 @@ def _spell(words: str) -> Option:
     return (f" {words}",)
 
 
-def spell_mention(mention: Mention, order: Sequence[Span]) -> Option:
+def _spell_mention(mention: Mention, order: Sequence[Span]) -> Option:
     """Return a mention's pieces, with its rank in `order` unless it is the first there.
 
     A mention that is not in `order` starts or ends inside a word, and gets its offset.
@@ -104,7 +105,17 @@ class Lookalikes:
         self.key = key
         self._places_by_length: dict[int, dict[object, list[Span]]] = {}
 
-    def places(self, words: str) -> Sequence[Span]:
+    def spell_target(self, target: Mention, previous: Span) -> Option:
+        """Return the pieces of a target that follows the target at `previous`."""
+        places = self._places(target.text)
+        return _spell_mention(target, target_order(places, previous) if len(places) > 1 else places)
+
+    def spell_source(self, source: Mention, target: Mention) -> Option:
+        """Return the pieces of a source of `target`."""
+        places = self._places(source.text)
+        return _spell_mention(source, source_order(places, target) if len(places) > 1 else places)
+
+    def _places(self, words: str) -> Sequence[Span]:
         """Return every run of the sentence's words that is written as `words` is."""
         if self.key is None:
             return occurrences(words, self.text)
@@ -137,14 +148,13 @@ class _ChainCandidates(Candidates):
     phrase_closing = (QUOTE,)
     shortest_phrase = 1
 
-    def __init__(self, text: str, limits: GrammarLimits, key: PieceKey) -> None:
-        super().__init__(text, limits, key)
-        self.opens_phrases |= QUOTE in [option[-1] for option in self.options]
+    def opens_phrases(self, options: Sequence[Option]) -> bool:
+        return self.limits.phrases or QUOTE in [option[-1] for option in options]
 
     spell_word = staticmethod(_spell)
 
     def spell_part(self, part: Mention) -> Option:
-        return spell_mention(part, order=())
+        return _spell_mention(part, order=())
 
     def spell_in_phrase(self, word: str) -> str:
         return _escape(word)
@@ -154,7 +164,9 @@ class _Progress(Struct, frozen=True):
     """What an output has written so far."""
 
     #: The targets in the order written. The last one is the current target.
-    targets: tuple[Mention, ...]
+    targets: _Targets
+    #: The spans of those targets.
+    taken: set[Span]
     #: The chain of sources that is open now. It is empty for the author.
     chain: Chain = ()
     #: Every chain that has been opened for the current target, apart from the author's.
@@ -164,139 +176,147 @@ class _Progress(Struct, frozen=True):
 class ChainGrammar:
     """The grammar for one sentence. Each `_after_` method returns the state after that part."""
 
-    def __init__(
-        self,
-        format: Format,
-        text: str,
-        projection: str,
-        limits: GrammarLimits,
-        given_targets: Sequence[Mention] | None,
-        key: PieceKey,
-    ) -> None:
+    def __init__(self, format: Format, sentence: GrammarInput) -> None:
         self.format = format
-        self.text = text
-        self.limits = limits
-        self.given_targets = given_targets
-        self.candidates = _ChainCandidates(text, limits, key)
-        self.lookalikes = Lookalikes(text, key)
-        self.coverage = coverage_of(projection)
+        self.text = sentence.text
+        self.limits = sentence.limits
+        self.given_targets = sentence.given_targets
+        self.candidates = _ChainCandidates(sentence)
+        self.lookalikes = Lookalikes(sentence.text, sentence.key)
+        self.coverage = coverage_of(sentence.projection)
         self.deepest = 0
         if self.coverage.chains:
             self.deepest = MAX_CHAIN_DEPTH
         elif self.coverage.sources:
             self.deepest = 1
 
-    def target_choices(self, earlier: tuple[Mention, ...]) -> list[Choice]:
-        """Return the ways to name the target that follows the `earlier` ones."""
-        previous = (span_of(earlier[-1]) if earlier else None) or BEFORE_ALL
+    def target_choice(self, earlier: _Targets, taken: set[Span]) -> Choice:
+        """Return the choice of the target after the `earlier` ones, whose spans are `taken`."""
+        if not self.given_targets:
+            return self.candidates.choice(taken, partial(self._after_target_words, earlier, taken))
+        target = self.given_targets[len(earlier)]
+        pieces = self.lookalikes.spell_target(target, _last_span(earlier))
+        progress = _Progress((*earlier, target), taken)
+        # A given target is certain, so it does not count in an attitude's confidence.
+        return write_pieces(pieces, partial(self._after_mention, progress, None))
 
-        def after_target(target: Mention) -> GrammarState:
-            return self._after_mention(_Progress((*earlier, target)), target)
+    def _after_target_words(
+        self, earlier: _Targets, taken: set[Span], places: Sequence[Span]
+    ) -> GrammarState:
+        if len(places) == 1:
+            return self._after_target(earlier, taken, places[0])
+        free = [span for span in places if span not in taken]
+        ahead = [span for span in free if span > _last_span(earlier)]
+        return _which_place(ahead or free, set(), partial(self._after_target, earlier, taken))
 
-        if self.given_targets:
-            target = self.given_targets[len(earlier)]
-            order = target_order(self.lookalikes.places(target.text), previous)
-            # A given target is certain, so it does not count in an attitude's confidence.
-            labelling = partial(self._after_mention, _Progress((*earlier, target)), None)
-            return [write_pieces(spell_mention(target, order), labelling)]
-
-        taken = _spans(earlier)
-
-        def after_words(places: Sequence[Span]) -> GrammarState:
-            if len(places) == 1:
-                return after_target(mention_at(self.text, *places[0]))
-            free = [span for span in places if span not in taken]
-            ahead = [span for span in free if span > previous]
-            return self._which_place(ahead or free, set(), after_target)
-
-        return self.candidates.choices(taken, after_words)
-
-    def _source_choices(self, progress: _Progress) -> Iterator[Choice]:
-        """Yield the ways to name a new source below the open chain. There may be none."""
-        if len(progress.chain) >= self.deepest or len(progress.opened) >= self.limits.most_sources:
-            return
-        siblings, closed = [], []
-        for chain in progress.opened:
-            if chain[:-1] == progress.chain:
-                siblings.append(chain[-1])
-                if chain[-1].start is None:
-                    closed.append(_UNNAMED_SOURCES.index(chain[-1]))
-        if len(closed) < len(_UNNAMED_SOURCES):
-            yield Choice(_UNNAMED_OPTIONS, partial(self._after_unnamed_source, progress), closed)
-        target = progress.targets[-1]
-        taken = _spans(siblings if self.limits.loops else [*siblings, *progress.chain, target])
-        if self.candidates.has_free(taken):
-            after_words = partial(self._after_source_words, progress, taken)
-            yield from self.candidates.choices(taken, after_words)
-
-    def _after_unnamed_source(self, progress: _Progress, number: int) -> GrammarState:
-        return self._after_source(progress, _UNNAMED_SOURCES[number])
+    def _after_target(self, earlier: _Targets, taken: set[Span], span: Span) -> GrammarState:
+        target = mention_at(self.text, *span)
+        return self._after_mention(_Progress((*earlier, target), taken | {span}), target)
 
     def _after_source_words(
         self, progress: _Progress, taken: set[Span], places: Sequence[Span]
     ) -> GrammarState:
+        def after_place(span: Span) -> GrammarState:
+            return self._after_source(progress, mention_at(self.text, *span))
+
         order = source_order(places, progress.targets[-1]) if len(places) > 1 else places
-        return self._which_place(order, taken, partial(self._after_source, progress))
+        return _which_place(order, taken, after_place)
 
     def _after_source(self, progress: _Progress, source: Mention) -> GrammarState:
         chain = (*progress.chain, source)
-        deeper = _Progress(progress.targets, chain, (*progress.opened, chain))
+        deeper = _Progress(progress.targets, progress.taken, chain, (*progress.opened, chain))
         return self._after_mention(deeper, source)
-
-    def _which_place(
-        self, order: Sequence[Span], taken: set[Span], then: Callable[[Mention], GrammarState]
-    ) -> GrammarState:
-        """Return the state that takes the first place in `order`, or writes another's rank."""
-        if len(order) == 1:
-            return then(mention_at(self.text, *order[0]))
-        choices = []
-        for rank, span in enumerate(order, start=1):
-            if span not in taken:
-                pieces = () if rank == 1 else (f" {rank}",)
-                choices.append(write_pieces(pieces, partial(then, mention_at(self.text, *span))))
-        return GrammarState(choices)
 
     def _after_mention(self, progress: _Progress, mention: Mention | None) -> GrammarState:
         """A label comes next, or a deeper source if this level may go without a label."""
         is_author = not progress.chain
         if is_author and not self.coverage.author:
-            return GrammarState(list(self._source_choices(progress)), mention)
+            return GrammarState(self._delimiter_or_source(progress, ()), mention)
         after_label = partial(self._after_label, progress)
-        choices = [Choice(self.format.label_options, after_label, labels=self.format.labels)]
+        choices = [Choice(self.format.label_options, after_label, (), self.format.labels)]
         # The author's label of a given target is what the caller asked for.
         if self.limits.gaps and not (is_author and self.given_targets):
-            choices += self._source_choices(progress)
+            choices += self._delimiter_or_source(progress, ())
         return GrammarState(choices, mention)
 
     def _after_label(self, progress: _Progress, number: int) -> GrammarState:
         """The output ends, or the next target comes, or another source of this target."""
         attitude = Attitude(progress.chain, progress.targets[-1], self.format.labels[number])
-        choices = [*self._closing_choices(progress.targets), *self._further_sources(progress)]
-        return GrammarState(choices, attitude=attitude)
-
-    def _further_sources(self, progress: _Progress) -> Iterator[Choice]:
-        """Yield the ways to name a source below the open chain, or to go up a level first."""
-        yield from self._source_choices(progress)
-        if progress.chain:
-            above = replace(progress, chain=progress.chain[:-1])
-            # Few outputs go up, so only the first of the choices there is made for now.
-            if any(self._further_sources(above)):
-                yield write_pieces(
-                    (f" {UP}",), lambda: GrammarState(list(self._further_sources(above)))
-                )
-
-    def _closing_choices(self, targets: tuple[Mention, ...]) -> list[Choice]:
-        """Return the ways to finish with the current target: the end, or a comma."""
-        comma = write_pieces((COMMA,), lambda: GrammarState(self.target_choices(targets)))
         if self.given_targets:
-            return [comma] if len(targets) < len(self.given_targets) else [END]
-        return [END, comma] if self.candidates.has_room_for_target(_spans(targets)) else [END]
+            may_go_on = len(progress.targets) < len(self.given_targets)
+        else:
+            may_go_on = self.candidates.has_room_for_target(progress.taken)
+        delimiters: tuple[Option, ...] = (_NEXT_TARGET,) if may_go_on else ()
+        if self._may_go_up(progress):
+            delimiters += (_LEVEL_UP,)
+        choices = self._delimiter_or_source(progress, delimiters)
+        if not (self.given_targets and may_go_on):
+            choices.append(END)
+        return GrammarState(choices, None, attitude)
+
+    def _delimiter_or_source(
+        self, progress: _Progress, delimiters: tuple[Option, ...]
+    ) -> list[Choice]:
+        """Return the ways to write one of `delimiters`, or a new source below the open chain."""
+        if len(progress.chain) >= self.deepest or len(progress.opened) >= self.limits.most_sources:
+            return [Choice(delimiters, partial(self._after_fixed_option, progress, delimiters))]
+        unnamed, taken = self._open_sources(progress, progress.chain)
+        fixed = delimiters + unnamed
+        return [
+            Choice(fixed, partial(self._after_fixed_option, progress, fixed)),
+            self.candidates.choice(taken, partial(self._after_source_words, progress, taken)),
+        ]
+
+    def _after_fixed_option(
+        self, progress: _Progress, options: Sequence[Option], number: int
+    ) -> GrammarState:
+        option = options[number]
+        if option == _NEXT_TARGET:
+            return GrammarState([self.target_choice(progress.targets, progress.taken)])
+        if option == _LEVEL_UP:
+            above = replace(progress, chain=progress.chain[:-1])
+            delimiters = (_LEVEL_UP,) if self._may_go_up(above) else ()
+            return GrammarState(self._delimiter_or_source(above, delimiters))
+        return self._after_source(progress, _UNNAMED_SOURCES[option])
+
+    def _may_go_up(self, progress: _Progress) -> bool:
+        """Return whether some level above the open one can take another source."""
+        if len(progress.opened) >= self.limits.most_sources:
+            return False
+        for depth in range(len(progress.chain)):
+            unnamed, taken = self._open_sources(progress, progress.chain[:depth])
+            if unnamed or self.candidates.has_free(taken):
+                return True
+        return False
+
+    def _open_sources(
+        self, progress: _Progress, chain: Chain
+    ) -> tuple[tuple[Option, ...], set[Span]]:
+        """Return the unnamed sources that may come below `chain`, and the spans that may not."""
+        used = [] if self.limits.loops else [progress.targets[-1], *chain]
+        unnamed = _UNNAMED_OPTIONS
+        for opened in progress.opened:
+            if opened[:-1] == chain:
+                sibling = opened[-1]
+                used.append(sibling)
+                if sibling.start is None:
+                    unnamed = tuple(each for each in unnamed if _UNNAMED_SOURCES[each] != sibling)
+        return unnamed, set(filter(None, map(span_of, used)))
 
 
-def _spans(mentions: Sequence[Mention]) -> set[Span]:
-    """Return the spans of those mentions that have offsets."""
-    spans = set()
-    for mention in mentions:
-        if mention.start is not None and mention.end is not None:
-            spans.add((mention.start, mention.end))
-    return spans
+def _last_span(targets: Sequence[Mention]) -> Span:
+    return (span_of(targets[-1]) if targets else None) or BEFORE_ALL
+
+
+def _which_place(
+    order: Sequence[Span], taken: set[Span], then: Callable[[Span], GrammarState]
+) -> GrammarState:
+    """Return the state that takes the first place in `order`, or writes another's rank."""
+    if len(order) == 1:
+        return then(order[0])
+    choices = []
+    for rank, span in enumerate(order, start=1):
+        if span not in taken:
+            pieces = () if rank == 1 else (f" {rank}",)
+            choices.append(write_pieces(pieces, partial(then, span)))
+    return GrammarState(choices)

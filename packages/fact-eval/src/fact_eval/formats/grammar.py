@@ -9,7 +9,7 @@ Every state can be continued to the end of an output.
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
@@ -28,6 +28,13 @@ _SPACED_WORD = re.compile(rf"\s*(?:{WORD.pattern})")
 _LETTER_OR_DIGIT = re.compile(r"[^\W_]")
 #: A longer stretch of a word before or after a mention is too particular to recur.
 _LONGEST_AFFIX = 6
+
+
+class _ReusedOptions(tuple[Option, ...]):
+    """A sentence's options. A search finds their tokens again without reading them all."""
+
+    __hash__ = object.__hash__
+    __eq__ = object.__eq__
 
 
 class Choice(Struct, frozen=True):
@@ -152,6 +159,16 @@ def _affixes_around(mentions: Iterable[Mention], text: str) -> set[tuple[str, st
     return affixes
 
 
+class GrammarInput(Struct, frozen=True):
+    """The sentence that a grammar is for, and the other arguments of `Format.grammar`."""
+
+    text: str
+    projection: str
+    limits: GrammarLimits
+    given_targets: Sequence[Mention] | None
+    key: PieceKey
+
+
 #: Takes every place of the words that were just written, and gives the next state.
 AfterWords = Callable[[Sequence[Span]], GrammarState]
 
@@ -168,27 +185,34 @@ class Candidates:
     #: The fewest words that may stand between those two delimiters.
     shortest_phrase = 2
 
-    def __init__(self, text: str, limits: GrammarLimits, key: PieceKey, space: str = "") -> None:
-        self.text = text
-        self.limits = limits
-        self.key = key
+    def __init__(self, sentence: GrammarInput, space: str = "") -> None:
+        self.text = sentence.text
+        self.limits = sentence.limits
+        self.key = key = sentence.key
         self.space = space
-        self.words = word_spans(text)
+        self.words = word_spans(self.text)
         options: list[Option] = []
-        #: For each option, the places of its word in sentence order.
+        #: For each option of a word, the places of that word in sentence order.
         self._places: list[list[Span]] = []
         self._option_at: dict[Span, int] = {}
         numbers: dict[Hashable, int] = {}
         for span, option in self._words_and_parts():
-            number = numbers.setdefault(tuple(map(key, option)), len(numbers))
+            identity = key(option[0]) if len(option) == 1 else tuple(map(key, option))
+            number = self._option_at[span] = numbers.setdefault(identity, len(options))
             if number == len(options):
                 options.append(option)
-                self._places.append([])
-            self._places[number].append(span)
-            self._option_at[span] = number
-        self.options = tuple(options)
-        #: Whether the grammar offers `phrase_opening`.
-        self.opens_phrases = limits.phrases
+                self._places.append([span])
+            else:
+                self._places[number].append(span)
+        #: Whether a last option, after those of the words, opens a phrase.
+        self._opens_phrases = self.opens_phrases(options)
+        if self._opens_phrases:
+            options.append(self.phrase_opening)
+        self._options = _ReusedOptions(options)
+
+    def opens_phrases(self, options: Sequence[Option]) -> bool:
+        """Return whether `phrase_opening` is offered beside the `options` of the words."""
+        return self.limits.phrases
 
     def spell_word(self, word: str) -> Option:
         """Return the pieces of a mention of one word."""
@@ -202,23 +226,22 @@ class Candidates:
         """Return the piece for one word of a phrase. `word` includes the space before it."""
         return word
 
-    def choices(self, taken: set[Span], then: AfterWords) -> list[Choice]:
-        """Return the ways to write a mention that has a place which is not in `taken`."""
+    def choice(self, taken: set[Span], then: AfterWords) -> Choice:
+        """Return the choice of a mention that has a place which is not in `taken`."""
         closed = set()
         for span in taken:
             number = self._option_at.get(span)
             if number is not None and taken.issuperset(self._places[number]):
                 closed.add(number)
-        choices = [Choice(self.options, lambda number: then(self._places[number]), closed)]
-        if self.opens_phrases and self._has_free_phrase(taken):
-            choices.append(write_pieces(self.phrase_opening, partial(self._phrase, taken, then)))
-        return choices
+        if self._opens_phrases and taken.issuperset(self._phrases()):
+            closed.add(len(self._places))
+        return Choice(self._options, partial(self._after_option, taken, then), closed)
 
     def has_free(self, taken: set[Span]) -> bool:
         """Return whether any mention is left that is not in `taken`."""
         if not self._option_at.keys() <= taken:
             return True
-        return self.opens_phrases and self._has_free_phrase(taken)
+        return self._opens_phrases and not taken.issuperset(self._phrases())
 
     def has_room_for_target(self, targets: set[Span]) -> bool:
         """Return whether a new target may follow `targets`.
@@ -229,30 +252,33 @@ class Candidates:
 
     def can_end_phrase(self, first: int, last: int, taken: set[Span]) -> bool:
         """Return whether a free phrase runs from word number `first` to word `last` or later."""
+        return not taken.issuperset(self._phrases_from(first, last))
+
+    def _words_and_parts(self) -> Iterable[tuple[Span, Option]]:
+        text, limits = self.text, self.limits
+        for span in self.words:
+            word = text[span[0] : span[1]]
+            if word.isalnum() or limits.allows(word):
+                yield span, self.spell_word(word)
+            if limits.affixes:
+                for part in limits.parts_of(span, text):
+                    yield part, self.spell_part(mention_at(text, *part))
+
+    def _phrases(self) -> Iterator[Span]:
+        for first in range(len(self.words)):
+            yield from self._phrases_from(first, first)
+
+    def _phrases_from(self, first: int, last: int) -> Iterator[Span]:
         start = self.words[first][0]
         stop = len(self.words) if self.limits.phrases else first + 1
         for index in range(max(last, first + self.shortest_phrase - 1), stop):
-            if self._is_free((start, self.words[index][1]), taken):
-                return True
-        return False
+            end = self.words[index][1]
+            if self.limits.allows(self.text[start:end]):
+                yield start, end
 
-    def _words_and_parts(self) -> Iterable[tuple[Span, Option]]:
-        for span in self.words:
-            word = self.text[span[0] : span[1]]
-            if self.limits.allows(word):
-                yield span, self.spell_word(word)
-            if self.limits.affixes:
-                for part in self.limits.parts_of(span, self.text):
-                    yield part, self.spell_part(mention_at(self.text, *part))
-
-    def _is_free(self, span: Span, taken: set[Span]) -> bool:
-        return span not in taken and self.limits.allows(self.text[span[0] : span[1]])
-
-    def _has_free_phrase(self, taken: set[Span]) -> bool:
-        return any(self.can_end_phrase(first, first, taken) for first in range(len(self.words)))
-
-    def _phrase(self, taken: set[Span], then: AfterWords) -> GrammarState:
-        """Return the state at the start of a phrase, where any word may come."""
+    def _after_option(self, taken: set[Span], then: AfterWords, number: int) -> GrammarState:
+        if number < len(self._places):
+            return then(self._places[number])
         return self._in_phrase(range(len(self.words)), 0, taken, then)
 
     def _in_phrase(

@@ -11,7 +11,7 @@ from fact_eval.formats.grammar import (
     END,
     Candidates,
     Choice,
-    GrammarLimits,
+    GrammarInput,
     GrammarState,
     Option,
     PieceKey,
@@ -85,17 +85,10 @@ class InlineFormat(Format):
             cursor = target.end or cursor
         return place(attitudes, text), malformed + _unlabelled_marks(output[read:], text)
 
-    def _first_choices(
-        self,
-        text: str,
-        projection: str,
-        limits: GrammarLimits,
-        targets: Sequence[Mention] | None,
-        key: PieceKey,
-    ) -> list[Choice]:
-        if not text.strip():
+    def _first_choices(self, sentence: GrammarInput) -> list[Choice]:
+        if not sentence.text.strip():
             return []
-        return _Grammar(self, Candidates(text, limits, key), targets).choices_from(0)
+        return _Grammar(self, sentence).choices_from(0)
 
 
 def _copy(text: str, cursor: int, end: int) -> str:
@@ -154,15 +147,13 @@ def _unlabelled_marks(stretch: str, text: str) -> list[str]:
 class _Grammar:
     """The grammar for one sentence. It copies the sentence word by word, and may mark a word."""
 
-    def __init__(
-        self, format: InlineFormat, candidates: Candidates, given_targets: Sequence[Mention] | None
-    ) -> None:
+    def __init__(self, format: InlineFormat, sentence: GrammarInput) -> None:
         self.format = format
-        self.candidates = candidates
-        self.text = candidates.text
-        self.words = candidates.words
-        self.limits = candidates.limits
-        self.given_targets = given_targets
+        self.text = sentence.text
+        self.limits = sentence.limits
+        self.given_targets = sentence.given_targets
+        self.candidates = Candidates(sentence)
+        self.words = self.candidates.words
 
     def choices_from(self, cursor: int) -> list[Choice]:
         """Return the ways to go on when the sentence has been copied up to `cursor`."""

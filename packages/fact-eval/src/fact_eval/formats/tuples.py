@@ -17,7 +17,7 @@ from fact_eval.formats.grammar import (
     END,
     Candidates,
     Choice,
-    GrammarLimits,
+    GrammarInput,
     GrammarState,
     PieceKey,
     split_words,
@@ -109,15 +109,8 @@ class TupleFormat(Format):
                 attitudes.append(attitude)
         return place(attitudes, text), malformed
 
-    def _first_choices(
-        self,
-        text: str,
-        projection: str,
-        limits: GrammarLimits,
-        targets: Sequence[Mention] | None,
-        key: PieceKey,
-    ) -> list[Choice]:
-        grammar = _Grammar(self, text, projection, limits, targets, key)
+    def _first_choices(self, sentence: GrammarInput) -> list[Choice]:
+        grammar = _Grammar(self, sentence)
         return [grammar.item_choice(())] if grammar.has_room(()) else []
 
 
@@ -242,27 +235,19 @@ class _Grammar:
     A word that occurs twice stands for two sources, as in `he said that he thinks so`.
     """
 
-    def __init__(
-        self,
-        format: TupleFormat,
-        text: str,
-        projection: str,
-        limits: GrammarLimits,
-        given_targets: Sequence[Mention] | None,
-        key: PieceKey,
-    ) -> None:
+    def __init__(self, format: TupleFormat, sentence: GrammarInput) -> None:
         self.format = format
-        self.text = text
-        self.limits = limits
-        self.given_targets = given_targets
-        self.coverage = coverage_of(projection)
-        self.has_source = projection not in _PAIR_PROJECTIONS
+        self.text = sentence.text
+        self.limits = sentence.limits
+        self.given_targets = sentence.given_targets
+        self.coverage = coverage_of(sentence.projection)
+        self.has_source = sentence.projection not in _PAIR_PROJECTIONS
         self.source_lead, self.source_space = format.before_mention("source", is_first=True)
         self.target_lead, self.target_space = format.before_mention("target", not self.has_source)
-        self.targets = Candidates(text, limits, key, self.target_space)
+        self.targets = Candidates(sentence, self.target_space)
         self.sources = self.targets
         if self.coverage.sources and self.source_space != self.target_space:
-            self.sources = Candidates(text, limits, key, self.source_space)
+            self.sources = Candidates(sentence, self.source_space)
         self.source_names: tuple[str, ...] = (AUTHOR,)
         if self.coverage.sources:
             # An opinion, which has no label, may also be the author's.
@@ -290,7 +275,7 @@ class _Grammar:
         taken = {span for source in used if not isinstance(source, str) for span in source}
         choices = []
         if self.coverage.sources and self.sources.has_free(taken):
-            choices = self.sources.choices(taken, lambda places: after_source(tuple(places)))
+            choices = [self.sources.choice(taken, lambda places: after_source(tuple(places)))]
         if not names and not choices:  # The target was given more often than there are sources.
             names = list(self.source_names)
         options = tuple((self.source_space + name,) for name in names)
@@ -326,7 +311,7 @@ class _Grammar:
             span = min(free, key=lambda span: (own_views[span], span < previous))
             return self._after_target(items, _Item(source, mention_at(self.text, *span)))
 
-        return GrammarState(self.targets.choices(taken, after_words), source_words)
+        return GrammarState([self.targets.choice(taken, after_words)], source_words)
 
     def _after_target(self, items: _Items, item: _Item) -> GrammarState:
         chain = self._chain_of(item, items)

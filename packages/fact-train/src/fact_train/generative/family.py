@@ -1,8 +1,8 @@
 """The generative family: a T5 model that writes a sentence's attitudes as text.
 
 This is what the harness calls, to train and to predict. `prompts.py` turns text into token ids,
-`t5.py` is the network's forward pass, and `search.py` chooses the tokens of one output.
-`decoder.py` runs many searches at once, through the network's passes in `passes.py`.
+`t5.py` is the network's forward pass, and `search.py` chooses the tokens of the outputs, through
+the network's passes in `passes.py`.
 """
 
 import copy
@@ -28,9 +28,8 @@ from fact_eval import (
     position,
 )
 from fact_train.generative.config import GenerativeConfig
-from fact_train.generative.decoder import run_searches
 from fact_train.generative.prompts import T5Vocabulary, TaskPrompt, make_prompts
-from fact_train.generative.search import OutputSearch, free_search, grounded_search
+from fact_train.generative.search import OutputSearch, free_search, grounded_search, run_searches
 from fact_train.generative.t5 import IGNORED, T5, set_relative_rates
 from fact_train.harness.family import PredictOptions, Refused, Task
 from fact_train.harness.run import Run

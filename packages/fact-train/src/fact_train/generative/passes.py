@@ -6,6 +6,7 @@ finished sentence costs nothing, and a sentence can be fed several tokens withou
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -46,10 +47,10 @@ class AllowedTokens(NamedTuple):
 
 
 class NextTokens(NamedTuple):
-    """Each row's best token. If only some are allowed, also their log-probabilities."""
+    """Each row's best token. If only some are allowed, also their probabilities."""
 
     best: Tensor  # [rows]
-    log_probabilities: Tensor | None = None  # [rows, most allowed tokens], padded with -inf
+    probabilities: Tensor | None = None  # [rows, most allowed tokens], padded with 0
 
 
 def encoder_pass(t5: T5, inputs: Sequence[Sequence[int]]) -> "GroupCaches":
@@ -69,17 +70,17 @@ def decoder_pass(t5: T5, feeds: Sequence[Feed], allowed: AllowedTokens | None) -
 
     def attend_to_output(module: Any, states: Tensor) -> Tensor:
         projected = apply_each([module.q, module.k, module.v], states)
-        queries, keys, values = (each.split(sizes) for each in projected)
+        queries, keys, values = (each.split_with_sizes(sizes) for each in projected)
         attended = []
         for index, step in enumerate(steps):
             cache = step.caches.of_output[module]
-            cache.write(step.output_lookup.rows, step.positions, keys[index], values[index])
+            cache.write(step, keys[index], values[index])
             attended.append(cache.attend(queries[index], step.output_lookup))
         return torch.cat(attended)
 
     def attend_to_input(module: Any, states: Tensor) -> Tensor:
         attended = []
-        for step, queries in zip(steps, module.q(states).split(sizes), strict=True):
+        for step, queries in zip(steps, module.q(states).split_with_sizes(sizes), strict=True):
             attended.append(step.caches.of_input[module].attend(queries, step.input_lookup))
         return torch.cat(attended)
 
@@ -107,7 +108,7 @@ def _choose_among(allowed: AllowedTokens, states: Tensor, output_weights: Tensor
     logits = torch.full(shape, -torch.inf, device=states.device)
     logits[rows, columns] = products.sum(-1, dtype=torch.float32)
     best = ids[_as_tensor(starts, states.device) + logits.argmax(-1)]
-    return NextTokens(best, logits.log_softmax(-1))
+    return NextTokens(best, logits.softmax(-1))
 
 
 def _as_tensor(values: ArrayLike, device: torch.device) -> Tensor:
@@ -139,12 +140,28 @@ class GroupCaches:
         self.output_bias = self._output_bias(_FIRST_CAPACITY)
 
     def encode(self, inputs: Sequence[Sequence[int]], row_numbers: Sequence[int]) -> None:
-        """Encode some of the group's inputs, and fill their rows of the input caches."""
-        rows, width = self._tensor(row_numbers), max(map(len, inputs))
-        padded = self._tensor([list(ids) + [0] * (width - len(ids)) for ids in inputs])
-        states = self.t5.encode(self.t5.model.shared(padded), self.is_token[rows, :width])
+        """Encode some of the group's inputs, and fill their rows of the input caches.
+
+        The states are a flat list of tokens. Only attention sees them as padded rows.
+        """
+        t5, rows = self.t5, self._tensor(row_numbers)
+        is_token = self.is_token[rows, : max(map(len, inputs))]
+        bias = t5.encoder_bias(is_token)
+        place_of_token = is_token.flatten().nonzero().flatten()
+        token_at_place = is_token.flatten().cumsum(0) - 1  # Padding repeats a row's last token.
+
+        def project_into_rows(layers: Sequence[Any], states: Tensor) -> list[Tensor]:
+            padded = [each.index_select(0, token_at_place) for each in apply_each(layers, states)]
+            return [each.view(*is_token.shape, -1) for each in padded]
+
+        def attend_within_input(module: Any, states: Tensor) -> Tensor:
+            attended = t5.attend(project_into_rows([module.q, module.k, module.v], states), bias)
+            return attended.flatten(0, 1).index_select(0, place_of_token)
+
+        embedded = t5.model.shared(self._tensor(list(chain.from_iterable(inputs))))
+        states = t5.stack(t5.model.encoder, embedded, attend_within_input)
         for module, cache in self.of_input.items():
-            cache.fill(rows, *apply_each([module.k, module.v], states))
+            cache.fill(rows, *project_into_rows([module.k, module.v], states))
 
     def next_step(self, tokens: Integers) -> "_Step":
         """Make room for the tokens of a `Feed`, and return where they read and write."""
@@ -161,6 +178,7 @@ class GroupCaches:
             self,
             ids,
             positions,
+            places=cache_rows * len(self.output_bias) + positions,
             output_lookup=_Lookup.of(cache_rows, self.output_bias[positions], config),
             input_lookup=_Lookup.of(cache_rows, self.input_bias[rows], config),
         )
@@ -201,6 +219,8 @@ class _Step:
     caches: GroupCaches
     ids: Tensor
     positions: Tensor
+    #: Each token's place among all the rows and positions of an output cache.
+    places: Tensor
     output_lookup: "_Lookup"
     input_lookup: "_Lookup"
 
@@ -239,11 +259,10 @@ class _Cache:
         self.keys[:, :, : keys.shape[1]].index_copy_(0, rows, keys.transpose(1, 2).contiguous())
         self.values[:, : values.shape[1]].index_copy_(0, rows, values)
 
-    def write(self, rows: Tensor, positions: Tensor, keys: Tensor, values: Tensor) -> None:
-        """Write single tokens, each at its own row and position."""
-        keys, values = keys.to(self.keys.dtype), values.to(self.values.dtype)
-        self.keys[rows, :, positions] = keys
-        self.values.flatten(0, 1).index_copy_(0, rows * self.values.shape[1] + positions, values)
+    def write(self, step: _Step, keys: Tensor, values: Tensor) -> None:
+        """Write the tokens of a step, each at its own row and position."""
+        self.keys[step.output_lookup.rows, :, step.positions] = keys.to(self.keys.dtype)
+        self.values.flatten(0, 1).index_copy_(0, step.places, values.to(self.values.dtype))
 
     def of_rows(self, rows: Tensor) -> "_Cache":
         """Return a cache that has only these rows."""
@@ -270,6 +289,6 @@ class _Cache:
 
 def _weighted_sums(table: Tensor, indices: Tensor, weights: Tensor) -> Tensor:
     """Return, for each row of `indices`, the weighted sum of the rows of `table` that it lists."""
-    factors = weights.view_as(indices).to(table.dtype)
+    factors = weights.to(table.dtype).reshape(indices.shape)
     sums = functional.embedding_bag(indices, table, mode="sum", per_sample_weights=factors)
     return sums.to(weights.dtype)

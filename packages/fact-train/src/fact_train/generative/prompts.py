@@ -1,11 +1,12 @@
 """What a generative model reads and writes: each task's prefix and format, and their token ids."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+from msgspec import Struct
 from tokenizers.pre_tokenizers import Metaspace
 
 from fact_eval import Format, GrammarLimits, Record, get_format, task_prefix
@@ -14,11 +15,19 @@ from fact_train.harness.family import Task
 from fact_train.modeling.pretrained import plain_tokenizer, straighten
 
 TokenIds = tuple[int, ...]
-#: The ids of each option of a choice, and the options' numbers by their first token.
-EncodedOptions = tuple[Sequence[TokenIds], Mapping[int, Sequence[int]]]
 
 # These spaces come from a corpus's tokenizer. T5 never saw them, and each costs a token.
 _TOKENIZER_SPACE = re.compile(r" (?=(?:[,.;:!?%)\]]|n't|'(?:s|re|ve|ll|d|m))(?: |$))|(?<=[(\[$]) ")
+
+
+class EncodedOptions(Struct, frozen=True, gc=False):
+    """The options of one of a grammar's choices, as token ids."""
+
+    ids: Sequence[TokenIds]
+    #: The options' numbers, by their first token.
+    by_token: dict[int, list[int]]
+    #: The number of the option that has no tokens, if there is one.
+    empty: int | None = None
 
 
 @dataclass(frozen=True)
@@ -79,10 +88,15 @@ def model_text(sentence: str) -> str:
 def group_by_token(
     ids: Sequence[TokenIds], options: Iterable[int], index: int
 ) -> dict[int, list[int]]:
-    """Group the numbers in `options` by the token that each option's `ids` have at `index`."""
+    """Group the numbers in `options` by the token that each option's `ids` have at `index`.
+
+    An option that is too short to have such a token is left out.
+    """
     groups: dict[int, list[int]] = {}
     for option in options:
-        groups.setdefault(ids[option][index], []).append(option)
+        tokens = ids[option]
+        if len(tokens) > index:
+            groups.setdefault(tokens[index], []).append(option)
     return groups
 
 
@@ -93,7 +107,7 @@ class T5Vocabulary:
         self.tokenizer = tokenizer
         self.end: int = tokenizer.eos_token_id
         #: The choice to end the output, as `encode_options` would give it.
-        self.encoded_end: EncodedOptions = ([(self.end,)], {self.end: [0]})
+        self.encoded_end = EncodedOptions([(self.end,)], {self.end: [0]})
         self._unknown: int = tokenizer.unk_token_id
         self._special = set(tokenizer.all_special_ids)
         self._plain = plain_tokenizer(tokenizer)
@@ -122,5 +136,10 @@ class T5Vocabulary:
         return tuple(self._unknown if token in self._special else token for token in ids)
 
     def _encode_options(self, options: tuple[tuple[str, ...], ...]) -> EncodedOptions:
-        ids = [sum(map(self.encode_piece, pieces), ()) for pieces in options]
-        return ids, group_by_token(ids, range(len(ids)), 0)
+        encode = self.encode_piece
+        ids = [
+            encode(pieces[0]) if len(pieces) == 1 else sum(map(encode, pieces), ())
+            for pieces in options
+        ]
+        empty = ids.index(()) if () in ids else None
+        return EncodedOptions(ids, group_by_token(ids, range(len(ids)), 0), empty)

@@ -1,23 +1,40 @@
-"""Greedy search for one sentence's output.
+"""Greedy search for the outputs of many sentences at once.
 
-A search is a generator. It yields a query whenever it needs the model and is sent the answer, so
-that `decoder.py` can answer many searches in one pass. A grounded search follows a format's
-grammar, and asks the model only where more than one token is allowed.
+One sentence's search is a generator. It yields a query whenever it needs the model, and is sent the
+answer. A grounded search follows a format's grammar, and asks the model only where more than one
+token is allowed. `run_searches` answers many queries with each pass of the network in `passes.py`.
 """
 
+import gc
 import math
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import cache
-from typing import NamedTuple, TypeVar
+from operator import mul
+from typing import Any, TypeVar
 
 import numpy as np
+import torch
 from msgspec import Struct
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from fact_eval import Attitude, Choice, GrammarState, Mention, position, score_of_label
-from fact_train.generative.prompts import T5Vocabulary, TokenIds, group_by_token
+from fact_train.generative import passes
+from fact_train.generative.passes import AllowedTokens, Feed, GroupCaches
+from fact_train.generative.prompts import EncodedOptions, T5Vocabulary, TokenIds, group_by_token
+from fact_train.generative.t5 import T5
+from fact_train.modeling.layers import batches_by_length
 
+#: How many sentences are decoded at once, unless the caller gives a number. A CPU takes as many
+#: as this in fp32, and twice as many if its caches hold 16-bit numbers.
+_ROWS_ON_CPU = 384
+_ROWS_ON_GPU = 1024
+#: Every input is padded to the longest of its group, and a CPU reads that padding in each pass.
+_LARGEST_CPU_GROUP = 192
+#: The input tokens held for each row, on average. A group of longer inputs has fewer rows.
+_TOKENS_PER_ROW = 64
 #: A sentence full of the format's own delimiters can give an output very many readings.
 _MOST_READINGS = 64
 _NO_NUMBERS = np.zeros(0, np.float32)
@@ -32,24 +49,24 @@ class DecoderQuery(Struct, frozen=True, gc=False):
 
     position: int
     tokens: Sequence[int]
-    allowed: Sequence[int] | None
+    allowed: Collection[int] | None
 
 
 class DecoderAnswer(Struct, frozen=True, gc=False):
     """The best next token. The other fields are filled if the query allowed only some tokens."""
 
     token: int
-    #: The best token's log-probability among the allowed ones.
-    log_probability: float = 0.0
+    #: The best token's probability among the allowed ones.
+    probability: float = 1.0
     #: The same for each allowed token, in the query's order. Padding follows them.
-    log_probabilities: NDArray[np.float32] = _NO_NUMBERS
+    probabilities: NDArray[np.float32] = _NO_NUMBERS
 
 
 Result = TypeVar("Result")
 OutputSearch = Generator[DecoderQuery, DecoderAnswer, Result]
 
 
-class GroundedOutput(NamedTuple):
+class GroundedOutput(Struct, frozen=True):
     """The attitudes that a search wrote, and whether the token limit cut it short."""
 
     attitudes: list[Attitude]
@@ -75,7 +92,7 @@ class _Reading(Struct):
     ids: Sequence[TokenIds]
     depth: int
     #: The options that are still possible, by their next token.
-    options_by_token: Mapping[int, Sequence[int]]
+    options_by_token: dict[int, list[int]]
     completed: _Completed | None
 
 
@@ -102,42 +119,47 @@ def grounded_search(
     """
     written = [start]
     fed = 0  # How many of the written tokens the decoder has seen.
-    log_probabilities = [0.0]
+    probabilities = [1.0]
     label_scores: dict[int, float] = {}
     readings = _enter(first, None, len(written), len(written), vocabulary)
     while len(written) <= max_tokens:
-        allowed, label_reading = _what_may_follow(readings)
-        token, log_probability = allowed[0], 0.0
-        if len(allowed) > 1 or label_reading:
+        allowed, labels = _what_may_follow(readings)
+        if len(allowed) > 1 or labels:
             answer = yield DecoderQuery(fed, written[fed:], allowed)
             fed = len(written)
-            token, log_probability = answer.token, answer.log_probability
-            if label_reading:
-                label_scores[fed] = yield from _expected_score(label_reading, answer, fed)
+            token = answer.token
+            probabilities.append(answer.probability)
+            if labels and token in labels.options_by_token:
+                scores = _scores_of(labels.choice.labels)
+                if len(labels.options_by_token) < len(scores):
+                    scores = yield from _scores_by_token(labels, fed)
+                label_scores[fed] = _expected_score(scores, answer)
+        else:
+            (token,) = allowed
+            probabilities.append(1.0)
         written.append(token)
-        log_probabilities.append(log_probability)
         if token == vocabulary.end:
             readings = [reading for reading in readings if token in reading.options_by_token]
             break
         readings = _advance(readings, token, len(written), vocabulary)
-    attitudes = _collect_attitudes(readings[0].completed, log_probabilities, label_scores)
+    attitudes = _collect_attitudes(readings[0].completed, probabilities, label_scores)
     return GroundedOutput(attitudes, truncated=written[-1] != vocabulary.end)
 
 
-def _what_may_follow(readings: Iterable[_Reading]) -> tuple[list[int], _Reading | None]:
+def _what_may_follow(readings: Sequence[_Reading]) -> tuple[Collection[int], _Reading | None]:
     """Return the tokens that may come next, and the reading that starts a label, if any does.
 
     That reading's tokens come first.
     """
-    tokens: dict[int, Sequence[int]] = {}
-    label_reading = None
+    tokens: dict[int, list[int]] = {}
+    labels = None
     for reading in readings:
         if reading.choice.labels and reading.depth == 0:
-            label_reading = reading
-            tokens = {**reading.options_by_token, **tokens}
+            labels = reading
+            tokens = reading.options_by_token | tokens if tokens else reading.options_by_token
         else:
-            tokens.update(reading.options_by_token)
-    return list(tokens), label_reading
+            tokens = tokens | reading.options_by_token if tokens else reading.options_by_token
+    return tokens, labels
 
 
 def _enter(
@@ -152,29 +174,26 @@ def _enter(
         completed = _Completed(state.mention, state.attitude, start, end, completed)
     readings = []
     for choice in state.choices:
-        if choice.then is None:
-            ids, options_by_token = vocabulary.encoded_end
-            readings.append(_Reading(choice, ids, 0, options_by_token, completed))
-        elif choice.options == ((),):  # There is nothing to write, so the next state follows.
-            readings += _enter(choice.then(0), completed, end, end, vocabulary)
-        else:
-            ids, options_by_token = vocabulary.encode_options(choice.options)
-            if choice.closed:
-                options_by_token = _without(options_by_token, choice.closed, ids)
-            readings.append(_Reading(choice, ids, 0, options_by_token, completed))
+        then = choice.then
+        encoded = vocabulary.encode_options(choice.options) if then else vocabulary.encoded_end
+        options_by_token = _without(choice.closed, encoded) if choice.closed else encoded.by_token
+        if options_by_token:
+            readings.append(_Reading(choice, encoded.ids, 0, options_by_token, completed))
+        if then and encoded.empty is not None and encoded.empty not in choice.closed:
+            # This option has nothing to write, so its state follows at once.
+            readings += _enter(then(encoded.empty), completed, end, end, vocabulary)
     return readings
 
 
-def _without(
-    options_by_token: Mapping[int, Sequence[int]], closed: Iterable[int], ids: Sequence[TokenIds]
-) -> Mapping[int, Sequence[int]]:
-    """Return a copy of `options_by_token` that lacks the `closed` options."""
-    remaining = dict(options_by_token)
+def _without(closed: Iterable[int], encoded: EncodedOptions) -> dict[int, list[int]]:
+    """Return the options that are not `closed`, by their first token."""
+    remaining = encoded.by_token.copy()
     for option in closed:
-        token = ids[option][0]
-        options = remaining.pop(token)
-        if len(options) > 1:
-            remaining[token] = [other for other in options if other != option]
+        if option != encoded.empty:
+            token = encoded.ids[option][0]
+            options = remaining.pop(token)
+            if len(options) > 1:
+                remaining[token] = [other for other in options if other != option]
     return remaining
 
 
@@ -200,36 +219,36 @@ def _advance(
     return advanced[:_MOST_READINGS]
 
 
-def _expected_score(
-    labels: _Reading, answer: DecoderAnswer, label_start: int
-) -> OutputSearch[float]:
-    """Return the mean score of the labels of a reading, weighted by their probabilities.
+def _expected_score(scores: Sequence[float], answer: DecoderAnswer) -> float:
+    """Return the mean of `scores`, weighted by the probabilities of the first allowed tokens."""
+    weights: list[float] = answer.probabilities[: len(scores)].tolist()
+    weighted_sum: float = sum(map(mul, weights, scores))
+    return weighted_sum / sum(weights)
 
-    `answer` is to a query that allowed the labels' next tokens first. Labels that share that
-    token, as `possibly true` and `possibly false` do, need another query to tell them apart.
+
+def _scores_by_token(labels: _Reading, label_start: int) -> OutputSearch[Sequence[float]]:
+    """Return the expected score after each token that may come next in a reading of labels.
+
+    Labels that share that token, as `possibly true` and `possibly false` do, need another query
+    to tell them apart.
     """
-    log_probabilities = answer.log_probabilities[: len(labels.options_by_token)].tolist()
-    best = max(log_probabilities)
-    weighted_sum = total_weight = 0.0
-    for index, options in enumerate(labels.options_by_token.values()):
+    scores = []
+    for options in labels.options_by_token.values():
         fork = _first_difference(labels.ids, options) if len(options) > 1 else None
         if fork is None:
-            score = _score_of(labels.choice.labels[options[0]])
-        else:
-            options_by_token = group_by_token(labels.ids, options, fork)
-            shared_tokens = labels.ids[options[0]][:fork]
-            later = yield DecoderQuery(label_start, shared_tokens, list(options_by_token))
-            branch = _Reading(labels.choice, labels.ids, fork, options_by_token, None)
-            score = yield from _expected_score(branch, later, label_start)
-        weight = math.exp(log_probabilities[index] - best)
-        weighted_sum += weight * score
-        total_weight += weight
-    return weighted_sum / total_weight
+            scores.append(_scores_of(labels.choice.labels)[options[0]])
+            continue
+        options_by_token = group_by_token(labels.ids, options, fork)
+        answer = yield DecoderQuery(label_start, labels.ids[options[0]][:fork], options_by_token)
+        branch = _Reading(labels.choice, labels.ids, fork, options_by_token, None)
+        later_scores = yield from _scores_by_token(branch, label_start)
+        scores.append(_expected_score(later_scores, answer))
+    return scores
 
 
 @cache
-def _score_of(label: str) -> float:
-    return score_of_label(label) or 0.0
+def _scores_of(labels: tuple[str, ...]) -> Sequence[float]:
+    return [score_of_label(label) or 0.0 for label in labels]
 
 
 def _first_difference(ids: Sequence[TokenIds], options: Iterable[int]) -> int | None:
@@ -241,7 +260,7 @@ def _first_difference(ids: Sequence[TokenIds], options: Iterable[int]) -> int | 
 
 
 def _collect_attitudes(
-    last: _Completed | None, log_probabilities: Sequence[float], label_scores: Mapping[int, float]
+    last: _Completed | None, probabilities: Sequence[float], label_scores: Mapping[int, float]
 ) -> list[Attitude]:
     """Return the attitudes that were completed up to `last`, in the order of their targets.
 
@@ -253,19 +272,129 @@ def _collect_attitudes(
         backwards.append(last)
         last = last.earlier
     attitudes = []
-    mention_log_probabilities: dict[str, float] = {}
+    of_mention: dict[str, float] = {}
     counted = 0
     for completed in reversed(backwards):
-        log_probability = sum(log_probabilities[counted : completed.end])
+        probability = math.prod(probabilities[counted : completed.end])
         counted = completed.end
         if completed.mention:
-            mention_log_probabilities[completed.mention.text] = log_probability
-            log_probability = 0.0
+            of_mention[completed.mention.text] = probability
+            probability = 1.0
         attitude = completed.attitude
         if attitude:
-            for mention in (attitude.target, *attitude.source):
-                log_probability += mention_log_probabilities.get(mention.text, 0.0)
-            confidence = round(math.exp(log_probability), 4)
+            probability *= of_mention.get(attitude.target.text, 1.0)
+            for source in attitude.source:
+                probability *= of_mention.get(source.text, 1.0)
             score = round(label_scores[completed.start], 4) if attitude.label else None
-            attitudes.append(replace(attitude, score=score, confidence=confidence))
+            attitudes.append(replace(attitude, score=score, confidence=round(probability, 4)))
     return sorted(attitudes, key=lambda attitude: position(attitude.target))
+
+
+@dataclass
+class _Group:
+    """The inputs with the indices `members`, one in each row of the `caches`."""
+
+    members: Sequence[int]
+    caches: GroupCaches
+    #: The latest query of each row whose search has not finished.
+    queries: dict[int, DecoderQuery] = field(default_factory=dict)
+
+    def feed(self) -> Feed:
+        """Return the tokens that the group's searches ask to be fed."""
+        numbers: list[int] = []
+        lengths = []
+        for row, query in self.queries.items():
+            lengths.append(len(query.tokens))
+            for place, token in enumerate(query.tokens, query.position):
+                numbers += (token, row, place)
+        return Feed(self.caches, np.array(numbers).reshape(-1, 3), np.cumsum(lengths) - 1)
+
+
+def run_searches(
+    t5: T5,
+    inputs: Sequence[Sequence[int]],
+    searches: Sequence[OutputSearch[Result]],
+    rows: int | None,
+) -> list[Result]:
+    """Run each search on its input, with up to `rows` of them in a pass, and return the results.
+
+    A new group joins when others have finished, the longest inputs first. So no pass runs nearly
+    empty for the sake of a few long outputs.
+    """
+    results: dict[int, Result] = {}
+
+    def resume(group: _Group, answers: Iterable[tuple[int, Any]]) -> None:
+        """Send each row's search its answer, and keep its next query or else its result."""
+        queries = {}
+        for row, answer in answers:
+            index = group.members[row]
+            try:
+                queries[row] = searches[index].send(answer)
+            except StopIteration as stop:
+                results[index] = stop.value
+        group.queries = queries
+
+    if t5.model.device.type == "cuda":
+        rows = rows or _ROWS_ON_GPU
+        group_size = (rows + 1) // 2
+    else:
+        rows = rows or _ROWS_ON_CPU * (1 if t5.cache_dtype == torch.float32 else 2)
+        group_size = min((rows + 1) // 2, _LARGEST_CPU_GROUP)
+    lengths = [len(ids) for ids in inputs]
+    waiting = batches_by_length(lengths, group_size, group_size * _TOKENS_PER_ROW)
+    groups: list[_Group] = []
+    with _garbage_collection_paused():
+        while waiting or groups:
+            if waiting and _has_room(groups, len(waiting[-1]), rows):
+                members = waiting.pop()
+                caches = passes.encoder_pass(t5, [inputs[member] for member in members])
+                groups.append(_Group(members, caches))
+                resume(groups[-1], [(row, None) for row in range(len(members))])
+            else:
+                answers = _answer_queries(t5, groups)
+                for group in groups:  # Each group takes as many answers as it has queries.
+                    resume(group, zip(group.queries, answers, strict=False))
+            groups = [group for group in groups if group.queries]
+    return [results[index] for index in range(len(searches))]
+
+
+@contextmanager
+def _garbage_collection_paused() -> Iterator[None]:
+    """Pause the collector, which the searches' many small objects would set off again and again."""
+    was_running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_running:
+            gc.enable()
+
+
+def _has_room(groups: Sequence[_Group], joining: int, rows: int) -> bool:
+    """Return whether a pass has room for `joining` more rows, and the caches for more inputs."""
+    live_rows = sum(len(group.queries) for group in groups)
+    input_tokens = sum(group.caches.input_tokens for group in groups)
+    return live_rows + joining <= rows and input_tokens <= rows * _TOKENS_PER_ROW
+
+
+def _answer_queries(t5: T5, groups: Sequence[_Group]) -> Iterator[DecoderAnswer]:
+    """Feed every query's tokens to the decoder in one pass, and return each query's answer."""
+    queries = [query for group in groups for query in group.queries.values()]
+    chosen = passes.decoder_pass(t5, [group.feed() for group in groups], _allowed_tokens(queries))
+    best = chosen.best.tolist()
+    if chosen.probabilities is None:
+        return map(DecoderAnswer, best)
+    table = chosen.probabilities.cpu().numpy()
+    return map(DecoderAnswer, best, table.max(axis=1).tolist(), table)
+
+
+def _allowed_tokens(queries: Sequence[DecoderQuery]) -> AllowedTokens | None:
+    """Return the tokens that the queries allow, or None for free queries. The two never mix."""
+    ids: list[int] = []
+    counts = []
+    for query in queries:
+        if query.allowed is None:
+            return None
+        ids += query.allowed
+        counts.append(len(query.allowed))
+    return AllowedTokens(np.fromiter(ids, np.int64, len(ids)), np.array(counts))

@@ -5,7 +5,7 @@ row and cannot keep them apart, so the forward pass is written out here over its
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -85,6 +85,10 @@ class T5:
             projected = apply_each([module.q, module.k, module.v], states)
         else:
             projected = [module.q(states), module.k(memory), module.v(memory)]
+        return self.attend(projected, bias)
+
+    def attend(self, projected: Iterable[Tensor], bias: Tensor) -> Tensor:
+        """Return the heads' joined outputs, given their queries, keys and values."""
         query, key, value = map(self.split_heads, projected)
         attended = attend(query, key, value, bias, 1.0, self.dropout_rate)
         return attended.transpose(1, 2).flatten(2)
@@ -133,11 +137,10 @@ class T5:
         bias: Tensor = stack.block[0].layer[0].SelfAttention.compute_bias(width, width)
         return bias.to(self.dtype).contiguous()
 
-    def encode(self, embedded: Tensor, segments: Tensor) -> Tensor:
-        """Return the encoder's states. A token attends only to those of its own segment."""
+    def encoder_bias(self, segments: Tensor) -> Tensor:
+        """Return the bias with which a token attends only to those of its own segment."""
         bias = mask_bias(same_segment(segments, segments), self.dtype)
-        bias = bias + self.position_bias(self.model.encoder, segments.shape[1])
-        return self.stack(self.model.encoder, embedded, partial(self.attention, bias=bias))
+        return bias + self.position_bias(self.model.encoder, segments.shape[1])
 
     def scaled(self, states: Tensor) -> Tensor:
         """Return the decoder's states for the output layer. Only the original T5 scales them."""
@@ -150,7 +153,8 @@ class T5:
         inputs, outputs = batch["input_segments"], batch["output_segments"]
         # Both sides are embedded at once, since each look-up costs a gradient of the whole table.
         embedded = self.model.shared(torch.cat([batch["inputs"], batch["decoder_inputs"]], dim=1))
-        memory = self.encode(embedded[:, : inputs.shape[1]], inputs)
+        within_input = partial(self.attention, bias=self.encoder_bias(inputs))
+        memory = self.stack(self.model.encoder, embedded[:, : inputs.shape[1]], within_input)
         self_bias = mask_bias(same_segment(outputs, outputs).tril(), self.dtype)
         self_bias = self_bias + self.position_bias(self.model.decoder, outputs.shape[1])
         cross_bias = mask_bias(same_segment(outputs, inputs), self.dtype)

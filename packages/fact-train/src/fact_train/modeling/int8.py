@@ -6,8 +6,7 @@ have a scale and so does each token, so a token with large values costs the othe
 
 import logging
 from collections.abc import Sequence
-from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -18,8 +17,8 @@ logger = logging.getLogger(__name__)
 # For a small product, the conversions to and from integers take longer than int8 saves. So a
 # layer multiplies floats unless both of its sizes, its tokens and its work reach these limits.
 _NARROWEST_LAYER = 256
-_FEWEST_TOKENS = 8
-_FEWEST_MULTIPLICATIONS = 4_000_000
+_FEWEST_TOKENS = 4
+_FEWEST_MULTIPLICATIONS = 750_000
 
 _LARGEST_INT8 = 127
 # AVX2 adds the products of two neighbouring weights in 16 bits. That cannot overflow if the sum of
@@ -45,28 +44,57 @@ def _row_scales(matrix: Tensor, largest: int = _LARGEST_INT8) -> Tensor:
     return magnitudes.clamp_(min=1e-12) / largest
 
 
-class _PackedWeight(NamedTuple):
-    """A layer's weights in the form that oneDNN multiplies by."""
+class _PackedWeights(NamedTuple):
+    """The weights of some layers, one after another, in the form that oneDNN multiplies by."""
 
     integers: Tensor
     scales: Tensor
     zero_points: Tensor
+    #: What to add to each output because a byte of `_INPUT_ZERO` stands for 0.
+    corrections: Tensor
+    #: What to add to each input to make it unsigned.
+    input_offsets: Tensor
+    widths: list[int]
 
+    @classmethod
+    def of(cls, matrices: Sequence[Tensor]) -> Self:
+        """Return the packed form of matrices of [outputs, inputs]."""
+        weight = torch.cat([matrix.detach() for matrix in matrices]).float()
+        sums = weight[:, :-1] + weight[:, 1:]
+        scales = torch.maximum(_row_scales(weight), _row_scales(sums, _LARGEST_SUM))
+        integers, _ = quantize_rows(weight, scales)
+        scales = scales.flatten() / _LARGEST_INT8
+        return cls(
+            torch.ops.onednn.qlinear_prepack(integers, None),
+            scales,
+            zero_points=torch.zeros(len(scales), dtype=torch.int64),
+            corrections=-_INPUT_ZERO * integers.sum(-1, dtype=torch.int32) * scales,
+            # The conversion to an integer drops the fraction, so adding a half makes it round.
+            input_offsets=torch.full(weight.shape[1:], _INPUT_ZERO + 0.5),
+            widths=[len(matrix) for matrix in matrices],
+        )
 
-class _ByteTokens(NamedTuple):
-    """Tokens in the form that oneDNN multiplies: uint8 of [tokens, width], and their scales."""
-
-    integers: Tensor
-    scales: Tensor
-
-
-def _as_bytes(states: Tensor) -> _ByteTokens:
-    tokens = states.flatten(0, -2).float()
-    scales = _row_scales(tokens)
-    # The conversion to an integer drops the fraction, so adding a half makes it round.
-    scaled = (tokens * scales.reciprocal()).add_(_INPUT_ZERO + 0.5)
-    integers = scaled.to(torch.int16).to(torch.uint8)  # One step would be four times slower.
-    return _ByteTokens(integers, scales)
+    def multiply(self, states: Tensor) -> Tensor:
+        """Return the fp32 product of `states` and the weights."""
+        states = states.float()
+        magnitudes = states.abs().amax(-1, keepdim=True).clamp_(min=1e-12)
+        scaled = torch.addcdiv(self.input_offsets, states, magnitudes, value=_LARGEST_INT8)
+        product: Tensor = torch.ops.onednn.qlinear_pointwise(
+            qx=scaled.to(torch.int16).to(torch.uint8),  # One step would be four times slower.
+            x_scale=1.0,
+            x_zero_point=0,  # oneDNN would work out the `corrections` again in every call.
+            qw=self.integers,
+            w_scale=self.scales,
+            w_zero_point=self.zero_points,
+            bias=self.corrections,
+            output_scale=1.0,
+            output_zero_point=0,
+            output_dtype=torch.float32,
+            post_op_name="none",
+            post_op_args=[],
+            post_op_algorithm="",
+        )
+        return product.mul_(magnitudes)
 
 
 class Int8Linear(nn.Module):
@@ -76,60 +104,33 @@ class Int8Linear(nn.Module):
         super().__init__()
         self.weight = linear.weight
         self.bias = linear.bias
+        #: The weights in int8, for each list of layers that is applied with this one first. They
+        #: are made on first use, so a short input never waits for them.
+        self.packed: dict[tuple[nn.Module, ...], _PackedWeights] = {}
 
-    @cached_property
-    def _packed(self) -> _PackedWeight:
-        """The weights in int8. They are made on first use, so a short input never waits for it."""
-        weight = self.weight.detach().float()
-        sums = weight[:, :-1] + weight[:, 1:]
-        scales = torch.maximum(_row_scales(weight), _row_scales(sums, _LARGEST_SUM))
-        integers, _ = quantize_rows(weight, scales)
-        packed = torch.ops.onednn.qlinear_prepack(integers, None)
-        return _PackedWeight(packed, scales.flatten(), torch.zeros(len(scales), dtype=torch.int64))
-
-    def pays_off(self, states: Tensor) -> bool:
-        """Return whether `states` has enough tokens for int8 to be faster than floats."""
-        tokens = states.numel() // states.shape[-1]
-        return tokens >= _FEWEST_TOKENS and tokens * self.weight.numel() >= _FEWEST_MULTIPLICATIONS
-
-    def forward(self, states: Tensor, tokens: _ByteTokens | None = None) -> Tensor:
-        """Return the layer's output. `tokens` are the `states`, if they are in bytes already."""
-        if not self.pays_off(states):
-            return functional.linear(states, self.weight, self.bias)
-        tokens = tokens or _as_bytes(states)
-        product = self._multiply(tokens.integers)
-        if self.bias is None:
-            product.mul_(tokens.scales)
-        else:
-            torch.addcmul(self.bias, product, tokens.scales, out=product)
-        return product.to(states.dtype).view(*states.shape[:-1], -1)
-
-    def _multiply(self, integers: Tensor) -> Tensor:
-        """Return the fp32 product of tokens in uint8 and the weights, with the weights' scales."""
-        product: Tensor = torch.ops.onednn.qlinear_pointwise(
-            qx=integers,
-            x_scale=1.0,
-            x_zero_point=_INPUT_ZERO,
-            qw=self._packed.integers,
-            w_scale=self._packed.scales,
-            w_zero_point=self._packed.zero_points,
-            bias=None,
-            output_scale=1.0,
-            output_zero_point=0,
-            output_dtype=torch.float32,
-            post_op_name="none",
-            post_op_args=[],
-            post_op_algorithm="",
-        )
-        return product
+    def forward(self, states: Tensor) -> Tensor:
+        """Return the layer's output."""
+        (output,) = apply_each([self], states)
+        return output
 
 
-def apply_each(layers: Sequence[nn.Module], states: Tensor) -> list[Tensor]:
-    """Return each linear layer's output for the same `states`, which become bytes only once."""
-    if all(isinstance(layer, Int8Linear) and layer.pays_off(states) for layer in layers):
-        tokens = _as_bytes(states)
-        return [layer(states, tokens) for layer in layers]
-    return [layer(states) for layer in layers]
+def apply_each(layers: Sequence[Any], states: Tensor) -> list[Tensor]:
+    """Return each linear layer's output for the same `states`. In int8 that is one product."""
+    if not all(isinstance(layer, Int8Linear) for layer in layers):
+        return [layer(states) for layer in layers]
+    first, key = layers[0], tuple(layers)
+    tokens = states.numel() // states.shape[-1]
+    multiplications = tokens * sum(layer.weight.numel() for layer in layers)
+    if tokens < _FEWEST_TOKENS or multiplications < _FEWEST_MULTIPLICATIONS:
+        return [functional.linear(states, layer.weight, layer.bias) for layer in layers]
+    if key not in first.packed:
+        first.packed[key] = _PackedWeights.of([layer.weight for layer in layers])
+    weights = first.packed[key]
+    outputs = weights.multiply(states).split_with_sizes(weights.widths, -1)
+    for layer, output in zip(layers, outputs, strict=True):
+        if layer.bias is not None:
+            output.add_(layer.bias)
+    return [output.to(states.dtype) for output in outputs]
 
 
 def has_fast_int8() -> bool:

@@ -53,14 +53,17 @@ def attend(
 
     `query`, `key`, `value` and the result have the shape [rows, heads, tokens, head size].
     """
+    bias = bias.to(query.dtype)
     if query.device.type != "cpu":
         # cuDNN's kernel is left out. It plans anew for every shape, which costs more than it saves.
         with sdpa_kernel([SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):
             return functional.scaled_dot_product_attention(
-                query, key, value, bias.to(query.dtype), dropout_p=rate, scale=scale
+                query, key, value, bias, dropout_p=rate, scale=scale
             )
-    # torch's CPU kernel has no dropout and no gradient for a bias, and is slow on short rows.
-    scores = torch.add(bias.to(query.dtype), query @ key.transpose(-1, -2), alpha=scale)
+    if query.dtype == torch.float32 and torch.is_inference_mode_enabled() and not rate:
+        return functional.scaled_dot_product_attention(query, key, value, bias, scale=scale)
+    # torch's CPU kernel has no dropout and no gradient for a bias, and is slow in bf16.
+    scores = torch.add(bias, query @ key.transpose(-1, -2), alpha=scale)
     return dropout(scores.softmax(-1), rate, training=True) @ value
 
 
