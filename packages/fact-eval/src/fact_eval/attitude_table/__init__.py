@@ -96,7 +96,7 @@ def write_table(records: Iterable[Record], stream: TextIO) -> None:
 
 def table_rows(records: Iterable[Record]) -> tuple[list[str], list[AttitudeRow]]:
     """Return the columns and the rows of the table. Every row has every column."""
-    rows = []
+    rows: list[AttitudeRow] = []
     types_in_column: dict[str, set[type]] = {"refusal": set()}
     for number, record in enumerate(records, 1):
         fields = {
