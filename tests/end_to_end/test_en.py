@@ -3,9 +3,11 @@
 import json
 import pickle
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import spacy
+import torch
 from click.testing import CliRunner
 
 from fact_baselines import SpanConfig, combine
@@ -13,6 +15,7 @@ from fact_baselines.models import EN
 from fact_cli.cli import cli
 from fact_eval import FactError, Record
 from fact_train import Predictor, Run, fit
+from factbank_db import load_corpus
 
 TEXT = "Wu said that prices fell."
 
@@ -104,3 +107,18 @@ def test_it_is_a_small_calibrated_run_with_a_card():
 )
 def test_its_answers_to_plain_sentences(en, text, expected):
     assert labels(en.predict(text)[0].attitudes) == expected
+
+
+def test_several_cores_give_the_answers_of_one_and_keep_their_number(en):
+    texts = [record.text for record in load_corpus("sample", "chains")["dev"][:120]]
+    before = torch.get_num_threads()
+    try:
+        torch.set_num_threads(1)
+        expected = en.predict(texts)
+        torch.set_num_threads(2)
+        found = en.predict(texts)
+        with ThreadPoolExecutor(1) as pool:
+            assert pool.submit(torch.get_num_threads).result() == torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(before)
+    assert [labels(r.attitudes) for r in found] == [labels(r.attitudes) for r in expected]

@@ -52,10 +52,11 @@ from fact_train import (
     batches_by_length,
     load_tokenizer,
     plain_tokenizer,
+    predict_batches,
 )
 
 # A GPU needs large batches to be busy. A CPU is quickest while a batch fits in its cache.
-_TOKENS_IN_A_BATCH = {"cpu": 1024, "mps": 8192, "cuda": 32_768}
+_TOKENS_IN_A_BATCH = {"cpu": 512, "mps": 8192, "cuda": 32_768}
 # `pair` is not listed, because the figure that suits it depends on the projection.
 _MONITORED_FIGURES = {
     "regression": "pearson-mae",
@@ -216,11 +217,16 @@ class SpanFamily:
         numbers = [number for number in examples if examples[number].targets or not gold_heads]
         lengths = [len(examples[number].sentence.ids) for number in numbers]
         max_tokens = _TOKENS_IN_A_BATCH[self.network.device.type]
-        for places in batches_by_length(lengths, batch_size or max_tokens, max_tokens):
-            batch_numbers = [numbers[place] for place in places]
-            batch = [examples[number] for number in batch_numbers]
-            predictor = BatchPredictor(self.network, batch, self.threshold, self.punctuation)
-            attitudes.update(zip(batch_numbers, predictor.predict(gold_heads), strict=True))
+
+        def predict_batch(places: Sequence[int]) -> dict[int, list[Attitude]]:
+            batch = {numbers[place]: examples[numbers[place]] for place in places}
+            chosen = list(batch.values())
+            predictor = BatchPredictor(self.network, chosen, self.threshold, self.punctuation)
+            return dict(zip(batch, predictor.predict(gold_heads), strict=True))
+
+        batches = batches_by_length(lengths, batch_size or max_tokens, max_tokens)
+        for found in predict_batches(self.network, predict_batch, batches):
+            attitudes |= found
         return attitudes
 
     def _finds_targets_for(self, task: Task) -> bool:

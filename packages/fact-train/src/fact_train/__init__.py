@@ -37,7 +37,7 @@ _NAMES_IN_MODULE = {
     "harness.run": ["DEFAULT_RUN", "Run", "is_finished", "names_run", "summary_table"],
     "harness.step": ["Batch", "GraphedStep", "TrainingStep"],
     "harness.training": ["fit", "fit_seeds"],
-    "modeling.device": ["pick_device", "pick_dtype", "tune_cpu_memory"],
+    "modeling.device": ["pick_device", "pick_dtype", "predict_batches", "tune_cpu_memory"],
     "modeling.int8": ["apply_each", "quantize_rows"],
     "modeling.layers": [
         "TokenGrid",
@@ -98,6 +98,7 @@ if TYPE_CHECKING:
     from fact_train.harness.training import fit_seeds as fit_seeds
     from fact_train.modeling.device import pick_device as pick_device
     from fact_train.modeling.device import pick_dtype as pick_dtype
+    from fact_train.modeling.device import predict_batches as predict_batches
     from fact_train.modeling.device import tune_cpu_memory as tune_cpu_memory
     from fact_train.modeling.int8 import apply_each as apply_each
     from fact_train.modeling.int8 import quantize_rows as quantize_rows

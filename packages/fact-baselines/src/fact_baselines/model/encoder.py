@@ -18,6 +18,7 @@ from fact_eval import FactError
 from fact_train import (
     Batch,
     TokenGrid,
+    apply_each,
     attend,
     dropout,
     load_pretrained,
@@ -165,8 +166,8 @@ class SpanEncoder(nn.Module):
         config = self.model.config
         head_size = self.size // config.num_attention_heads
         query, key, value = (  # [rows, heads, width, head size]
-            projection(states).unflatten(-1, (-1, head_size)).transpose(1, 2)
-            for projection in (attention.query, attention.key, attention.value)
+            projected.unflatten(-1, (-1, head_size)).transpose(1, 2)
+            for projected in apply_each([attention.query, attention.key, attention.value], states)
         )
         rate = config.attention_probs_dropout_prob if self.training and self.has_dropout else 0.0
         if states.is_cpu and states.dtype == torch.float32 and torch.is_inference_mode_enabled():

@@ -2,24 +2,32 @@
 
 import ctypes
 import logging
+import math
 import os
 import platform
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import get_args
+from typing import TypeVar, get_args
 
 import torch
 from torch import Tensor, nn
 
 from fact_eval import FactError, unknown_name
 from fact_train.modeling import Device
+from fact_train.modeling.int8 import Int8Linear
 
 log = logging.getLogger(__name__)
 
 # The numbers of two settings of glibc's `mallopt`.
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_MAX = -4
+# Threads take turns to run Python, so more of them than this would mostly wait for each other.
+_MOST_BATCHES_AT_ONCE = 4
+
+_Input = TypeVar("_Input")
+_Output = TypeVar("_Output")
 
 # A forked process lacks its parent's threads, and torch would wait for them for ever. spaCy's
 # `n_process` and the `num_proc` of datasets both fork.
@@ -157,3 +165,28 @@ def explaining_memory(advice: str) -> Iterator[None]:
         yield
     except torch.OutOfMemoryError as error:
         raise FactError(f"The GPU ran out of memory. {advice}") from error
+
+
+def predict_batches(
+    network: nn.Module, predict: Callable[[_Input], _Output], batches: Sequence[_Input]
+) -> list[_Output]:
+    """Return `predict` of each batch. An int8 network takes several batches at the same time.
+
+    Between its fast products, such a network spends its time on Python and on operations that are
+    too small for torch to divide. So each batch gets a share of the cores to itself.
+    """
+    threads = torch.get_num_threads()
+    workers = math.gcd(threads, _MOST_BATCHES_AT_ONCE)
+    is_int8 = any(isinstance(module, Int8Linear) for module in network.modules())
+    if not is_int8 or not 1 < workers <= len(batches):
+        return [predict(batch) for batch in batches]
+
+    def take_a_share_of_the_cores() -> None:
+        torch.get_num_threads()  # Otherwise, the thread's first operation would undo the next line.
+        torch.set_num_threads(threads // workers)
+
+    try:
+        with ThreadPoolExecutor(workers, initializer=take_a_share_of_the_cores) as pool:
+            return list(pool.map(torch.inference_mode()(predict), batches))
+    finally:
+        torch.set_num_threads(threads)  # The workers changed the default for new threads too.
