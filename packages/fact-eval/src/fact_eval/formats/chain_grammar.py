@@ -160,7 +160,7 @@ class _ChainCandidates(Candidates):
         return _escape(word)
 
 
-class _Progress(Struct, frozen=True):
+class _Progress(Struct, frozen=True, gc=False):
     """What an output has written so far."""
 
     #: The targets in the order written. The last one is the current target.
@@ -249,9 +249,8 @@ class ChainGrammar:
         delimiters: tuple[Option, ...] = (_NEXT_TARGET,) if may_go_on else ()
         if self._may_go_up(progress):
             delimiters += (_LEVEL_UP,)
-        choices = self._delimiter_or_source(progress, delimiters)
-        if not (self.given_targets and may_go_on):
-            choices.append(END)
+        choices = [] if self.given_targets and may_go_on else [END]
+        choices += self._delimiter_or_source(progress, delimiters)
         return GrammarState(choices, None, attitude)
 
     def _delimiter_or_source(

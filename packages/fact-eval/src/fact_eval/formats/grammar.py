@@ -37,7 +37,7 @@ class _ReusedOptions(tuple[Option, ...]):
     __eq__ = object.__eq__
 
 
-class Choice(Struct, frozen=True):
+class Choice(Struct, frozen=True, gc=False):
     """Options of one kind. `then` takes the number of the one written and gives the next state."""
 
     options: tuple[Option, ...]
@@ -49,7 +49,7 @@ class Choice(Struct, frozen=True):
     labels: tuple[str, ...] = ()
 
 
-class GrammarState(Struct, frozen=True):
+class GrammarState(Struct, frozen=True, gc=False):
     """What may be written next, and the mention or attitude that has just been completed."""
 
     choices: Sequence[Choice]

@@ -11,6 +11,7 @@ from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, 
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import chain
 from operator import mul
 from typing import Any, TypeVar
 
@@ -73,7 +74,7 @@ class GroundedOutput(Struct, frozen=True):
     truncated: bool
 
 
-class _Completed(Struct, frozen=True):
+class _Completed(Struct, frozen=True, gc=False):
     """A mention or attitude that is complete. These form a list that is linked backwards."""
 
     mention: Mention | None
@@ -84,7 +85,7 @@ class _Completed(Struct, frozen=True):
     earlier: "_Completed | None"
 
 
-class _Reading(Struct):
+class _Reading(Struct, gc=False):
     """One way to read the output so far: it is `depth` tokens into some options of `choice`."""
 
     choice: Choice
@@ -390,11 +391,8 @@ def _answer_queries(t5: T5, groups: Sequence[_Group]) -> Iterator[DecoderAnswer]
 
 def _allowed_tokens(queries: Sequence[DecoderQuery]) -> AllowedTokens | None:
     """Return the tokens that the queries allow, or None for free queries. The two never mix."""
-    ids: list[int] = []
-    counts = []
-    for query in queries:
-        if query.allowed is None:
-            return None
-        ids += query.allowed
-        counts.append(len(query.allowed))
-    return AllowedTokens(np.fromiter(ids, np.int64, len(ids)), np.array(counts))
+    if queries[0].allowed is None:
+        return None
+    allowed = [query.allowed or () for query in queries]
+    counts = np.fromiter(map(len, allowed), np.int64, len(allowed))
+    return AllowedTokens(np.fromiter(chain.from_iterable(allowed), np.int64, counts.sum()), counts)

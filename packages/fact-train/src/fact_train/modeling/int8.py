@@ -40,8 +40,13 @@ def quantize_rows(matrix: Tensor, scales: Tensor | None = None) -> tuple[Tensor,
 
 
 def _row_scales(matrix: Tensor, largest: int = _LARGEST_INT8) -> Tensor:
-    magnitudes = torch.maximum(matrix.amax(-1, keepdim=True), -matrix.amin(-1, keepdim=True))
-    return magnitudes.clamp_(min=1e-12) / largest
+    return _magnitudes(matrix) / largest
+
+
+def _magnitudes(matrix: Tensor) -> Tensor:
+    """Return the largest absolute value in each row, or a tiny number for a row of zeros."""
+    highest, lowest = matrix.amax(-1, keepdim=True), matrix.amin(-1, keepdim=True)
+    return torch.maximum(highest, -lowest).clamp_(min=1e-12)
 
 
 class _PackedWeights(NamedTuple):
@@ -77,7 +82,7 @@ class _PackedWeights(NamedTuple):
     def multiply(self, states: Tensor) -> Tensor:
         """Return the fp32 product of `states` and the weights."""
         states = states.float()
-        magnitudes = states.abs().amax(-1, keepdim=True).clamp_(min=1e-12)
+        magnitudes = _magnitudes(states)
         scaled = torch.addcdiv(self.input_offsets, states, magnitudes, value=_LARGEST_INT8)
         product: Tensor = torch.ops.onednn.qlinear_pointwise(
             qx=scaled.to(torch.int16).to(torch.uint8),  # One step would be four times slower.
