@@ -69,6 +69,13 @@ def test_layers_that_share_their_input_give_what_each_gives_alone():
         assert torch.equal(together, layer(states))
 
 
+@needs_int8
+@torch.inference_mode()
+def test_a_token_gives_the_same_in_a_small_batch_and_in_a_large_one():
+    layer, states = Int8Linear(nn.Linear(512, 384)), torch.randn(200, 512)
+    torch.testing.assert_close(layer(states[:4]), layer(states)[:4])
+
+
 def test_a_few_tokens_are_multiplied_as_floats():
     linear, states = nn.Linear(512, 256), torch.randn(3, 512)
     assert torch.equal(Int8Linear(linear)(states), linear(states))

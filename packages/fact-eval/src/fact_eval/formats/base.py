@@ -16,6 +16,7 @@ from fact_eval.formats.grammar import (
     GrammarState,
     Option,
     PieceKey,
+    ReusedOptions,
     write_pieces,
 )
 from fact_eval.formats.spelling import LabelReader, Spelling
@@ -134,7 +135,11 @@ class Format(ABC):
     @cached_property
     def label_options(self) -> tuple[Option, ...]:
         """The options of the grammar's choice of a label."""
-        return tuple((self.label_piece(label),) for label in self.labels)
+        return ReusedOptions((self.label_piece(label),) for label in self.labels)
+
+    @cached_property
+    def _label_pieces(self) -> Mapping[str, Piece]:
+        return {label: Piece(self.label_piece(label), is_label=True) for label in self.labels}
 
     def _label_of(self, attitude: Attitude, record: Record) -> Piece:
         """Return the piece that spells an attitude's label, or else the label of its score."""
@@ -144,7 +149,7 @@ class Format(ABC):
                 f"Record {record.id}: The target {shown(attitude.target.text)} has no label and "
                 "no score. Give it one, or use the opinion projection."
             )
-        return Piece(self.label_piece(label), is_label=True)
+        return self._label_pieces[label]
 
     @abstractmethod
     def _pieces(self, record: Record, key: PieceKey | None) -> list[Piece]:

@@ -24,7 +24,7 @@ from fact_eval.formats.grammar import (
     split_words,
     write_pieces,
 )
-from fact_eval.formats.spelling import LabelReader
+from fact_eval.formats.spelling import label_spelled_by
 from fact_eval.mentions import (
     BEFORE_ALL,
     WORD,
@@ -48,7 +48,6 @@ from fact_eval.records import (
 
 COMMA, UP, QUOTE, AT = ",", "|", '"', "@"
 _RESERVED = {COMMA, UP, QUOTE, AT, *UNPLACED_SOURCES}
-_LABEL_READER = LabelReader()
 _NEXT_TARGET, _LEVEL_UP = (COMMA,), (f" {UP}",)
 _UNNAMED_SOURCES: dict[Option, Mention] = {(f" {name}",): Mention(name) for name in (GEN, DUMMY)}
 _UNNAMED_OPTIONS = tuple(_UNNAMED_SOURCES)
@@ -59,13 +58,12 @@ _Targets = tuple[Mention, ...]
 
 def _needs_quotes(words: str) -> bool:
     """Return whether `words` are several, or could be taken for a label, number or delimiter."""
-    return (
-        not WORD.fullmatch(words)
-        or words in _RESERVED
-        or words.lower() == NOTHING
-        or (words.isdigit() and words.isascii())
-        or _LABEL_READER.exact(words) is not None
-    )
+    if not words.isalpha() and not WORD.fullmatch(words):
+        return True
+    lower = words.lower()
+    is_label = label_spelled_by(lower) is not None
+    is_number = words.isdigit() and words.isascii()
+    return is_label or is_number or lower == NOTHING or words in _RESERVED
 
 
 def _escape(text: str) -> str:
@@ -216,11 +214,13 @@ class ChainGrammar:
     def _after_source_words(
         self, progress: _Progress, taken: set[Span], places: Sequence[Span]
     ) -> GrammarState:
-        def after_place(span: Span) -> GrammarState:
-            return self._after_source(progress, mention_at(self.text, *span))
+        if len(places) == 1:
+            return self._after_placed_source(progress, places[0])
+        order = source_order(places, progress.targets[-1])
+        return _which_place(order, taken, partial(self._after_placed_source, progress))
 
-        order = source_order(places, progress.targets[-1]) if len(places) > 1 else places
-        return _which_place(order, taken, after_place)
+    def _after_placed_source(self, progress: _Progress, span: Span) -> GrammarState:
+        return self._after_source(progress, mention_at(self.text, *span))
 
     def _after_source(self, progress: _Progress, source: Mention) -> GrammarState:
         chain = (*progress.chain, source)
@@ -247,7 +247,7 @@ class ChainGrammar:
         else:
             may_go_on = self.candidates.has_room_for_target(progress.taken)
         delimiters: tuple[Option, ...] = (_NEXT_TARGET,) if may_go_on else ()
-        if self._may_go_up(progress):
+        if progress.chain and self._may_go_up(progress):
             delimiters += (_LEVEL_UP,)
         choices = [] if self.given_targets and may_go_on else [END]
         choices += self._delimiter_or_source(progress, delimiters)
@@ -300,7 +300,11 @@ class ChainGrammar:
                 used.append(sibling)
                 if sibling.start is None:
                     unnamed = tuple(each for each in unnamed if _UNNAMED_SOURCES[each] != sibling)
-        return unnamed, set(filter(None, map(span_of, used)))
+        taken = set()
+        for mention in used:
+            if mention.start is not None and mention.end is not None:
+                taken.add((mention.start, mention.end))
+        return unnamed, taken
 
 
 def _last_span(targets: Sequence[Mention]) -> Span:

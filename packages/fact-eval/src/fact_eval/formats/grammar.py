@@ -30,8 +30,8 @@ _LETTER_OR_DIGIT = re.compile(r"[^\W_]")
 _LONGEST_AFFIX = 6
 
 
-class _ReusedOptions(tuple[Option, ...]):
-    """A sentence's options. A search finds their tokens again without reading them all."""
+class ReusedOptions(tuple[Option, ...]):
+    """Options that many states offer. A search finds their tokens without reading them all."""
 
     __hash__ = object.__hash__
     __eq__ = object.__eq__
@@ -204,11 +204,11 @@ class Candidates:
                 self._places.append([span])
             else:
                 self._places[number].append(span)
-        #: Whether a last option, after those of the words, opens a phrase.
-        self._opens_phrases = self.opens_phrases(options)
-        if self._opens_phrases:
+        #: If there is a first phrase, a last option opens phrases, after the options of the words.
+        self._first_phrase = next(self._phrases(), None) if self.opens_phrases(options) else None
+        if self._first_phrase:
             options.append(self.phrase_opening)
-        self._options = _ReusedOptions(options)
+        self._options = ReusedOptions(options)
 
     def opens_phrases(self, options: Sequence[Option]) -> bool:
         """Return whether `phrase_opening` is offered beside the `options` of the words."""
@@ -233,7 +233,7 @@ class Candidates:
             number = self._option_at.get(span)
             if number is not None and taken.issuperset(self._places[number]):
                 closed.add(number)
-        if self._opens_phrases and taken.issuperset(self._phrases()):
+        if self._first_phrase in taken and taken.issuperset(self._phrases()):
             closed.add(len(self._places))
         return Choice(self._options, partial(self._after_option, taken, then), closed)
 
@@ -241,7 +241,7 @@ class Candidates:
         """Return whether any mention is left that is not in `taken`."""
         if not self._option_at.keys() <= taken:
             return True
-        return self._opens_phrases and not taken.issuperset(self._phrases())
+        return self._first_phrase is not None and not taken.issuperset(self._phrases())
 
     def has_room_for_target(self, targets: set[Span]) -> bool:
         """Return whether a new target may follow `targets`.

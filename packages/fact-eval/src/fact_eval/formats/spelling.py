@@ -43,11 +43,16 @@ LABEL_WORDS = {
 _POLARITY_SIGNS = {"positive": "+", "negative": "-", "unknown": ""}
 
 
+def label_spelled_by(word: str) -> str | None:
+    """Return the label that a word in lower case spells in any format, or None."""
+    return LABEL_WORDS.get(word) or five_label(word)
+
+
 @lru_cache(maxsize=4096)
 def _look_up(written: str) -> tuple[str, str | None]:
     """Return `written` in lower case with single spaces, and the label that it spells, if any."""
     word = " ".join(written.lower().split())
-    return word, LABEL_WORDS.get(word) or five_label(word)
+    return word, label_spelled_by(word)
 
 
 @dataclass

@@ -207,17 +207,19 @@ def _advance(
         if token not in reading.options_by_token:
             continue
         choice, ids, depth = reading.choice, reading.ids, reading.depth + 1
-        unfinished = []
-        for option in reading.options_by_token[token]:
+        options = reading.options_by_token[token]
+        has_unfinished = False
+        for option in options:
             if len(ids[option]) > depth:
-                unfinished.append(option)
+                has_unfinished = True
             elif choice.then:
                 state = choice.then(option)
                 advanced += _enter(state, reading.completed, length - depth, length, vocabulary)
-        if unfinished:
-            options_by_token = group_by_token(ids, unfinished, depth)
+        if has_unfinished:
+            options_by_token = group_by_token(ids, options, depth)
             advanced.append(_Reading(choice, ids, depth, options_by_token, reading.completed))
-    return advanced[:_MOST_READINGS]
+    del advanced[_MOST_READINGS:]
+    return advanced
 
 
 def _expected_score(scores: Sequence[float], answer: DecoderAnswer) -> float:
