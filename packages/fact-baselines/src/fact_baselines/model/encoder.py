@@ -9,9 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
-import torch
 from torch import Tensor, nn
-from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 from fact_eval import FactError
@@ -170,11 +168,7 @@ class SpanEncoder(nn.Module):
             for projected in apply_each([attention.query, attention.key, attention.value], states)
         )
         rate = config.attention_probs_dropout_prob if self.training and self.has_dropout else 0.0
-        if states.is_cpu and states.dtype == torch.float32 and torch.is_inference_mode_enabled():
-            # Without gradients or dropout, torch's fused kernel is the quickest here.
-            attended = functional.scaled_dot_product_attention(query, key, value, bias)
-        else:
-            attended = attend(query, key, value, bias, head_size**-0.5, rate)
+        attended = attend(query, key, value, bias, head_size**-0.5, rate)
         return attended.transpose(1, 2).flatten(2)
 
     def _add_and_normalize(self, block: Any, update: Tensor, states: Tensor) -> Tensor:
