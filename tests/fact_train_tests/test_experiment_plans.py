@@ -198,6 +198,13 @@ def test_an_absent_corpus_skips_its_rows_and_those_made_from_them():
     assert len(listed["runs"]) == 4
 
 
+def test_a_system_names_once_each_absent_corpus_of_its_own_and_of_its_inputs():
+    changes = ["t5.data=uw", 'pair.data=["uw", "mpqa"]', "tuned.data=cb"]
+    skipped = outline(plan(set=changes))["skipped"]
+    assert skipped["both"] == "It needs uw and mpqa."
+    assert skipped["tuned"] == "It needs uw and cb."
+
+
 def test_a_dry_run_names_every_missing_corpus_model_and_tagger(monkeypatch, tmp_path):
     monkeypatch.setattr("fact_baselines.combiners.pos_switch.SPACY_MODEL", "absent_tagger")
     text = FILE.replace('"ensemble"', '"pos-switch"').replace('"span"\n', '"span"\ntest = "cb"\n')

@@ -82,7 +82,7 @@ def _run_script(path):
 def main(address):
     for name in SLOW_MODULES:
         import_module(name)
-    for name in ("fact_train.harness.data", "fact_train.experiments.plan"):
+    for name in ("fact_train.harness.data", "fact_train.experiments.run_cache"):
         import_module(name).load_corpus = load_few_sentences
     gc.freeze()
     with ForkingServer(address, ScriptHandler) as server:

@@ -3,7 +3,7 @@
 `run_experiment` shows the order of the steps. Each step has a module:
 
 - `definition` reads the file, and `overrides` applies the command's options to it.
-- `plan` finds each system's data and runs.
+- `plan` finds each system's data and runs, in the folder that `run_cache` keeps.
 - `running` trains the missing runs, and `search` decides which runs a greedy search adds.
 - `collecting` scores and compares the systems, and `report` writes the tables and pages.
 """

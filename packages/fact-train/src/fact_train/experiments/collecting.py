@@ -22,8 +22,9 @@ from fact_eval import (
     score,
 )
 from fact_train.experiments.definition import ExperimentSystem
-from fact_train.experiments.plan import Dataset, ExperimentPlan, PlannedRow, PlannedRun
+from fact_train.experiments.plan import ExperimentPlan, PlannedRow
 from fact_train.experiments.report import ExperimentReport, ReportEntry, ReportSection, SystemCosts
+from fact_train.experiments.run_cache import Dataset, PlannedRun
 from fact_train.experiments.running import (
     TIMING_SUFFIX,
     RunFailures,

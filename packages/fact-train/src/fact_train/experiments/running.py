@@ -14,14 +14,8 @@ from typing import Any
 
 from fact_eval import AUTHOR_PROJECTIONS, FactError, printable, text_table, write_records
 from fact_train.experiments.definition import ExperimentSystem
-from fact_train.experiments.plan import (
-    Dataset,
-    ExperimentPlan,
-    PlannedRow,
-    PlannedRun,
-    dataset_of_task,
-    short_hash,
-)
+from fact_train.experiments.plan import ExperimentPlan, PlannedRow, dataset_of_task
+from fact_train.experiments.run_cache import Dataset, PlannedRun, short_hash
 from fact_train.experiments.search import search_progress
 from fact_train.harness.config import errors_at
 from fact_train.harness.family import load_plugin
@@ -48,12 +42,14 @@ def train_missing(plan: ExperimentPlan, share: tuple[int, int] | None = None) ->
     """Train every unfinished run, and return the failures. One failure does not stop the others.
 
     With `share`, which is `(number, count)`, train only that share of the runs. A share also
-    makes its runs' predictions, so that collecting them loads no model. A search goes on in the
-    share that finishes its last candidate.
+    makes its runs' predictions, so that collecting them loads no model. A greedy search needs
+    further runs once all of its listed systems are trained. Whichever share finishes the last of
+    those systems also trains the further runs.
     """
     if share is None:
         for row in plan.runnable_rows:
-            _check_combiner(row.system)
+            with errors_at(f"system {row.system.name}"):
+                _check_combiner(row.system)
     runs = plan.share(*share) if share else plan.runs
     failures = _train_runs(runs, plan)
     for row in plan.runnable_rows:
@@ -79,8 +75,7 @@ def _check_combiner(system: ExperimentSystem) -> None:
     Combining no sentences shows this at once, and not after hours of training.
     """
     if system.combiner:
-        with errors_at(f"system {system.name}"):
-            load_plugin("fact.combiners", "combiner", system.combiner)([[] for _ in system.inputs])
+        load_plugin("fact.combiners", "combiner", system.combiner)([[] for _ in system.inputs])
 
 
 def _train_runs(runs: Sequence[PlannedRun], plan: ExperimentPlan) -> RunFailures:

@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from fact_eval import FactError
-from fact_train.experiments.plan import PlannedRow, PlannedRun, RunCache
+from fact_train.experiments.plan import PlannedRow
+from fact_train.experiments.run_cache import PlannedRun, RunCache
 from fact_train.harness.run import Run, monitored_figure
 
 
