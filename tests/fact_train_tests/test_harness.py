@@ -55,7 +55,7 @@ def test_a_run_holds_what_is_needed_to_repeat_and_use_it(memorized_run, toy_corp
     assert set(moved.manifest["config"]) == {field.name for field in fields(GenerativeConfig)}
     assert torch.__version__.startswith(moved.manifest["versions"]["torch"])
     assert set(moved.manifest["data_hashes"]["toy:chains"]) == {"train", "dev", "test"}
-    assert "output allows is 1.0000" in (moved.path / "train.log").read_text()
+    assert "would reach dev_full 1.0000" in (moved.path / "train.log").read_text()
     assert list(moved.path.glob("logs/csv/*/metrics.csv"))
     assert score(toy_corpus / "test.jsonl", moved.predictions("test")) == moved.scores["test"]
     assert Predictor.load(moved.path).predict(TOY[0].text)[0].output == "sold true"

@@ -59,7 +59,7 @@ class Evaluator:
                 f"--monitor {self.monitor} cannot be computed for this model on {task.name}. "
                 "Choose another figure, or leave the option out."
             )
-        log.info("the best dev %s that this model's output allows is %.4f", self.monitor, best)
+        log.info("a perfect model of this kind would reach dev_%s %.4f", self.monitor, best)
 
     def predict(self, split: str, rank: int = 0, processes: int = 1) -> list[Record]:
         """Return the predictions for a split, or for the share of it that one process takes."""
