@@ -11,8 +11,8 @@ from fact_eval.formats import get_format
 from fact_eval.labels import five_label, score_of_label
 from fact_eval.problems import FactError
 from factbank_db import load_corpus, read_corpus
-from factbank_db.readers.factbank import align
 from factbank_db.readers.factbank import tables as table_files
+from factbank_db.readers.factbank.alignment import align
 from tests.factbank_db_tests.examples import brief, flat, write
 from tests.support import INVENTED_FACTBANK
 

@@ -5,7 +5,7 @@ import pytest
 from fact_eval.problems import FactError
 from fact_eval.records import Attitude, Mention, Record, mention_at
 from factbank_db import Entry, load_corpus, project, read_corpus
-from factbank_db.labelled_text import labelled_text_lines
+from factbank_db.labelled_text.writing import labelled_text_lines
 from tests.factbank_db_tests.examples import TEXT, brief, flat, write
 
 

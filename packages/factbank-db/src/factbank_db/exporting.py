@@ -32,7 +32,7 @@ from fact_eval import (
 )
 from factbank_db.catalogue import corpus_inputs, load_entries
 from factbank_db.corpus import SPLITS, Entry, with_unique_ids
-from factbank_db.labelled_text import labelled_text_lines
+from factbank_db.labelled_text.writing import labelled_text_lines
 from factbank_db.stated_splits import SPLIT_FIELD, split_called, without_split_field
 from factbank_db.store import DEFAULT_DB
 

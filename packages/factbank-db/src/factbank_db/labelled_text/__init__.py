@@ -7,12 +7,11 @@
       raise UU; Ngata CT-
 
 An indented line gives a target with the author's label, and then each chain of sources with its
-label. docs/labelling.md describes the form.
+label. docs/labelling.md describes the form. This module reads it, and `writing.py` writes it.
 """
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,7 +30,6 @@ from fact_eval import (
     Span,
     at_line,
     iter_lines,
-    json_line,
     mention_at,
     occurrences,
     read_sentence,
@@ -40,22 +38,21 @@ from fact_eval import (
     unknown_name,
 )
 from factbank_db.corpus import SPLITS, Entry
-from factbank_db.projections import with_label_and_score
 from factbank_db.readers.modal_dependency import EDGE_LIST
 from factbank_db.stated_splits import split_called
 
-_HEADER = "=="
-_COMMENT = "#"
+HEADER = "=="
+COMMENT = "#"
 #: A line that starts with this is a sentence, whatever it looks like.
-_ESCAPE = "\\"
+ESCAPE = "\\"
 _JSON_START = '{"'
 #: This stands for no article in a header, and for no label from the author in a target line.
-_NONE = "-"
+ABSENT = "-"
 #: The pattern of a string in double quotes, with backslashes as in JSON.
 _QUOTED = r'"(?:[^"\\]|\\.)*+"'
-_UNQUOTED = r'[^;>=#@"]+'
+UNQUOTED = r'[^;>=#@"]+'
 _MENTION = re.compile(
-    rf"(?:(?P<quoted>{_QUOTED})\s*|(?P<unquoted>{_UNQUOTED}))"
+    rf"(?:(?P<quoted>{_QUOTED})\s*|(?P<unquoted>{UNQUOTED}))"
     r"(?:(?P<mark>[#@])\s*(?P<number>\d{1,9}))?"
 )
 # The `?` makes the closing quotation mark optional, so an unclosed string runs to the line's end.
@@ -69,9 +66,6 @@ _MIXED_CASE_LABELS = ("Uu", "CTu", "PRu", "PSu", "other")
 _ENDS_IN_LABEL = re.compile(r"\s(?:(?:CT|PR|PS)[-+−–]|UU);?$", re.IGNORECASE)
 _SETTING = re.compile(r"(?P<key>id|projection|exhaustive)\s*:\s+(?P<value>.+)", re.IGNORECASE)
 _ARTICLE = re.compile(rf'(?P<name>{_QUOTED}|[^\s"]+)(?:\s+(?P<split>\S+))?')
-#: A name that no reader could take for a setting or for the absence of an article.
-_PLAIN_NAME = re.compile(r'[^\s"]*[^\s":-]')
-_LINE_BREAK = re.compile("[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
 
 
 def read_labelled_text(path: str | Path) -> list[Entry]:
@@ -91,7 +85,7 @@ def read_labelled_text(path: str | Path) -> list[Entry]:
         raise FactError(
             f"{path}: This file has no target with a label, so it does not look like labelled "
             "text. Check the format, or indent each target and its label below its sentence. "
-            f"If the sentences really have no events, start the file with '{_HEADER} NAME'."
+            f"If the sentences really have no events, start the file with '{HEADER} NAME'."
         )
     return entries
 
@@ -117,15 +111,15 @@ class _Reader:
         self.split: str | None = None
 
     def read_line(self, line: str) -> None:
-        if not line or line.lstrip().startswith(_COMMENT):
+        if not line or line.lstrip().startswith(COMMENT):
             return
-        if line.startswith(_HEADER):
-            self._read_header(line.removeprefix(_HEADER).strip())
+        if line.startswith(HEADER):
+            self._read_header(line.removeprefix(HEADER).strip())
         elif line[0].isspace():
             self._read_target(line.strip())
-        elif line.startswith(_ESCAPE):
-            self._read_sentence(line.removeprefix(_ESCAPE))
-        elif doubt := _doubt_about_sentence(line):
+        elif line.startswith(ESCAPE):
+            self._read_sentence(line.removeprefix(ESCAPE))
+        elif doubt := doubt_about_sentence(line):
             raise FactError(doubt)
         else:
             self._read_sentence(line)
@@ -156,13 +150,13 @@ class _Reader:
         if self.sentences and not self.has_article:
             raise FactError(
                 "There is text above this first article header. Give that text a header too, "
-                f"or make it a comment with {_COMMENT}."
+                f"or make it a comment with {COMMENT}."
             )
         self.split = split_called(written_split or "")
         if written_split and self.split is None:
             raise unknown_name("split", written_split, SPLITS)
         self.has_article = True
-        self.stated = replace(self.stated, document=None if name == _NONE else _unquoted(name))
+        self.stated = replace(self.stated, document=None if name == ABSENT else _unquoted(name))
 
     def _read_sentence(self, written: str) -> None:
         prefix = self.stated.document or self.file_stem
@@ -191,7 +185,7 @@ class _Reader:
             )
 
 
-def _doubt_about_sentence(line: str) -> str | None:
+def doubt_about_sentence(line: str) -> str | None:
     """Return the message for an unindented line that is most likely no sentence."""
     if line.startswith(_JSON_START):
         return (
@@ -229,7 +223,7 @@ def _parse_target_line(line: str, text: str) -> list[Attitude]:
     author_part, *source_parts = _split_outside_quotes(line, ";")
     written_target, label = _split_off_label(author_part)
     target = _parse_mention(written_target, text, is_source=False)
-    attitudes = [] if label == _NONE else [Attitude((), target, _parse_label(label))]
+    attitudes = [] if label == ABSENT else [Attitude((), target, _parse_label(label))]
     for part in filter(None, source_parts):
         written_chain, label = _split_off_label(part)
         attitudes.append(Attitude(_parse_chain(written_chain, text), target, _parse_label(label)))
@@ -303,7 +297,7 @@ def _parse_single_mention(written: str, text: str, is_source: bool) -> Mention:
 
 
 def _numbered_occurrence(words: str, written_number: str | None, text: str) -> Mention:
-    places = _counted_places(words, text)
+    places = counted_places(words, text)
     if not places:
         raise FactError(
             f"{shown(words)} is not in the sentence. Copy whole words in their letter case, "
@@ -319,7 +313,7 @@ def _numbered_occurrence(words: str, written_number: str | None, text: str) -> M
     return mention_at(text, *places[number - 1])
 
 
-def _counted_places(words: str, text: str) -> list[Span]:
+def counted_places(words: str, text: str) -> list[Span]:
     """Return the places that `#1`, `#2` and so on count.
 
     Half of a contraction, such as the `is` of `isn't`, counts only in a sentence where the word
@@ -334,87 +328,3 @@ def _counted_places(words: str, text: str) -> list[Span]:
         if not _IN_CONTRACTION.match(text, start) and not _IN_CONTRACTION.match(text, end)
     ]
     return alone or places
-
-
-# Writing
-
-
-def labelled_text_lines(entries: Sequence[Entry]) -> Iterator[str]:
-    """Yield the lines of a file that reads back with the same ids, splits, mentions and labels."""
-    before = Record(id="", text="")
-    article = None
-    sentences_of_document: Counter[str | None] = Counter()
-    for record, split, _ in entries:
-        if record.projection != before.projection:
-            yield f"{_HEADER} projection: {record.projection}"
-        if record.exhaustive != before.exhaustive:
-            yield f"{_HEADER} exhaustive: {str(record.exhaustive).lower()}"
-        if (record.document, split) != article:
-            name = _write_name(record.document) if record.document else _NONE
-            yield f"{_HEADER} {name} {split or ''}".rstrip()
-            yield ""
-        sentences_of_document[record.document] += 1
-        implied_id = f"{record.document}:{sentences_of_document[record.document]}"
-        if not record.document or record.id != implied_id:
-            yield f"{_HEADER} id: {_write_name(record.id)}"
-        yield from _sentence_lines(record)
-        yield ""
-        before, article = record, (record.document, split)
-
-
-def _write_name(name: str) -> str:
-    return name if _PLAIN_NAME.fullmatch(name) else json_line(name)
-
-
-def _sentence_lines(record: Record) -> Iterator[str]:
-    # Each line break becomes exactly one space, so that the offsets stay right.
-    text = _LINE_BREAK.sub(" ", record.text)
-    starts_oddly = not text[:1].strip() or text.startswith((_COMMENT, _HEADER, _ESCAPE))
-    yield _ESCAPE + text if starts_oddly or _doubt_about_sentence(text.rstrip()) else text
-    by_target = defaultdict(list)
-    for attitude in map(with_label_and_score, record.attitudes):
-        if attitude.label is None:
-            raise FactError(
-                f"Record {record.id} has no labels, so labelled text cannot hold it. "
-                "Export it as records."
-            )
-        by_target[attitude.target].append(attitude)
-    for target, attitudes in by_target.items():
-        written = _write_mention(target, text)
-        labels = [_write_label(attitude) for attitude in attitudes if not attitude.source]
-        # A prediction may give the author two labels for one target. Each then gets a line.
-        first_label, *further_labels = labels or [_NONE]
-        parts = [f"  {written} {first_label}"]
-        for attitude in attitudes:
-            if attitude.source:
-                chain = " > ".join(_write_mention(mention, text) for mention in attitude.source)
-                parts.append(f"{chain} {_write_label(attitude)}")
-        yield "; ".join(parts)
-        yield from (f"  {written} {label}" for label in further_labels)
-
-
-def _write_label(attitude: Attitude) -> str | None:
-    is_known = attitude.raw_label and score_of_label(attitude.raw_label) is not None
-    return attitude.raw_label if is_known else attitude.label
-
-
-def _write_mention(mention: Mention, text: str) -> str:
-    return " = ".join(_write_single_mention(each, text) for each in (mention, *mention.same_as))
-
-
-def _write_single_mention(mention: Mention, text: str) -> str:
-    if mention.start is None:
-        return mention.text if mention.text in UNPLACED_SOURCES else _quoted_if_needed(mention.text)
-    words = text[mention.start : mention.end]
-    written = _quoted_if_needed(words)
-    starts = [start for start, _ in _counted_places(words, text)]
-    if mention.start not in starts:
-        return f"{written}@{mention.start}"
-    if len(starts) > 1:
-        return f"{written}#{starts.index(mention.start) + 1}"
-    return written
-
-
-def _quoted_if_needed(words: str) -> str:
-    is_plain = re.fullmatch(_UNQUOTED, words) and words.isprintable() and words == words.strip()
-    return words if is_plain and words not in UNPLACED_SOURCES else json_line(words)
