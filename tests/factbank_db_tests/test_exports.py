@@ -8,8 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 from factbank_db import SAMPLE_FOLDER, load_corpus
+from factbank_db.cli import cli
 from tests.factbank_db_tests.examples import TEXT, write
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX limits and terminals")
@@ -54,6 +56,28 @@ def test_a_file_that_people_correct_is_changed_only_with_overwrite(db, run, kind
     assert Path(path).read_text() == "corrected"
     run(*export, "--overwrite")
     assert Path(path).read_bytes() == exported
+
+
+@pytest.mark.parametrize("path", ["a.xlsx", "a.ODS", "a.parquet", "a.jsonl.gz"])
+def test_text_is_not_written_under_the_name_of_a_binary_file(db, run, path):
+    error = run("export", "factbank", "--format", "table", "--out", path, fails=True)
+    assert "Name a .csv file" in error
+    assert not Path(path).exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [
+        ("--out a.csv", "--format table"),
+        ("--out a.conll", "--format conll"),
+        ("--out a.txt", "--format text"),
+        ("--out a.csv --format table", None),
+        ("--out a.jsonl", None),
+    ],
+)
+def test_records_under_the_name_of_another_format_come_with_advice(db, options, advice):
+    printed = CliRunner().invoke(cli, ["export", "factbank", *options.split()]).stderr
+    assert advice in printed if advice else "--format" not in printed
 
 
 def test_one_corrected_file_keeps_a_whole_folder_as_it_is(db, run):

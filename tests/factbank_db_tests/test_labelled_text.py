@@ -41,6 +41,23 @@ def test_headers_are_optional_and_a_backslash_starts_any_sentence():
     )
 
 
+def test_a_chain_may_start_with_the_author():
+    spelled_out = read("Wu said it fell.\n  fell -; AUTHOR UU; AUTHOR > Wu CT+")
+    assert spelled_out == read("Wu said it fell.\n  fell UU; Wu CT+")
+
+
+def test_a_setting_needs_no_space_after_its_colon():
+    (record,) = read("== a\n== Projection:author\n== exhaustive:false\nIt fell.").records
+    assert (record.document, record.projection, record.exhaustive) == ("a", "author", False)
+
+
+def test_headers_that_name_only_a_split_are_not_split_at_random(run):
+    path = write("mine.txt", "== test\nIt fell.\n  fell CT+\n== Train\nIt rose.\n  rose CT+")
+    assert "'== NAME train'" in run("import", "text", path, fails=True)
+    run("import", "text", path, "--split-by", "article")
+    assert read("== test\nIt fell.\n== bus\nIt rose.").records[0].document == "test"
+
+
 @pytest.mark.parametrize(
     "change",
     [
@@ -70,6 +87,9 @@ def test_a_file_as_people_type_it_reads_the_same(change):
         ("He said.\n  said CT+\n  said UU", "line 3: The author labels 'said' twice"),
         ("He said.\n  said UU; " + "He > " * 20 + "He UU", "line 2: .* the limit is 16"),
         ("== a tset", "line 1: The split 'tset' is unknown. Did you mean 'test'"),
+        ("= a train\nHe said.\n  said CT+", "line 1: This looks like a header"),
+        ("He said.\n  said CT+\n  == b test", "line 3: This header is indented"),
+        ("He said.\n  said CT+ # not sure", "line 2: A comment follows the label"),
         ("My title\n== a", "line 2: There is text above"),
         ("== a\nHe said.\n== b\n  said CT+", "line 4: An indented line needs a sentence"),
         pytest.param("word " * 5000, "line 1: .* over the limit", id="long"),
@@ -104,7 +124,7 @@ def random_entry(rng, number):
         start = rng.randrange(len(text))
         return mention_at(text, start, rng.randint(start + 1, len(text)))
 
-    target, names = mention(), [None, "-", "a b", "id:", 'q"', "plain"]
+    target, names = mention(), [None, "-", "a b", "id:", "exhaustive:true", 'q"', "plain"]
     chains = [(), (mention(),), (Mention("DUMMY"), mention())][rng.randrange(2) :]
     attitudes = tuple(Attitude(chain, target, rng.choice(["CT+", "PS-"])) for chain in chains)
     record = Record(

@@ -37,6 +37,8 @@ from factbank_db.stated_splits import ReadOptions
 from factbank_db.stats import corpus_statistics, import_lines, label_shift, statistics_lines
 from factbank_db.store import DEFAULT_DB, corpus_names, list_corpora, remove_corpus
 
+_FORMAT_OF_SUFFIX = {".csv": "table", ".conll": "conll", ".txt": "text"}
+
 _db_option = click.option(
     "--db", default=DEFAULT_DB, metavar="FILE", show_default=True, help="The store."
 )
@@ -259,6 +261,13 @@ def export(
         count = export_corpus(corpus, out or "-", Export(**choices), db, split)
     if out or out_dir:
         click.echo(f"Wrote {count:,} sentences to {out or out_dir}.", err=True)
+    likely_format = _FORMAT_OF_SUFFIX.get(Path(out or "").suffix.lower())
+    if likely_format and choices["format"] == "records":
+        click.echo(
+            "Despite its name, this file holds JSON Lines. If you meant another format, "
+            f"export again with --format {likely_format} --overwrite.",
+            err=True,
+        )
 
 
 @cli.command()

@@ -113,6 +113,7 @@ def with_stated_splits(
         )
     else:
         _check_no_split_is_overlooked(root, found)
+        _check_articles_are_not_splits(root, found)
     return found
 
 
@@ -145,6 +146,19 @@ def _check_no_split_is_overlooked(root: Path, files: Mapping[Path, list[Entry]])
                 f"{by_name[name]}: This file and {other} seem to be two splits. Import them with "
                 f"--split-name NAME=SPLIT for each, {_OR_SPLIT_ANEW}."
             )
+
+
+def _check_articles_are_not_splits(root: Path, files: Mapping[Path, list[Entry]]) -> None:
+    """Raise FactError for articles called `train` and `test`, which a new split would mix up."""
+    names = {entry.record.document or "" for entry in chain.from_iterable(files.values())}
+    name_of_split = {split_called(name): name for name in sorted(names)}
+    named = [shown(name_of_split[split]) for split in SPLITS if split in name_of_split]
+    if len(named) > 1:
+        raise FactError(
+            f"{root}: The articles {listing(named)} are named after splits, but no split is "
+            "stated. In labelled text, write each header as in '== NAME train'. Import other "
+            f"files with a {SPLIT_FIELD} field on each line, {_OR_SPLIT_ANEW}."
+        )
 
 
 def without_split_field(extra: Mapping[str, Any]) -> dict[str, Any]:

@@ -19,6 +19,7 @@ import msgspec
 from msgspec.structs import replace
 
 from fact_eval import (
+    AUTHOR,
     MAX_ATTITUDES,
     MAX_CHAIN_DEPTH,
     PROJECTIONS,
@@ -62,9 +63,15 @@ _LABEL_CHOICES = "CT+, PR+, PS+, UU, PS-, PR- and CT-"
 _PLAIN_MINUS = str.maketrans("−–", "--")
 #: FactBank writes these labels in mixed case. Every other label is put in upper case.
 _MIXED_CASE_LABELS = ("Uu", "CTu", "PRu", "PSu", "other")
+_LAST_LABEL = r"\s(?:(?:CT|PR|PS)[-+−–]|UU);?"
 #: How a target line ends. An unindented line that ends so has most likely lost its indent.
-_ENDS_IN_LABEL = re.compile(r"\s(?:(?:CT|PR|PS)[-+−–]|UU);?$", re.IGNORECASE)
-_SETTING = re.compile(r"(?P<key>id|projection|exhaustive)\s*:\s+(?P<value>.+)", re.IGNORECASE)
+_ENDS_IN_LABEL = re.compile(rf"{_LAST_LABEL}$", re.IGNORECASE)
+_COMMENT_AFTER_LABEL = re.compile(rf'[^"]*{_LAST_LABEL}\s+#(?!\s*\d)', re.IGNORECASE)
+_HEADER_WITH_ONE_SIGN = re.compile(r"=\s*[^\s=]+\s+(?:train|dev|test)", re.IGNORECASE)
+#: Only `id` needs a space after its colon, because an article may well be called `id:7`.
+SETTING = re.compile(
+    r"(?P<key>id(?=\s*:\s)|projection|exhaustive)\s*:\s*(?P<value>.+)", re.IGNORECASE
+)
 _ARTICLE = re.compile(rf'(?P<name>{_QUOTED}|[^\s"]+)(?:\s+(?P<split>\S+))?')
 
 
@@ -127,7 +134,7 @@ class _Reader:
     def _read_header(self, written: str) -> None:
         self.has_header = True
         self.current = None
-        if setting := _SETTING.fullmatch(written):
+        if setting := SETTING.fullmatch(written):
             self._read_setting(setting["key"].lower(), setting["value"])
         elif article := _ARTICLE.fullmatch(written):
             self._open_article(article["name"], article["split"])
@@ -169,6 +176,10 @@ class _Reader:
         self.stated = replace(self.stated, id="")
 
     def _read_target(self, line: str) -> None:
+        if line.startswith(HEADER):
+            raise FactError("This header is indented. Put it at the start of its line.")
+        if _COMMENT_AFTER_LABEL.match(line):
+            raise FactError("A comment follows the label. Put the comment on a line of its own.")
         if self.current is None:
             raise FactError("An indented line needs a sentence above it. Do not indent sentences.")
         record, _, attitudes = self.current
@@ -197,6 +208,8 @@ def doubt_about_sentence(line: str) -> str | None:
             "This looks like a modal dependency tree, with a list of edges. "
             "Import the file with `factbank-db import modal-dependency`."
         )
+    if _HEADER_WITH_ONE_SIGN.fullmatch(line):
+        return f"This looks like a header. Start it with {HEADER}, or with \\ if it is a sentence."
     if _ENDS_IN_LABEL.search(line):
         return "This looks like a target line. Indent it, or start it with \\ if it is a sentence."
     return None
@@ -262,6 +275,8 @@ def _parse_label(label: str) -> str:
 
 def _parse_chain(written: str, text: str) -> tuple[Mention, ...]:
     sources = _split_outside_quotes(written, ">")
+    if sources[0] == AUTHOR:
+        del sources[0]  # Every chain starts at the author, who is no nested source.
     if len(sources) > MAX_CHAIN_DEPTH:
         raise FactError(
             f"A chain has {len(sources)} sources, and the limit is {MAX_CHAIN_DEPTH}. Shorten it."

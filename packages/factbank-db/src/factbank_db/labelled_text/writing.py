@@ -19,13 +19,14 @@ from factbank_db.labelled_text import (
     COMMENT,
     ESCAPE,
     HEADER,
+    SETTING,
     UNQUOTED,
     counted_places,
     doubt_about_sentence,
 )
 from factbank_db.projections import with_label_and_score
 
-#: A name that no reader could take for a setting or for the absence of an article.
+#: A name of one word that does not end as `id:` or the `-` for no article does.
 _PLAIN_NAME = re.compile(r'[^\s"]*[^\s":-]')
 _LINE_BREAK = re.compile("[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
 
@@ -54,7 +55,8 @@ def labelled_text_lines(entries: Sequence[Entry]) -> Iterator[str]:
 
 
 def _write_name(name: str) -> str:
-    return name if _PLAIN_NAME.fullmatch(name) else json_line(name)
+    is_plain = _PLAIN_NAME.fullmatch(name) and not SETTING.fullmatch(name)
+    return name if is_plain else json_line(name)
 
 
 def _sentence_lines(record: Record) -> Iterator[str]:
