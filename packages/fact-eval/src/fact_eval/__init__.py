@@ -45,7 +45,8 @@ _NAMES_IN_MODULE = {
         "reporting_full_disk",
     ],
     "files.authors_csv": ["write_csv"],
-    "files.tokens": ["read_conll", "read_jiant", "write_conll", "write_jiant"],
+    "files.conll": ["read_conll", "write_conll"],
+    "files.jiant": ["read_jiant", "write_jiant"],
     "files.jsonl": ["read_json_lines", "record_from_dict", "record_to_json", "write_record_lines"],
     "files.values": ["MAX_ATTITUDES", "json_line", "read_sentence"],
     "formats": ["FORMATS", "FormatName", "get_format"],
@@ -154,14 +155,14 @@ if TYPE_CHECKING:
     from fact_eval.files import name_of as name_of
     from fact_eval.files import reporting_full_disk as reporting_full_disk
     from fact_eval.files.authors_csv import write_csv as write_csv
+    from fact_eval.files.conll import read_conll as read_conll
+    from fact_eval.files.conll import write_conll as write_conll
+    from fact_eval.files.jiant import read_jiant as read_jiant
+    from fact_eval.files.jiant import write_jiant as write_jiant
     from fact_eval.files.jsonl import read_json_lines as read_json_lines
     from fact_eval.files.jsonl import record_from_dict as record_from_dict
     from fact_eval.files.jsonl import record_to_json as record_to_json
     from fact_eval.files.jsonl import write_record_lines as write_record_lines
-    from fact_eval.files.tokens import read_conll as read_conll
-    from fact_eval.files.tokens import read_jiant as read_jiant
-    from fact_eval.files.tokens import write_conll as write_conll
-    from fact_eval.files.tokens import write_jiant as write_jiant
     from fact_eval.files.values import MAX_ATTITUDES as MAX_ATTITUDES
     from fact_eval.files.values import json_line as json_line
     from fact_eval.files.values import read_sentence as read_sentence

@@ -17,12 +17,13 @@ from fact_eval.attitude_table import (
 )
 from fact_eval.files import atomic_writer, check_outputs
 from fact_eval.files.authors_csv import default_format, write_csv
+from fact_eval.files.conll import write_conll
+from fact_eval.files.jiant import write_jiant
 from fact_eval.files.jsonl import write_record_lines
-from fact_eval.files.tokens import write_conll, write_jiant
 from fact_eval.files.values import json_line
 from fact_eval.formats import get_format
+from fact_eval.input_kinds import OpenedInput
 from fact_eval.inputs import (
-    OpenedInput,
     Source,
     gold_records,
     open_input,

@@ -1,33 +1,31 @@
 """Gold and predictions from whatever a user has: a file of any kind, a list or a data frame.
 
-A file's first lines say what kind it is, and the reader for that kind then reads it. Every reader
-is strict, so a file that is taken for the wrong kind ends in an error, and not in a wrong figure.
+`input_kinds` says what kind an input is, and this module hands it to the reader for that kind.
 """
 
-import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from fact_eval.answers import Predictions
 from fact_eval.answers.detection import detected
 from fact_eval.answers.parsing import parse_record
-from fact_eval.attitude_table import is_surely_table, is_table, read_table
+from fact_eval.attitude_table import read_table
 from fact_eval.files import (
     STANDARD_STREAM,
     Lines,
     at_line,
     authors_csv,
     batch,
+    conll,
     iter_lines,
+    jiant,
     name_of,
-    tokens,
 )
-from fact_eval.files.authors_csv import HEADER_WITHIN_LINES, CsvHeader, find_header
 from fact_eval.files.jsonl import read_json_lines, read_record, record_to_json, with_answer_from
 from fact_eval.files.values import (
     UnreadField,
@@ -35,74 +33,19 @@ from fact_eval.files.values import (
     fold_keys,
     read_output,
 )
+from fact_eval.input_kinds import CHARACTERS_LOOKED_AT, FOLDED_KEYS, OpenedInput, identify
 from fact_eval.notebooks import as_json_line, items_of, not_records
 from fact_eval.options import Options
 from fact_eval.problems import FactError, shown
 from fact_eval.records import Record
 
-#: `memory` is a list of `Record` objects, which need no reading.
-InputKind = Literal["records", "jiant", "conll", "csv", "table", "strings", "empty", "memory"]
-
-_SENTENCE_KEYS = frozenset({"id", "text", "output", "targets"}) | batch.SERVICE_KEYS
-_FOLDED_KEYS = _SENTENCE_KEYS | {"attitudes"}
-#: A sentence's first token: 0 or 1, a word and a score, with one separator between them. It also
-#: matches what a spreadsheet makes of that line, so that the CoNLL reader can explain the fault.
-_CONLL_LINE = re.compile(r'"?[01][.\de+"]*([\t ,;]+)\S*\1"?(_|DEFAULT|[-−+]?\d)', re.IGNORECASE)
-_CONLL_MARK = re.compile(r"\t|\b_\b")
-#: A line with none of the brackets of an answer, which may be a header with one known column.
-_ONLY_NAMES = re.compile(r'[\w ,;.\t"]+')
-#: Records that are damaged, indented or in one list. Their reader says what is wrong.
-_BROKEN_RECORDS = re.compile(
-    r'\[?\s*\{?$|\{.*"(id|output|targets)"\s*:|\[\s*\{.*"(attitudes|output|targets)"\s*:'
-)
 #: A document's header, or a sentence after a blank line with an indented word and label below it.
 _LABELLED_TEXT = re.compile(
     r"\A(?:#.*\n|\s)*== \S"
     r"|(?:\A|\n\n)\S.*[.!?\"”] *\n[ \t]+\S[^;\n]* (?:CT|P[RS]|U)[-+Uu](?:;|\n|\Z)"
 )
 _LABELLED_TEXT_WITHIN_LINES = 50
-_CHARACTERS_LOOKED_AT = 2_000
 _ID_LIKE_NAME = re.compile(r"(?:.*[_. -])?(?:u?u?id|idx|index|key|number)", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class OpenedInput:
-    """An input of a known kind, with all of its lines or records still to be read."""
-
-    name: str
-    kind: InputKind
-    lines: Lines = ()
-    #: The header of a CSV file.
-    header: CsvHeader | None = None
-    #: The first object of JSON Lines. In a jiant file it is the first that has a target.
-    fields: dict[str, Any] | None = None
-    records: Iterable[Record] = ()
-
-    @property
-    def is_json(self) -> bool:
-        """Whether it is JSON Lines with an object for each sentence."""
-        return self.fields is not None
-
-    @property
-    def columns(self) -> list[str]:
-        """The names of its columns, or of the fields of its first object."""
-        return self.header.columns if self.header else list(self.fields or {})
-
-    @property
-    def is_corpus(self) -> bool:
-        """Whether it has labels in another form than records, as jiant and CoNLL files do."""
-        if self.kind == "table":
-            return is_surely_table(self.columns)
-        if self.header:
-            return self.header.has_gold or self.header.has_prediction
-        return self.kind in ("jiant", "conll")
-
-    @property
-    def holds_both(self) -> bool:
-        """Whether it has a system's predictions in the place that its kind has for them."""
-        if self.header:
-            return self.header.has_prediction
-        return self.kind == "jiant" and tokens.has_jiant_prediction(self.fields or {})
 
 
 #: The path of a file of any kind (`-` is standard input), records, the dicts of JSON Lines or of
@@ -118,7 +61,7 @@ def open_input(source: Source) -> OpenedInput:
         return source
     if isinstance(source, str | os.PathLike):
         path = os.fspath(source)
-        return _identify(name_of(path), iter_lines(path))
+        return identify(name_of(path), iter_lines(path))
     rest: Iterator[Any] = iter(items_of(source))
     first = list(islice(rest, 1))
     items = chain(first, rest)
@@ -126,8 +69,8 @@ def open_input(source: Source) -> OpenedInput:
         return OpenedInput("The list", "memory", records=map(_checked_record, items))
     name = "The list" if isinstance(source, list) else f"The {type(source).__name__}"
     if isinstance(first[0], Mapping) and authors_csv.is_papers_row(first[0]):
-        return _identify(name, authors_csv.as_csv_lines(list(items)))
-    return _identify(name, enumerate(map(as_json_line, items), 1))
+        return identify(name, authors_csv.as_csv_lines(list(items)))
+    return identify(name, enumerate(map(as_json_line, items), 1))
 
 
 def rereadable(source: Source) -> OpenedInput:
@@ -142,86 +85,6 @@ def _checked_record(item: object) -> Record:
     if not item.text.isascii():
         check_whole_characters(item.text)
     return item
-
-
-def _identify(name: str, lines: Lines, field: str | None = None) -> OpenedInput:
-    """Tell the kind of a file from its first lines. `field` is where it should have answers."""
-    rest = iter(lines)
-    seen: list[tuple[int, str]] = []
-    filled: list[tuple[int, str]] = []
-    objects: list[dict[str, Any]] = []
-    for number, line in rest:
-        seen.append((number, line))
-        if not line.strip() or tokens.is_conll_comment(line):
-            continue
-        filled.append((number, line))
-        fields = _json_object(line)
-        # An object with none of a sentence's keys is itself an answer, such as {"said": "true"}.
-        if fields is not None and (field or not _SENTENCE_KEYS.isdisjoint(fields)):
-            objects.append(fields)
-        waits_for_target = fields is not None and fields.get("targets") == []
-        if len(filled) >= HEADER_WITHIN_LINES and not waits_for_target:
-            break
-    lines = chain(seen, rest)
-    if not filled:
-        return OpenedInput(name, "empty", lines)
-    if objects:
-        kind, fields = _kind_of_json(objects, field)
-        return OpenedInput(name, kind, lines, fields=fields)
-    kind, header = _kind_of_text(filled, field)
-    return OpenedInput(name, kind, lines, header)
-
-
-def _json_object(line: str) -> dict[str, Any] | None:
-    if not line.lstrip().startswith("{"):
-        return None
-    try:
-        # This decoder accepts NaN and lone surrogates, which the reader then names by line.
-        return fold_keys(json.loads(line), _FOLDED_KEYS)
-    except (ValueError, RecursionError):
-        return None
-
-
-def _kind_of_json(
-    objects: list[dict[str, Any]], field: str | None
-) -> tuple[InputKind, dict[str, Any]]:
-    """Return the kind of JSON Lines that starts with `objects`, and the object that shows it."""
-    for fields in objects:
-        if is_table(fields, field):
-            return "table", fields
-    first = objects[0]
-    if "targets" in first and "attitudes" not in first:
-        return "jiant", next((each for each in objects if each.get("targets")), first)
-    return "records", first
-
-
-def _kind_of_text(
-    lines: list[tuple[int, str]], field: str | None
-) -> tuple[InputKind, CsvHeader | None]:
-    """Return the kind of a file whose first lines are not JSON, and its header if it is CSV."""
-    starts = [line.strip()[:_CHARACTERS_LOOKED_AT] for _, line in lines]
-    is_conll = _is_conll(starts)
-    header = find_header(lines, field=None if is_conll else field)
-    if header is None and not is_conll and _ONLY_NAMES.fullmatch(starts[0]):
-        header = find_header(lines[:1], least=1, field=field)
-    if header:
-        return "table" if is_table(header.columns, field) else "csv", header
-    if is_conll:
-        return "conll", None
-    return "records" if _BROKEN_RECORDS.match(starts[0]) else "strings", None
-
-
-def _is_conll(lines: Sequence[str]) -> bool:
-    """Return whether most of the lines are tokens.
-
-    Prose such as "1 in 3 voters" starts like a token too, but has no tab and no lone `_`.
-    """
-    numbered = [line for line in lines if line.lstrip('"')[:1].isdigit()]
-    return (
-        2 * len(numbered) > len(lines)
-        and any(map(_CONLL_MARK.search, numbered))
-        and any(map(_CONLL_LINE.match, numbered))
-    )
 
 
 def gold_and_predictions(
@@ -272,9 +135,9 @@ def gold_records(source: Source) -> Iterable[Record]:
     if file.kind == "records":
         return read_json_lines(file.lines, file.name, _read_gold_record)
     if file.kind == "jiant":
-        return read_json_lines(file.lines, file.name, tokens.JiantReader().read_gold)
+        return read_json_lines(file.lines, file.name, jiant.JiantReader().read_gold)
     if file.kind == "conll":
-        return tokens.parse_conll(file.lines, file.name)
+        return conll.parse_conll(file.lines, file.name)
     if file.kind == "table":
         return read_table(file.lines, file.name, file.header)
     if file.header:
@@ -292,7 +155,7 @@ def gold_records(source: Source) -> Iterable[Record]:
 
 
 def _has_attitudes(fields: dict[str, Any]) -> bool:
-    return "attitudes" in fields or "attitudes" in fold_keys(fields, _FOLDED_KEYS)
+    return "attitudes" in fields or "attitudes" in fold_keys(fields, FOLDED_KEYS)
 
 
 def _read_gold_record(fields: dict[str, Any], number: int) -> Record:
@@ -332,19 +195,19 @@ def predicted_records(source: Source, options: Options) -> Predictions:
     if options.field:
         # With the field, the same lines may be of another kind.
         in_memory = enumerate(map(record_to_json, file.records), 1)
-        file = _identify(file.name, chain(file.lines, in_memory), options.field)
+        file = identify(file.name, chain(file.lines, in_memory), options.field)
     name, lines, unread = file.name, file.lines, UnreadField()
     if file.kind == "memory":
         return Predictions(name, file.records)
     if file.kind == "records":
         return _json_predictions(file, options)
     if file.kind == "jiant":
-        reader = tokens.JiantReader(options, unread)
+        reader = jiant.JiantReader(options, unread)
         read = reader.read_predictions if options.field or file.holds_both else reader.read_scores
         records = read_json_lines(unread.following(lines), name, read)
         return Predictions(name, records, keeps_empty=True, unread=unread)
     if file.kind == "conll":
-        records = tokens.parse_conll(lines, name, options, unread)
+        records = conll.parse_conll(lines, name, options, unread)
         return Predictions(name, records, keeps_empty=True, unread=unread)
     if file.kind == "table":
         names = [column.strip().lower() for column in file.columns]
@@ -431,7 +294,7 @@ def _plain_lines(file: OpenedInput) -> Lines:
     """Return a file's lines. Raise FactError if they are factbank-db's labelled text."""
     rest = iter(file.lines)
     head = list(islice(rest, _LABELLED_TEXT_WITHIN_LINES))
-    if _LABELLED_TEXT.search("\n".join(line[:_CHARACTERS_LOOKED_AT] for _, line in head)):
+    if _LABELLED_TEXT.search("\n".join(line[:CHARACTERS_LOOKED_AT] for _, line in head)):
         raise FactError(
             f"{file.name}: This is labelled text, which factbank-db reads. Convert it with "
             "`factbank-db import text FILE --name NAME` and `factbank-db export NAME --out "

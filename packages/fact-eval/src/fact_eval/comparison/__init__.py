@@ -24,7 +24,8 @@ from fact_eval.figure_names import (
     has_figure,
     lower_is_better,
 )
-from fact_eval.inputs import OpenedInput, Source, gold_records
+from fact_eval.input_kinds import OpenedInput
+from fact_eval.inputs import Source, gold_records
 from fact_eval.notebooks import DisplayedDict, holds_columns, items_of
 from fact_eval.options import MAX_RESAMPLES, RESAMPLES, SEED, Options
 from fact_eval.problems import FactError, listing, unknown_name
