@@ -6,7 +6,7 @@ import re
 import pytest
 from msgspec.structs import replace
 
-from fact_eval import DUMMY, Attitude, Mention, Record, mention_at, phrase_text
+from fact_eval import DUMMY, Attitude, Mention, Record, mention_at, phrase_text, write_records
 from fact_eval.mentions import word_spans
 from fact_train import add_speakers
 from fact_train.documents.sentences import document_records, split_document
@@ -101,6 +101,18 @@ def test_every_form_gets_the_fullest_name(name, marked):
 )
 def test_an_unsure_speaker_is_left_out(marked):
     assert speakers(marked) == [None] * marked.count("{")
+
+
+@pytest.mark.parametrize("mark", ["*", "•", ">", "##", "1)", "(a)", "[1]", "|", "**Update:**"])
+def test_a_pronoun_after_a_list_mark_is_no_name(mark):
+    text = f"Li Wu runs the mill.\n\n{mark} {{He}} said no.\n\n{mark} {{They}} denied it."
+    assert speakers(text) == ["Li Wu", None]
+
+
+def test_speakers_are_added_to_a_file_of_records(tmp_path):
+    write_records([labelled("1", "Li Wu said no.", "Wu > no UU")], tmp_path / "gold.jsonl")
+    [record] = add_speakers(str(tmp_path / "gold.jsonl"))
+    assert record.attitudes[0].source[0].speaker == "Li Wu"
 
 
 def test_people_with_one_surname_stay_apart():

@@ -12,6 +12,7 @@ These are rules for English, which need no model. They run in this order:
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import groupby, islice, pairwise
+from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -109,8 +110,12 @@ def in_documents(records: Iterable[Record], alone: bool = False) -> Iterator[Sen
                 yield SentenceInDocument(record, document, number)
 
 
-def add_speakers(predictions: Iterable[Record]) -> Iterator[Record]:
+def add_speakers(predictions: Iterable[Record] | str | Path) -> Iterator[Record]:
     """Yield the records with speakers and phrases. Use it for saved predictions that lack them."""
+    if isinstance(predictions, str | Path):
+        from fact_eval import read_records  # It imports numpy, which the rules do not need.
+
+        predictions = read_records(predictions)
     for sentence in in_documents(predictions):
         yield sentence.describe(sentence.record)
 

@@ -33,6 +33,8 @@ _OFFICES = ("secretary", "minister", "chief")
 _NEWSPAPERS = ("times", "post", "journal", "herald", "tribune")
 _CAPITAL_AFTER_PREFIX = re.compile(r"(?:al-|el-|d['’]|[a-z])[A-Z]")
 _COMMON_ENDING = re.compile(r"...(?:ing|ed|ly|tion|ment|ence|ity|ist|ogy|ness|ship)$")
+# These begin a list item, a heading or a table's cell, or show emphasis.
+_LAYOUT_MARKS = frozenset("*+>#|•◦▪●·")
 _LONGEST_NAME = 10
 # A short form that fits more names than this stands for none of them.
 _MOST_NAMESAKES = 8
@@ -122,7 +124,11 @@ def _is_headline(words: SentenceWords) -> bool:
 
 
 def _starts_sentence(words: SentenceWords, index: int) -> bool:
-    return index == 0 or words.plain[index - 1] in (QUOTATION_MARK, ":", ".", "--", "(")
+    while index > 0 and words.plain[index - 1] in _LAYOUT_MARKS:
+        index -= 1
+    before = words.plain[index - 1]
+    follows_item_number = index <= 3 and before in (")", "]")  # As in `1)`, `(a)` and `[1]`.
+    return index == 0 or follows_item_number or before in (QUOTATION_MARK, ":", ".", "--", "(")
 
 
 def _has_capital(words: SentenceWords, index: int) -> bool:
