@@ -154,6 +154,7 @@ def test_a_cell_may_hold_a_long_document(read):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
+        ("id;body\n1;Wu left.\n", r"line 1: .*\['id', 'body'\]"),
         ("id,body\n1,Wu left.\n", "line 1: .*'body'.*--text-column"),
         ("id,text\n1,Wu left.\n2,Wu left, sadly.\n", "line 3: .*3 cells"),
         ('id,text\n1,"Wu left.\n2,Rain fell.\n', "line 2: This row cannot be read"),
@@ -222,7 +223,22 @@ def test_a_folder_gives_its_text_files_in_order(tmp_path, caplog):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text("Wu left.")
     assert [source.name for source in find_inputs([tmp_path], warn=True)] == ["a/b.TXT", "b.txt"]
-    assert "scan.pdf" in caplog.text
+    assert "scan.pdf). Save a PDF" in caplog.text
+
+
+@pytest.mark.parametrize("kind", ["auto", "documents"])
+@pytest.mark.parametrize("name", ["a.pdf", "a.DOCX", "a.xlsx"])
+def test_a_pdf_or_an_office_file_is_named_as_such(tmp_path, name, kind):
+    (tmp_path / name).write_bytes(b"%PDF-1.4\n%\xe2\xe3\xcf\xd3\n")
+    with pytest.raises(FactError, match=r"Save a document as \.txt"):
+        list(read_sentences([tmp_path / name], kind=kind))
+    with pytest.raises(FactError, match="Save a PDF"):
+        find_inputs([tmp_path])
+
+
+def test_a_text_column_is_blamed_when_the_file_is_plain_text(read):
+    with pytest.raises(FactError, match="plain text, leave that option out"):
+        read("Wu left.\n", text_column="body")
 
 
 def test_text_with_no_blank_line_is_split_before_it_is_all_read(monkeypatch):

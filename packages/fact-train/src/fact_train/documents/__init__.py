@@ -39,7 +39,12 @@ _MOST_WARNINGS_FOR_A_FILE = 20
 
 _JSON_START = re.compile(r"\s*(?:\[\s*)?\{\s*(?:[\"']|$)")
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
-_MARKUP_SUFFIXES = (".html", ".htm", ".xml", ".rtf", ".pdf", ".conll", ".conllu")
+_MARKUP_SUFFIXES = (".html", ".htm", ".xml", ".rtf", ".conll", ".conllu")
+_OFFICE_SUFFIXES = (".pdf", ".doc", ".docx", ".odt", ".ppt", ".pptx", ".xls", ".xlsx", ".ods")
+_TEXT_SUFFIXES = (".txt", ".text", ".md")
+_ADVICE_FOR_OTHER_FILES = (
+    "Save a PDF, a Word file or a web page as .txt, and give a CSV or JSON Lines file by its name."
+)
 
 
 def read_sentences(paths: Sequence[str | Path], **options: Any) -> Iterator[Record]:
@@ -113,18 +118,17 @@ def _text_files(folder: Path, warn: bool) -> list[str]:
         is_hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
         if is_hidden or not path.is_file():
             continue
-        if _suffix(path.name) in (".txt", ".text", ".md"):
+        if _suffix(path.name) in _TEXT_SUFFIXES:
             texts.append(str(path))
         else:
             others.append(str(path))
     if not texts:
-        raise FactError(
-            f"{folder}: This folder has no .txt, .text or .md file. Name the files to read."
-        )
+        advice = _ADVICE_FOR_OTHER_FILES if others else "Put your texts in it."
+        raise FactError(f"{folder}: This folder has no .txt, .text or .md file. {advice}")
     if others and warn:
         logger.warning(
             f"{folder}: Files that are not .txt, .text or .md are skipped ({len(others)}, such as "
-            f"{others[0]}). Name them as inputs to read them."
+            f"{others[0]}). {_ADVICE_FOR_OTHER_FILES}"
         )
     return texts
 
@@ -168,6 +172,12 @@ class _FileReader:
             logger.warning("%s: %d more warnings are not shown.", name_of(self.file.path), unshown)
 
     def _read(self) -> Iterable[Record]:
+        suffix = _suffix(self.file.path)
+        if suffix in _OFFICE_SUFFIXES:
+            raise FactError(
+                f"{self.file.path}: This {suffix} file cannot be read. Save a document as .txt in "
+                'UTF-8, and a workbook as "CSV UTF-8".'
+            )
         opened = open_input(self.file.path)
         header = opened.header if opened.kind == "csv" else None
         is_table_without_gold = header is not None and not header.has_gold
@@ -180,10 +190,9 @@ class _FileReader:
         lines = chain(head, rest)
         filled = (line for _, line in head if line.strip())
         first_line = next((line for line in filled if not line.startswith("#")), "")
-        suffix = _suffix(self.file.path)
         is_json = suffix in _JSON_SUFFIXES or opened.is_json or bool(_JSON_START.match(first_line))
         if suffix in (".csv", ".tsv") or (self.text_column and not is_json):
-            return self._read_rows(self.rows.read_table(lines, "\t" if suffix == ".tsv" else ","))
+            return self._read_rows(self.rows.read_table(lines, suffix))
         if self.kind == "records" or (is_json and self.kind != "documents" and has_attitudes(head)):
             return self.rows.read_json(lines)
         if is_json:

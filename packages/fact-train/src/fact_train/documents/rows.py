@@ -61,18 +61,18 @@ class RowReader:
         """Yield a record for each line of JSON Lines."""
         return read_json_lines(lines, self.path, self._json_record)
 
-    def read_table(self, lines: Lines, usual_delimiter: str) -> Iterator[Record]:
+    def read_table(self, lines: Lines, suffix: str) -> Iterator[Record]:
         """Yield a record for each row of a table whose first row names the columns."""
         texts = (line + "\n" for _, line in lines)
         header = next(texts, "")
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
-        delimiter = self._delimiter(header, usual_delimiter)
+        delimiter = self._delimiter(header, "\t" if suffix == ".tsv" else ",")
         columns: list[str] = []
         line_of_id: dict[str, int] = {}
         for line_number, cells in self._filled_rows(chain([header], texts), delimiter):
             try:
                 if not columns:
-                    columns = self._columns(cells)
+                    columns = self._columns(cells, suffix)
                     continue
                 record = self._text_record(_cells_by_column(cells, columns), len(line_of_id))
                 first = line_of_id.setdefault(record.id, line_number)
@@ -135,12 +135,13 @@ class RowReader:
             self.warn(f'Predictions use the name "{name}", so that field is now "input_{name}".')
 
     def _delimiter(self, header: str, usual: str) -> str:
-        """Return the delimiter that gives the header a text column, or else the usual one."""
-        for delimiter in (usual, ",", ";", "\t"):
+        """Return the delimiter that gives the header a text column, or else the most columns."""
+        delimiters = (usual, ",", ";", "\t")
+        for delimiter in delimiters:
             names = [_folded(name).strip('"') for name in header.split(delimiter)]
             if _folded(self.text_column) in names:
                 return delimiter
-        return usual
+        return max(delimiters, key=header.count)
 
     def _filled_rows(self, lines: Iterator[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
         """Yield the cells of each row that is not blank, with the number of its first line."""
@@ -154,7 +155,7 @@ class RowReader:
         except csv.Error as error:
             raise at_line(self.path, line_number, _UNREADABLE_ROW.format(error)) from None
 
-    def _columns(self, header: Sequence[str]) -> list[str]:
+    def _columns(self, header: Sequence[str], suffix: str) -> list[str]:
         """Return the names of the columns. One without a name gets its number, as `column_1`."""
         columns = [name.strip() or f"column_{number}" for number, name in enumerate(header, 1)]
         if len(set(columns)) < len(columns):
@@ -162,7 +163,11 @@ class RowReader:
         try:
             self._text_name(columns)
         except FactError as error:
-            raise FactError(f"{error} If this line does not name the columns, delete it.") from None
+            if suffix in (".csv", ".tsv"):
+                advice = "The first line must name the columns, so delete any title above them."
+            else:
+                advice = "If this file is plain text, leave that option out."
+            raise FactError(f"{error} {advice}") from None
         return columns
 
 
