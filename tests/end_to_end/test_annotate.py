@@ -67,6 +67,7 @@ def test_no_file_is_replaced_unasked(annotate, tmp_path):
 def test_a_refused_sentence_is_named(annotate):
     result = annotate("-", input="The yard.\nRain" + " rain" * 600 + ".\n", status=1)
     assert "The yard." in result.stdout and "stdin:2" in result.stderr
+    assert "and have no labels" in result.stderr
 
 
 def test_a_refused_sentence_keeps_its_place_in_the_view(annotate):

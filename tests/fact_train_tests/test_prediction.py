@@ -138,6 +138,7 @@ def predictor(memorized_run):
         (TOY, {"gold_heads": True, "decoding": "free"}, "needs grounded decoding"),
         (["The yard."], {"decoding": "fre"}, "Did you mean 'free'"),
         (["The yard."], {"min_confidence": 50}, "no probability"),
+        (["The yard."], {"task": "opinion"}, r"Choose from: [^,]*\.$"),
     ],
 )
 def test_a_predictor_refuses_what_it_would_get_wrong(predictor, sentences, settings, message):
@@ -145,9 +146,23 @@ def test_a_predictor_refuses_what_it_would_get_wrong(predictor, sentences, setti
         predictor.predict(sentences, **settings)
 
 
-def test_a_predictor_warns_of_several_sentences_in_one_string(predictor, caplog):
-    predictor.predict(["The yard.", "The yard. The mill may shut."])
+@pytest.mark.parametrize("holder", [list, lambda texts: pd.DataFrame({"text": texts})])
+def test_a_predictor_warns_of_several_sentences_in_one_text(predictor, caplog, holder):
+    predictor.predict(holder(["The yard.", "The yard. The mill may shut."]))
     assert "Text 2 seems to hold several sentences" in caplog.text
+
+
+def test_a_predictor_says_what_reads_a_text_file_or_a_folder(predictor, tmp_path):
+    (tmp_path / "news.txt").write_text("The yard.\n")
+    for path in (tmp_path, tmp_path / "news.txt"):
+        with pytest.raises(FactError, match=r"use fact_train\.prediction\.Job"):
+            predictor.predict(path)
+
+
+def test_a_job_takes_the_paths_of_a_glob(memorized_run, tmp_path):
+    (tmp_path / "news.txt").write_text("The yard.\n")
+    job = Job(memorized_run, tmp_path.glob("*.txt"))
+    assert [record.id for record in iter_predictions(job)] == ["news.txt:1"]
 
 
 def test_a_predictor_pickles_as_its_run_and_settings(predictor):

@@ -60,7 +60,7 @@ def annotate(
     click.echo(str(counts), err=True)
     if counts.refused:
         raise click.ClickException(
-            "The sentences named above were refused, and are shown without labels. "
+            "The sentences named above were refused, and have no labels. "
             "Split them, and run the command again."
         )
 

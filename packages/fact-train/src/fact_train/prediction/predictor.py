@@ -19,6 +19,7 @@ from fact_eval import (
     displayed_records,
     items_of,
     notes_of,
+    open_input,
     records_to_label,
     unknown_name,
     with_notes,
@@ -180,7 +181,8 @@ class Predictor:
         for task in tasks:
             if name in (task.name, task.corpus, task.projection):
                 return [task]
-        raise unknown_name("task", name, [*(task.name for task in tasks), "all"])
+        names = [task.name for task in tasks]
+        raise unknown_name("task", name, [*names, "all"] if self.run.joinable_tasks else names)
 
     def __reduce__(self) -> tuple[Callable[..., "Predictor"], tuple[Any, ...]]:
         # A user may have changed a number of the family, such as a span model's `threshold`.
@@ -202,24 +204,45 @@ def _unpickle(
 def _as_records(sentences: Iterable[str | Record] | Source) -> list[Record]:
     """Return what a caller gave to `predict` as records. A string's id is its number from 1."""
     if isinstance(sentences, Path):
-        return list(records_to_label(sentences))
+        return _records_in_file(sentences)
     items = list(items_of(sentences))
     if items and isinstance(items[0], Mapping):
-        return list(records_to_label(items))
-    records = []
-    crowded = []
-    for number, sentence in enumerate(items, 1):
-        if isinstance(sentence, Record):
-            records.append(sentence)
-        elif isinstance(sentence, str):
-            records.append(Record(str(number), str(sentence)))
-            if len(sentence_spans(sentence)) > 1:
-                crowded.append(number)
-        else:
-            raise FactError(
-                f"Sentence {number} is a {type(sentence).__name__}. "
-                'Pass strings, records, or a table with a column "text".'
-            )
+        records = list(records_to_label(items))
+    else:
+        records = [_as_record(item, number) for number, item in enumerate(items, 1)]
+    if not all(isinstance(item, Record) for item in items):
+        _warn_of_several_sentences(records)
+    return records
+
+
+def _records_in_file(path: Path) -> list[Record]:
+    opened = None if path.is_dir() else open_input(path)
+    if opened is None or opened.kind == "strings":
+        raise FactError(
+            f'{path}: This holds neither records nor a table with a column "text". To label a '
+            "text file or a folder, use fact_train.prediction.Job."
+        )
+    return list(records_to_label(opened))
+
+
+def _as_record(sentence: object, number: int) -> Record:
+    if isinstance(sentence, Record):
+        return sentence
+    if isinstance(sentence, str):
+        return Record(str(number), str(sentence))
+    raise FactError(
+        f"Sentence {number} is a {type(sentence).__name__}. "
+        'Pass strings, records, or a table with a column "text".'
+    )
+
+
+def _warn_of_several_sentences(records: Sequence[Record]) -> None:
+    """Name the first text that should have been split. One with gold is taken as it stands."""
+    crowded = [
+        number
+        for number, record in enumerate(records, 1)
+        if not record.attitudes and len(sentence_spans(record.text)) > 1
+    ]
     if crowded:
         logger.warning(
             "Text %d seems to hold several sentences (%d of the texts do), but is labelled as "
@@ -227,7 +250,6 @@ def _as_records(sentences: Iterable[str | Record] | Source) -> list[Record]:
             crowded[0],
             len(crowded),
         )
-    return records
 
 
 def _join_tasks(shown: Record, records: Sequence[Record]) -> Record:

@@ -117,6 +117,8 @@ class Job(PredictionSettings):
         super().__post_init__()
         if isinstance(self.inputs, str | Path):
             object.__setattr__(self, "inputs", [self.inputs])
+        elif not isinstance(self.inputs, Sequence):  # A job reads its inputs more than once.
+            object.__setattr__(self, "inputs", list(self.inputs))
         index, count = self.shard
         if not 1 <= index <= count:
             raise FactError(
