@@ -14,12 +14,14 @@ from fact_eval import (
     compare,
     comparison_table,
     figure_cell,
+    narrow,
     write_paper_tables,
 )
 from tests.fact_eval_tests.samples import noisy, random_gold
 
 GOLD = random_gold(0, 60)
 GOOD, BAD = noisy(GOLD, 1, 0.1), noisy(GOLD, 2, 0.6)
+ACCENTED = "Wałęsa Nguyễn Ștefan Đặng Þór 5° ≈ «x»"
 AWKWARD = [
     r"\input{absent} 50% & $x^2$ #1 a_b ~",
     "[1] *star* <b>|`tick` --flag \"q\" '' ^[n]",
@@ -90,6 +92,33 @@ def test_equal_footnotes_share_a_number():
     assert markdown.count("[^tab:x-1] |") == 2 and markdown.endswith("\n[^tab:x-1]: Same.")
 
 
+def test_the_notes_say_what_was_tested_and_what_a_dash_is():
+    authors = [narrow(record, "author") for record in BAD]
+    result = compare(GOLD, {"a": GOOD, "b": authors}, ["author", "nested"], resamples=10)
+    markdown = comparison_table(result, "markdown")
+    assert "Only author F1 was tested." in markdown and "A dash means" in markdown
+    alone = comparison_table(compare(GOLD, {"a": GOOD}, resamples=10), "markdown")
+    assert "test" not in alone and "dash" not in alone
+
+
+def test_long_names_wrap_before_a_table_is_cut_into_panels():
+    systems = {f"RoBERTa-large with a span head, setting {n}": [GOOD, BAD] for n in (1, 2)}
+    latex = comparison_table(compare(GOLD, systems, resamples=10), "latex")
+    assert latex.count(r"\toprule") == 2  # One is for the figures, and one for the tests.
+
+
+def test_pandoc_is_told_to_give_long_names_a_wide_column():
+    rows = [[PaperCell("RoBERTa-large"), PaperCell("1")]]
+    table = PaperTable("Caption.", "tab:x", ["system", "runs"], rows)
+    assert "| :-------------- | -----: |" in write_paper_tables([table], "markdown")
+
+
+def test_pdflatex_gets_accented_letters_and_not_their_numbers():
+    rows = [[PaperCell(ACCENTED), PaperCell("1")]]
+    table = PaperTable("Caption.", "tab:x", ["system", "runs"], rows)
+    assert "U+" not in write_paper_tables([table], "latex")
+
+
 def large_table():
     """A table of 14 figures and 60 rows, in sections, with awkward names and footnotes."""
     rows = []
@@ -105,13 +134,17 @@ def test_a_large_table_is_cut_into_panels_and_floats_and_loses_no_cell():
     latex = write_paper_tables([large_table()], "latex")
     assert latex.count("0.684") == 14 * 60 and latex.count(r"\label{large-table_1}") == 1
     assert latex.count(r"\begin{tabular}") > latex.count(r"\begin{table*}") > 1
+    assert latex.count(r"\resizebox") == latex.count(r"\begin{table*}")  # Panels shrink alike.
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
 @pytest.mark.parametrize("layout", ["onecolumn,11pt", "twocolumn"])
 def test_latex_fits_the_tables_on_the_page(layout, tmp_path):
-    narrow = compare(GOLD, {"a": GOOD, "b": [BAD, GOOD]}, ["full"], resamples=10)
-    tables = [comparison_table(narrow, "latex"), write_paper_tables([large_table()], "latex")]
+    small = compare(GOLD, {"a": GOOD, "b": [BAD, GOOD]}, ["full"], resamples=10)
+    names = [ACCENTED, "runs/a_long_name_of_a_run/and/its/folder", "x" * 50]
+    crowded = compare(GOLD, {name: [GOOD, BAD] for name in names}, resamples=10)
+    tables = [comparison_table(small, "latex"), comparison_table(crowded, "latex")]
+    tables += [write_paper_tables([large_table()], "latex")]
     preamble = [rf"\documentclass[{layout}]{{article}}", r"\usepackage{booktabs,graphicx}"]
     document = [*preamble, r"\begin{document}", "Text.", *tables, r"\end{document}"]
     (tmp_path / "paper.tex").write_text("\n".join(document), encoding="utf-8")

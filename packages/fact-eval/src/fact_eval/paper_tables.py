@@ -6,17 +6,19 @@ read.
 
 import math
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from fact_eval.latex import latex_text
 from fact_eval.tables import markdown_text, pipe_table, printable, terminal_width
 
 # About this many characters of a table's type fit across a page, in type that is easy to read.
 _PAGE_WIDTH = 116
 #: A cell with more characters than this is set on several lines.
 _WIDEST_CELL = 36
+#: This takes its place if a table then needs only one panel.
+_WIDEST_CROWDED_CELL = 24
 #: This starts the name of a row that belongs to the row above it.
 _INDENT = "  "
 
@@ -30,39 +32,6 @@ _NOTE_WIDTH = 88
 _PAGE_LINES = 42
 # A table is made smaller only if it is wider than the text.
 _FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
-
-_BREAK = "\N{ZERO WIDTH SPACE}"
-_SPELLINGS = (
-    {special: f"\\{special}" for special in "&%$#_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "`": r"\`{}"}
-    | {"[": "{[}", "]": "{]}", "*": "{*}", '"': r"\texttt{\char34}", _BREAK: r"\allowbreak{}"}
-    | {"–": "--", "—": "---", "“": "``", "”": "''", "‘": "`", "’": "'", "…": r"\dots{}"}
-    | {"±": r"$\pm$", "×": r"$\times$", "→": r"$\to$", "−": "$-$", "\N{NO-BREAK SPACE}": "~"}
-    | {"≤": r"$\leq$", "≥": r"$\geq$", "†": r"$\dagger$", "‡": r"$\ddagger$"}
-    | {letter: letter for letter in "ßæÆøØœŒłŁı"}
-)
-_GREEK = {
-    letter: unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
-    for letter in "αβγδεζηθικλμνξπρστυφχψω"
-}
-_SPELLINGS |= {letter: f"$\\{name}$" for letter, name in _GREEK.items()}
-_SPELLINGS |= {letter: f"$\\{_GREEK[letter.lower()].title()}$" for letter in "ΓΔΘΛΞΠΣΦΨΩ"}
-# The combining accents that every LaTeX font has, with their commands.
-_ACCENTS = {
-    "\N{COMBINING GRAVE ACCENT}": "`",
-    "\N{COMBINING ACUTE ACCENT}": "'",
-    "\N{COMBINING CIRCUMFLEX ACCENT}": "^",
-    "\N{COMBINING TILDE}": "~",
-    "\N{COMBINING MACRON}": "=",
-    "\N{COMBINING BREVE}": "u",
-    "\N{COMBINING DOT ABOVE}": ".",
-    "\N{COMBINING DIAERESIS}": '"',
-    "\N{COMBINING RING ABOVE}": "r",
-    "\N{COMBINING DOUBLE ACUTE ACCENT}": "H",
-    "\N{COMBINING CARON}": "v",
-    "\N{COMBINING CEDILLA}": "c",
-}
 
 
 @dataclass(frozen=True)
@@ -109,11 +78,20 @@ class PaperTable:
         return sorted({self.footnote_numbers[note] for note in cell.footnotes})
 
     @cached_property
+    def widest_cell(self) -> int:
+        """The number of characters after which a cell goes on in another line."""
+        usual, crowded = sum(self._widths(_WIDEST_CELL)), sum(self._widths(_WIDEST_CROWDED_CELL))
+        return _WIDEST_CROWDED_CELL if crowded <= _PAGE_WIDTH < usual else _WIDEST_CELL
+
+    @cached_property
     def widths(self) -> list[int]:
         """The width of each column in characters, with the gap to the next one."""
+        return self._widths(self.widest_cell)
+
+    def _widths(self, widest_cell: int) -> list[int]:
         full_rows = [[cell.text for cell in row] for row in self.rows if len(row) > 1]
         columns = zip(self.header, *full_rows, strict=True)
-        return [max(map(_width, column)) + 2 for column in columns]
+        return [min(max(map(_width, column)), widest_cell) + 2 for column in columns]
 
     @cached_property
     def panels(self) -> list[list[int]]:
@@ -141,7 +119,7 @@ def _footnotes_of(rows: Iterable[PaperRow]) -> list[str]:
 
 def _width(text: str) -> int:
     # A standard deviation is set in smaller type, and without spaces.
-    return min(terminal_width(text.replace(" ± ", "")), _WIDEST_CELL)
+    return terminal_width(text.replace(" ± ", ""))
 
 
 def write_paper_tables(tables: Sequence[PaperTable], style: str) -> str:
@@ -156,7 +134,8 @@ def _markdown_blocks(table: PaperTable) -> str:
     for columns in table.panels:
         header = [markdown_text(table.header[column]) for column in columns]
         rows = [_markdown_row(row, columns, table) for row in table.rows]
-        blocks.append(pipe_table([header, *rows], table.left))
+        widths = [table.widths[column] for column in columns]
+        blocks.append(pipe_table([header, *rows], table.left, widths))
     if table.notes:
         blocks.append(_markdown_paragraph(" ".join(table.notes)))
     for note, number in table.footnote_numbers.items():
@@ -201,8 +180,7 @@ def _latex_floats(table: PaperTable) -> str:
     lines += [f"% signature: {printable(signature)}" for signature in table.signatures]
     for rows in pages:
         lines += [rf"\begin{{{environment}}}[tp]", r"\centering\small\setlength{\tabcolsep}{4pt}"]
-        for columns in table.panels:
-            lines += [_FIT, *_tabular(table, rows, columns), r"}\par\smallskip"]
+        lines += [_FIT, *_stacked_panels(table, rows), r"}\par\smallskip"]
         lines += _latex_notes(table, rows, table.notes if rows is pages[0] else ())
         if rows is pages[0]:
             lines += [rf"\caption{{{latex_text(table.caption)}}}", rf"\label{{{table.anchor}}}"]
@@ -210,28 +188,6 @@ def _latex_floats(table: PaperTable) -> str:
             lines.append(rf"\caption{{Table~\ref{{{table.anchor}}}, continued.}}")
         lines.append(rf"\end{{{environment}}}")
     return "\n".join(lines)
-
-
-def latex_text(text: str) -> str:
-    """Return the LaTeX that prints `text` as it is."""
-    text = unicodedata.normalize("NFC", printable(text))
-    text = re.sub(r"\S{28}(?=\S)", rf"\g<0>{_BREAK}", text)  # A long path must be able to break.
-    # LaTeX would join two hyphens, apostrophes or commas into one sign.
-    pieces = re.split(r"(?<=-)(?=-)|(?<=')(?=')|(?<=,)(?=,)", text)
-    return "{}".join("".join(map(_character, piece)) for piece in pieces)
-
-
-def _character(character: str) -> str:
-    if character in _SPELLINGS:
-        return _SPELLINGS[character]
-    if character.isascii():
-        return character
-    decomposed = unicodedata.normalize("NFD", character)
-    letter, accent = decomposed[0], decomposed[1:]
-    if letter.isascii() and letter.isalpha() and accent in _ACCENTS:
-        return f"\\{_ACCENTS[accent]}{{{letter}}}"
-    # pdfLaTeX would stop at this character, so it gets its number. XeLaTeX and LuaLaTeX print it.
-    return rf"\ifdefined\Umathchar{{}}{character}\else(U+{ord(character):04X})\fi{{}}"
 
 
 def _pages(table: PaperTable) -> list[list[PaperRow]]:
@@ -262,10 +218,21 @@ def _height(table: PaperTable, rows: Sequence[PaperRow], notes: Sequence[str]) -
         if len(row) == 1:
             lines += 1.5
         else:
-            lines += max(math.ceil(terminal_width(cell.text) / _WIDEST_CELL) for cell in row)
+            lines += max(math.ceil(terminal_width(cell.text) / table.widest_cell) for cell in row)
     paragraphs = [" ".join(notes), *_footnotes_of(rows)]
     note_lines = sum(math.ceil(len(paragraph) / _NOTE_WIDTH) for paragraph in paragraphs)
     return lines * len(table.panels) + note_lines
+
+
+def _stacked_panels(table: PaperTable, rows: Sequence[PaperRow]) -> list[str]:
+    """Return all panels as one box, so that they shrink alike and their names line up."""
+    first, *others = (_tabular(table, rows, columns) for columns in table.panels)
+    if not others:
+        return first
+    lines = [r"\begin{tabular}{@{}l@{}}", *first]
+    for panel in others:
+        lines += [r"\\\addlinespace", *panel]
+    return [*lines, r"\end{tabular}%"]
 
 
 def _tabular(table: PaperTable, rows: Sequence[PaperRow], columns: Sequence[int]) -> list[str]:
@@ -297,8 +264,8 @@ def _latex_cell(cell: PaperCell, table: PaperTable) -> str:
     text += _latex_references(cell, table)
     if cell.text.startswith(_INDENT):
         text = rf"\quad {text}"
-    if terminal_width(cell.text) > _WIDEST_CELL:
-        text = rf"\parbox[t]{{{_WIDEST_CELL // 2}em}}{{\raggedright {text}\strut}}"
+    if terminal_width(cell.text) > table.widest_cell:
+        text = rf"\parbox[t]{{{table.widest_cell // 2}em}}{{\raggedright {text}\strut}}"
     return text
 
 

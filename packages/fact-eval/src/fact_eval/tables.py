@@ -66,10 +66,14 @@ def markdown_table(rows: Rows, left: int = 1) -> str:
     return pipe_table([list(map(markdown_text, row)) for row in _printable_cells(rows)], left)
 
 
-def pipe_table(rows: Sequence[Sequence[str]], left: int) -> str:
-    """Return a Markdown table of cells that are already Markdown."""
+def pipe_table(rows: Sequence[Sequence[str]], left: int, widths: Sequence[int] = ()) -> str:
+    """Return a Markdown table of cells that are already Markdown.
+
+    `widths` are the lengths of the rules under the header, by which Pandoc shares out a page.
+    """
     header, *body = rows
-    alignments = [":--" if column < left else "--:" for column in range(len(header))]
+    rules = ["-" * max(width - 1, 2) for width in widths or [0] * len(header)]
+    alignments = [f":{rule}" if column < left else f"{rule}:" for column, rule in enumerate(rules)]
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, alignments, *body])
 
 

@@ -65,7 +65,12 @@ def _figures_table(comparison: Comparison, caption: str, label: str) -> PaperTab
             for metric, summary in system["figures"].items()
         )
         rows.append([PaperCell(name), PaperCell(runs), first, PaperCell(interval), *others])
-    notes = [*legend(rows, against=f"“{baseline}”"), method_note(comparison)]
+    notes = legend(rows, against=f"“{baseline}”")
+    if tests and len(comparison["metrics"]) > 1:
+        notes.append(f"Only {figure_title(comparison['metrics'][0])} was tested.")
+    if any(summary is None for system in systems for summary in system["figures"].values()):
+        notes.append("A dash means that the figure is not defined for that system.")
+    notes.append(method_note(comparison))
     sentences = systems[0]["runs"][0]["counts"]["sentences"]
     caption = caption or f"Event factuality results on {sentences:,} sentences."
     return PaperTable(caption, label, header, rows, 1, notes, [comparison["signature"]])
@@ -161,8 +166,9 @@ def paired_texts(test: dict[str, Any]) -> dict[str, str]:
 def method_note(comparison: Comparison) -> str:
     """Return how the intervals and tests were made, and what else a reader must know."""
     method = comparison["resampling"]
+    tests = ", and paired permutation tests with Holm's correction," if comparison["tests"] else ""
     note = (
-        f"Bootstrap intervals, and paired permutation tests with Holm's correction, come from "
+        f"Bootstrap intervals{tests} come from "
         f"{method['resamples']:,} resamples of {method['units']:,} {method['unit']}s."
     )
     if any(len(system["runs"]) > 1 for system in comparison["systems"]):
