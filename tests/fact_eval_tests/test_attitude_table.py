@@ -306,3 +306,17 @@ def test_a_reformatted_value_is_restored_and_an_edited_one_is_not(written, saved
 def test_gold_without_its_sentences_is_refused():
     with pytest.raises(FactError, match="row 1: No row with this id has a text"):
         read_records([row | {"text": ""} for row in attitude_rows(RECORDS[:1])])
+
+
+@pytest.mark.parametrize(
+    ("table", "advice"),
+    [
+        ("text,source,target,label,start\nIt fell.,,fell,CT+,n/a", "a whole number"),
+        ("text,source,target,label,confidence\nIt fell.,,fell,CT+,high", "such as 0.5"),
+        ("source,target,label\n,fell,CT+", "columns text, source, target and label"),
+    ],
+)
+def test_the_advice_for_a_faulty_table_would_mend_it(table, advice, tmp_path):
+    (tmp_path / "mine.csv").write_text(table)
+    with pytest.raises(FactError, match=advice):
+        read_records(tmp_path / "mine.csv")

@@ -129,3 +129,9 @@ def test_a_name_stays_text_in_every_table():
     assert "60 sentences" in text and " ± " in text and "\x1b" not in text
     assert r"| a\_b\|50%" in markdown
     assert r"a\_b\textbar{}50\%" in latex and r"$\pm$" in latex
+
+
+def test_asking_for_a_correlation_end_to_end_says_what_it_needs():
+    silent = [replace(sentence, attitudes=()) for sentence in GOLD]
+    with pytest.raises(FactError, match="a prediction for each of the author's targets"):
+        compare(GOLD, {"silent": silent}, ["pearson"])

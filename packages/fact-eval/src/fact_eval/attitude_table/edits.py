@@ -313,10 +313,11 @@ def _is_unedited(column: str, cell: str, written: str) -> bool:
 def _offset(cell: str, column: str) -> int | None:
     if not cell:
         return None
-    number = read_number(cell, column)
-    if number < 0 or not number.is_integer():
-        raise FactError(f"The {column} is {shown(cell)}. Give a whole number, counted from 0.")
-    return int(number)
+    with suppress(FactError):
+        number = read_number(cell, column)
+        if number >= 0 and number.is_integer():
+            return int(number)
+    raise FactError(f"The {column} is {shown(cell)}. Give a whole number, counted from 0.")
 
 
 def attitude_cells(attitude: Attitude, text: str) -> dict[str, Any]:

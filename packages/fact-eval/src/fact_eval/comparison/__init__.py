@@ -184,8 +184,11 @@ def _choose_metrics(results: Mapping[str, list[ScoreResult]], wanted: Sequence[s
     advice = f"such as {listing(usual, 'or')}" if usual else "or compare systems of one projection"
     for metric in wanted:
         if len(lacking(metric)) == len(results):
+            reason = ""
+            if metric.endswith(("pearson", "mae")):
+                reason = " It needs a prediction for each of the author's targets."
             raise FactError(
-                f"No system has {metric} on this gold. Choose another metric, {advice}."
+                f"No system has {metric} on this gold.{reason} Choose another metric, {advice}."
             )
     if wanted and lacking(wanted[0]):
         raise FactError(

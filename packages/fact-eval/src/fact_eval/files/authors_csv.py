@@ -174,8 +174,9 @@ def _predicted_column(name: str, header: CsvHeader) -> str:
 
 def _missing_column(name: str, header: CsvHeader) -> FactError:
     problem = (
-        "A column is missing. Name the columns input_text and target_text, or sentence, gold and "
-        "pred. For predictions, you can also name their column with --field."
+        "A column is missing. For a row per attitude, name the columns text, source, target and "
+        "label. For generated strings, name them input_text and target_text, or sentence, gold "
+        "and pred. For predictions, you can also name their column with --field."
     )
     return at_line(name, header.line, problem)
 

@@ -68,7 +68,7 @@ def read_number(value: object, what: str) -> float:
         written = str(value).strip().translate(_PLAIN_SIGNS)
         if _NUMBER.fullmatch(written) and math.isfinite(float(written)):
             return float(written)
-    raise FactError(f"The {what} {shown(value)} is not a number. Write one such as -1.5.")
+    raise FactError(f"The {what} {shown(value)} is not a number. Write one such as 0.5.")
 
 
 def read_score(value: object, predicted: bool = False) -> float:
