@@ -37,6 +37,32 @@ def test_reports_are_readable(paths):
     assert "\\caption{5\\%}\n\\label{tab:a}" in latex
 
 
+@pytest.mark.parametrize("option", ["--csv", "--html"])
+@pytest.mark.parametrize("name", ["sheet.xlsx", "page.PDF", "sheet.csv.gz"])
+def test_text_is_not_written_under_the_name_of_a_binary_file(paths, tmp_path, option, name):
+    assert "would not open as" in run("view", paths[0], option, tmp_path / name).stderr
+    assert not (tmp_path / name).exists()
+
+
+def test_one_sentence_is_counted_in_the_singular(tmp_path):
+    gold = saved(tmp_path / "gold.jsonl", [wu()])
+    assert "\n1 sentence, end to end" in run("score", gold, gold).stdout
+
+
+def test_text_without_labels_is_sent_to_a_model(tmp_path):
+    (tmp_path / "article.txt").write_text("Wu said so.\n")
+    with pytest.raises(fact_eval.FactError, match="have a model label it first"):
+        fact_eval.claims_by_speaker(tmp_path / "article.txt")
+
+
+def test_a_default_score_is_asked_for_only_in_predictions(tmp_path):
+    gold, predicted = tmp_path / "gold.conll", tmp_path / "predicted.conll"
+    gold.write_text("0\tPrices\t_\n1\trose\t3.0\n")
+    predicted.write_text("0\tPrices\t_\n1\trose\tDEFAULT\n")
+    assert "--default-score" in run("score", gold, predicted).stderr
+    assert "Give a file of gold scores" in run("score", predicted, gold).stderr
+
+
 def test_seeds_are_lists_patterns_or_a_repeated_name(paths, tmp_path):
     gold, first, second = paths
     systems = [f"a={first},{second}", f"b={tmp_path}/seed-*", f"c={first}", f"c={second}"]

@@ -109,7 +109,7 @@ def test_another_spelling_reads_the_same(tmp_path, clean, old, new):
         (RECORDS, RECORDS, json.dumps([with_attitude()], indent=1), "line 1: .*each line"),
         (RECORDS, RECORDS, json.dumps([with_attitude()]), "line 1: .*each line"),
         (JIANT, "[1, 2]", "[1, 3]", "line 2: .*2 tokens"),
-        (CONLL, "3.0", "DEFAULT", "line 5: .*no prediction.*--default-score"),
+        (CONLL, "3.0", "DEFAULT", "line 5: .*DEFAULT.*file of gold scores"),
         (CONLL, "3.0", "nan", "line 5: .*not a number"),
         (CONLL, "1\trose", "2\trose", "line 5: Token 2"),
         (CONLL, "0\tAna", "A title\n0\tAna", "line 1: .*not a token"),

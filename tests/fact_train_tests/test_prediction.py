@@ -352,6 +352,14 @@ def test_the_function_counts_what_it_wrote(predict, memorized_run):
     assert (tally.predicted, tally.refused, tally.quoted) == (len(TOY), 0, 1)
 
 
+def test_a_misleading_name_for_the_output_is_pointed_out(predict, memorized_run, caplog):
+    job = Job(memorized_run, "toy.txt")
+    with pytest.raises(FactError, match=r"would not open as a \.gz file"):
+        predict_files(job, "out.jsonl.gz")
+    predict_files(job, "out.csv")
+    assert "will hold JSON Lines" in caplog.text
+
+
 def test_an_endless_pipe_streams_without_spacy_and_ends_quietly(memorized_run):
     endless = [sys.executable, "-c", "while True: print('The yard.')"]
     script = "import sys; sys.modules['spacy'] = None; from fact_train.cli import cli; cli()"

@@ -61,7 +61,7 @@ def test_a_file_that_people_correct_is_changed_only_with_overwrite(db, run, kind
 @pytest.mark.parametrize("path", ["a.xlsx", "a.ODS", "a.parquet", "a.jsonl.gz"])
 def test_text_is_not_written_under_the_name_of_a_binary_file(db, run, path):
     error = run("export", "factbank", "--format", "table", "--out", path, fails=True)
-    assert "Name a .csv file" in error
+    assert ".csv for a spreadsheet" in error
     assert not Path(path).exists()
 
 

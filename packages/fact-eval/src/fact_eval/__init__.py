@@ -32,6 +32,7 @@ _NAMES_IN_MODULE = {
         "read_figure",
     ],
     "files": [
+        "COMPRESSED_SUFFIXES",
         "MAX_LINE_CHARACTERS",
         "Lines",
         "at_line",
@@ -78,7 +79,7 @@ _NAMES_IN_MODULE = {
     "options": ["NORMALIZATIONS", "Options", "__version__"],
     "paper_tables": ["PaperCell", "PaperTable", "write_paper_tables"],
     "prefixes": ["task_prefix"],
-    "problems": ["FactError", "listing", "shown", "unknown_name"],
+    "problems": ["FactError", "counted", "faults_at", "listing", "shown", "unknown_name"],
     "projections": [
         "AUTHOR_PROJECTIONS",
         "PROJECTIONS",
@@ -143,6 +144,7 @@ if TYPE_CHECKING:
     from fact_eval.figure_names import figure_name as figure_name
     from fact_eval.figure_names import figure_title as figure_title
     from fact_eval.figure_names import read_figure as read_figure
+    from fact_eval.files import COMPRESSED_SUFFIXES as COMPRESSED_SUFFIXES
     from fact_eval.files import MAX_LINE_CHARACTERS as MAX_LINE_CHARACTERS
     from fact_eval.files import STANDARD_STREAM as STANDARD_STREAM
     from fact_eval.files import Lines as Lines
@@ -203,6 +205,8 @@ if TYPE_CHECKING:
     from fact_eval.paper_tables import write_paper_tables as write_paper_tables
     from fact_eval.prefixes import task_prefix as task_prefix
     from fact_eval.problems import FactError as FactError
+    from fact_eval.problems import counted as counted
+    from fact_eval.problems import faults_at as faults_at
     from fact_eval.problems import listing as listing
     from fact_eval.problems import shown as shown
     from fact_eval.problems import unknown_name as unknown_name

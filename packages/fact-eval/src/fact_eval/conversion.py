@@ -40,7 +40,6 @@ from fact_eval.scoring.reading import read_answer
 
 _SIDES = ("gold", "predicted")
 _KIND_OF_SUFFIX = {".csv": "table", ".conll": "conll"}
-_UNWRITTEN_SUFFIXES = (".xlsx", ".xls", ".ods", ".parquet", ".tsv", ".gz")
 
 
 def read_records(source: Source, **options: Any) -> list[Record]:
@@ -77,8 +76,8 @@ def write_records(records: Source, path: str | Path, *, overwrite: bool = False)
     if not isinstance(path, str | os.PathLike):
         raise FactError(f"The path is {shown(path)}. Give the records first, and then a path.")
     suffix = Path(path).suffix.lower()
-    if suffix in _UNWRITTEN_SUFFIXES:
-        raise FactError(f"{path}: A {suffix} file cannot be written. Name a .jsonl or .csv file.")
+    if suffix == ".tsv":
+        raise FactError(f"{path}: A .tsv file cannot be written. Name a .jsonl or .csv file.")
     check_outputs([path], [records] if isinstance(records, str | Path) else [])
     _write(_iter_records(records, {}), path, _KIND_OF_SUFFIX.get(suffix, "records"), overwrite)
 
@@ -202,8 +201,8 @@ def _predictions_alone(file: Source, options: Options) -> Iterator[Record]:
         if not record.text and (record.attitudes or record.output is not None):
             raise FactError(
                 "The input has no sentences. If it holds a system's outputs, add --gold FILE. "
-                "Otherwise save it as records, jiant JSON Lines, CoNLL, or CSV with the columns "
-                "input_text and target_text."
+                "If it is text without labels, have a model label it first, as `fact annotate` "
+                "does. Otherwise save it as records, jiant JSON Lines, CoNLL or a spreadsheet."
             )
     for record in with_format_and_projection(records, options):
         yield _parsed(record, options) if needs_parsing(record) else record

@@ -161,8 +161,8 @@ def _has_attitudes(fields: dict[str, Any]) -> bool:
 def _read_gold_record(fields: dict[str, Any], number: int) -> Record:
     if not _has_attitudes(fields):
         raise FactError(
-            'This gold has no "attitudes". Write [] if there are none, and name the gold file '
-            "before the predictions."
+            'This gold has no "attitudes". Write [] if there are none. If you are scoring, name '
+            "the gold file before the predictions."
         )
     return read_record(fields, number)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from difflib import get_close_matches
+from pathlib import Path
 
 _LONGEST_SHOWN = 60
 
@@ -20,7 +21,7 @@ class faults_at(AbstractContextManager[object]):
     Readers enter it for every row, and a class is far quicker to enter than a generator.
     """
 
-    def __init__(self, place: str) -> None:
+    def __init__(self, place: str | Path) -> None:
         self._place = place
 
     def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
@@ -34,6 +35,11 @@ def shown(value: object) -> str:
     if len(text) > _LONGEST_SHOWN:
         return text[: _LONGEST_SHOWN - 3] + "..."
     return text
+
+
+def counted(count: int, noun: str) -> str:
+    """Return a number with its noun: `1 sentence` or `1,200 sentences`."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def listing(names: Iterable[str], conjunction: str = "and") -> str:

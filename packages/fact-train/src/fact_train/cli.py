@@ -15,9 +15,9 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_typ
 import click
 from click.core import ParameterSource
 
-from fact_eval import FactGroup, iter_lines
+from fact_eval import FactGroup, faults_at, iter_lines
 from fact_train.generative.config import GenerativeConfig
-from fact_train.harness.config import TrainConfig, errors_at, make_config, read_toml
+from fact_train.harness.config import TrainConfig, make_config, read_toml
 from fact_train.harness.logs import show_progress
 from fact_train.prediction.settings import Job, job_options
 
@@ -84,7 +84,7 @@ def _read_config(
     """Return the settings in the file, overridden by the flags that the user gave."""
     settings = {}
     if config_file:
-        with errors_at(config_file):
+        with faults_at(config_file):
             settings = read_toml(config_file)
             make_config(config_type, settings)
     context = click.get_current_context()

@@ -12,6 +12,7 @@ from fact_eval import (
     FactError,
     Record,
     Source,
+    counted,
     records_to_label,
     shown,
 )
@@ -72,7 +73,8 @@ class CheckReport:
         yield from self.problems
         yield f"integrity: {len(self.problems) or 'no'} problems in {', '.join(self.corpora)}"
         for name, divided in self.divided_documents.items():
-            yield f"{name}: {len(divided):,} articles lie in several splits, such as {divided[0]}"
+            articles = counted(len(divided), "article")
+            yield f"{name}: {articles} in several splits, such as {divided[0]}"
         if not self.leaks:
             yield "leaks: no sentence is in two splits or corpora"
         for leak in self.leaks:

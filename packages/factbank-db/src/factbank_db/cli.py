@@ -15,6 +15,7 @@ from fact_eval import (
     FactError,
     FactGroup,
     check_outputs,
+    counted,
     printable,
     text_table,
 )
@@ -260,7 +261,7 @@ def export(
     else:
         count = export_corpus(corpus, out or "-", Export(**choices), db, split)
     if out or out_dir:
-        click.echo(f"Wrote {count:,} sentences to {out or out_dir}.", err=True)
+        click.echo(f"Wrote {counted(count, 'sentence')} to {out or out_dir}.", err=True)
     likely_format = _FORMAT_OF_SUFFIX.get(Path(out or "").suffix.lower())
     if likely_format and choices["format"] == "records":
         click.echo(

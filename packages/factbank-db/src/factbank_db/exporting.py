@@ -33,7 +33,6 @@ from fact_eval import (
 from factbank_db.catalogue import corpus_inputs, load_entries
 from factbank_db.corpus import SPLITS, Entry, with_unique_ids
 from factbank_db.labelled_text.writing import labelled_text_lines
-from factbank_db.readers import COMPRESSED_SUFFIXES
 from factbank_db.stated_splits import SPLIT_FIELD, split_called, without_split_field
 from factbank_db.store import DEFAULT_DB
 
@@ -49,8 +48,6 @@ EXPORT_FORMATS = {
 _AUTHOR_ONLY_FORMATS = ("jiant", "conll")
 #: People correct such files by hand, so one is replaced only on request.
 _HAND_EDITED_SUFFIXES = (".txt", ".csv", ".tsv")
-#: Every export is plain text, which the programs that open such files would refuse.
-_BINARY_SUFFIXES = (".xlsx", ".xls", ".ods", ".parquet", *COMPRESSED_SUFFIXES)
 
 
 @dataclass(frozen=True)
@@ -88,11 +85,6 @@ def export_corpus(
     export = export or Export()
     if split is not None and split not in SPLITS:
         raise unknown_name("split", split, SPLITS)
-    if (suffix := Path(path).suffix.lower()) in _BINARY_SUFFIXES:
-        raise FactError(
-            f"{path}: A {suffix} file cannot be written. "
-            f"Name a {EXPORT_FORMATS[export.format]} file."
-        )
     check_outputs([path], corpus_inputs(corpus, db))
     entries = _projected_entries(corpus, export, db)
     if split is not None:

@@ -13,7 +13,7 @@ from typing import Literal
 
 import msgspec
 
-from fact_eval import FactError, atomic_writer, is_stream, shown, unknown_name
+from fact_eval import FactError, atomic_writer, counted, is_stream, shown, unknown_name
 from factbank_db.corpus import (
     OWN_SPLIT,
     SPLITS,
@@ -229,8 +229,8 @@ def _with_equal_sentences_together(
             example = entries[keys.index(commonest)].record.text
             raise FactError(
                 f"So many articles share a sentence, such as {shown(example)}, that keeping them "
-                f"together leaves {sizes[split]:,} sentences for {split}. Remove the repeated "
-                "sentences, or allow them in several splits with --split-by article-only."
+                f"together leaves {counted(sizes[split], 'sentence')} for {split}. Remove the "
+                "repeated sentences, or allow them in several splits with --split-by article-only."
             )
     return together
 

@@ -34,7 +34,7 @@ from fact_eval.labels import label_of
 from fact_eval.mentions import in_sentence_order, place
 from fact_eval.notebooks import ROWS_SHOWN, DisplayedList, html_of_dicts
 from fact_eval.options import Options
-from fact_eval.problems import FactError, faults_at, shown
+from fact_eval.problems import FactError, counted, faults_at, shown
 from fact_eval.projections import coverage_of
 from fact_eval.records import (
     NOTE_NAMES,
@@ -148,13 +148,13 @@ def displayed_records(records: Iterable[Record]) -> list[Record]:
 
 def _records_html(records: Sequence[Record]) -> str:
     _, rows = table_rows(records[: ROWS_SHOWN + 1])
-    return rows_html(rows, f"{len(records):,} sentences")
+    return rows_html(rows, counted(len(records), "sentence"))
 
 
 def rows_html(rows: Sequence[AttitudeRow], note: str = "") -> str:
     """Return the first rows as HTML, with only the columns that a reader needs."""
     brief = [{name: row.get(name) for name in _SHOWN_COLUMNS} for row in rows[: ROWS_SHOWN + 1]]
-    return html_of_dicts(brief, note or f"{len(rows):,} rows")
+    return html_of_dicts(brief, note or counted(len(rows), "row"))
 
 
 def is_table(columns: Iterable[str], field: str | None = None) -> bool:

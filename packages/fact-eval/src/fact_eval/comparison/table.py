@@ -8,7 +8,7 @@ from fact_eval.figure_names import RAW_PREFIX, figure_title, lower_is_better
 from fact_eval.notebooks import html_tables
 from fact_eval.options import TABLE_LABEL, TABLE_STYLES
 from fact_eval.paper_tables import PaperCell, PaperRow, PaperTable, write_paper_tables
-from fact_eval.problems import unknown_name
+from fact_eval.problems import counted, unknown_name
 from fact_eval.records import INCOMPLETE_KINDS, incomplete_lines
 from fact_eval.tables import figure, printable, text_table
 
@@ -72,7 +72,7 @@ def _figures_table(comparison: Comparison, caption: str, label: str) -> PaperTab
         notes.append("A dash means that the figure is not defined for that system.")
     notes.append(method_note(comparison))
     sentences = systems[0]["runs"][0]["counts"]["sentences"]
-    caption = caption or f"Event factuality results on {sentences:,} sentences."
+    caption = caption or f"Event factuality results on {counted(sentences, 'sentence')}."
     return PaperTable(caption, label, header, rows, 1, notes, [comparison["signature"]])
 
 

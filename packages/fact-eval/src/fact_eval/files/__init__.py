@@ -22,6 +22,7 @@ from fact_eval.problems import FactError
 STANDARD_STREAM = "-"
 MAX_LINE_CHARACTERS = 1_000_000
 NO_ROOM_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".zip", ".tar", ".tgz")
 
 #: Lines without their endings, each with its number from 1.
 Lines = Iterable[tuple[int, str]]
@@ -29,6 +30,7 @@ Lines = Iterable[tuple[int, str]]
 _GZIP_HEADER = b"\x1f\x8b"
 _SQLITE_HEADER = b"SQLite format 3\0"
 _SQLITE_SIDE_FILES = ("-wal", "-shm", "-journal")
+_BINARY_SUFFIXES = (".xlsx", ".xls", ".ods", ".parquet", ".docx", ".pdf", *COMPRESSED_SUFFIXES)
 _NOT_TEXT = (
     "This is not UTF-8 text. It may be Windows-1252, UTF-16, a workbook or an archive. Unpack it, "
     'or save it as UTF-8, which Excel calls "CSV UTF-8".'
@@ -119,7 +121,7 @@ def check_outputs(
     input_files = set(_input_identities(inputs)) if paths else set()
     output_files = set()
     for path in paths:
-        _check_replaceable(path)
+        _check_output_path(path)
         identity = _identity(path)
         if identity in input_files:
             raise FactError(
@@ -149,10 +151,16 @@ def _identity(path: str | Path) -> object:
     return status.st_dev, status.st_ino
 
 
-def _check_replaceable(path: str | Path) -> None:
+def _check_output_path(path: str | Path) -> None:
     real_path = os.path.realpath(path)
     if os.path.isdir(real_path):
         raise FactError(f"{path}: This is a folder. Name a file to write.")
+    suffix = Path(path).suffix.lower()
+    if suffix in _BINARY_SUFFIXES:
+        raise FactError(
+            f"{path}: The output is plain text, so it would not open as a {suffix} file. "
+            "Give it another ending, such as .csv for a spreadsheet or .jsonl for records."
+        )
     if any(_is_sqlite(real_path.removesuffix(ending)) for ending in ("", *_SQLITE_SIDE_FILES)):
         raise FactError(
             f"{path}: This file belongs to an SQLite store, which would be lost. "
@@ -181,7 +189,7 @@ def atomic_writer(path: str | Path, *, overwrite: bool = True) -> Iterator[TextI
         with open(path, "a", encoding="utf-8", newline="") as stream:
             yield stream
         return
-    _check_replaceable(path)
+    _check_output_path(path)
     final = Path(os.path.realpath(path))
     temporary = final.with_name(f".{final.name[:100]}.{os.urandom(4).hex()}.tmp")
     final.parent.mkdir(parents=True, exist_ok=True)

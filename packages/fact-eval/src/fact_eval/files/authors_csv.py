@@ -16,7 +16,7 @@ from fact_eval.files.values import read_output, read_sentence
 from fact_eval.formats import get_format
 from fact_eval.notebooks import as_json_line
 from fact_eval.prefixes import split_prefix, task_prefix
-from fact_eval.problems import FactError, listing, shown
+from fact_eval.problems import FactError, counted, listing, shown
 from fact_eval.records import Record
 from fact_eval.tables import FORMULA_STARTS
 
@@ -99,7 +99,8 @@ def csv_rows(
 def cells_by_column(columns: Sequence[str], cells: Sequence[str]) -> dict[str, str]:
     """Return a row's cells by column. Raise FactError unless every cell that matters has one."""
     if any(columns[len(cells) :]) or any(cells[len(columns) :]):
-        raise FactError(f"The row has {len(cells)} cells under {len(columns)} columns. {_ADVICE}")
+        sizes = f"{counted(len(cells), 'cell')} under {counted(len(columns), 'column')}"
+        raise FactError(f"The row has {sizes}. {_ADVICE}")
     return dict(zip(columns, cells, strict=False))
 
 

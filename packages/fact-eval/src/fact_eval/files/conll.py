@@ -112,7 +112,12 @@ def is_conll_comment(line: str) -> bool:
 def _conll_attitude(target: Mention, written: str, options: Options | None) -> Attitude:
     if written.upper() != _NO_PREDICTION:
         return read_judgement(target, written, predicted=options is not None)
-    if options is None or options.default_score is None:
+    if options is None:
+        raise FactError(
+            f"The word {shown(target.text)} has the score DEFAULT, which only a system's "
+            "predictions may have. Give a file of gold scores here."
+        )
+    if options.default_score is None:
         raise FactError(
             f"The word {shown(target.text)} has the score DEFAULT, which means that the system "
             "made no prediction for it. Say what score it gets, such as --default-score 3, the "

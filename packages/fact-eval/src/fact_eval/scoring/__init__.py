@@ -18,6 +18,7 @@ from fact_eval.figure_names import EXACT_MATCH_GROUPS, read_figure
 from fact_eval.inputs import Source
 from fact_eval.notebooks import DisplayedDict, html_tables
 from fact_eval.options import Options
+from fact_eval.problems import counted
 from fact_eval.records import INCOMPLETE_KINDS, incomplete_lines
 from fact_eval.scoring.figures import calibration_error, figures, judged_confidences
 from fact_eval.scoring.pairs import pairs_of
@@ -140,7 +141,7 @@ def _closing_lines(result: ScoreResult) -> Iterator[str]:
     counts, read_as = result["counts"], result["read_as"]
     setting = "on gold heads" if result["gold_heads"] else "end to end"
     yield (
-        f"{counts['sentences']:,} sentences, {setting}: "
+        f"{counted(counts['sentences'], 'sentence')}, {setting}: "
         f"{counts['gold']:,} gold and {counts['predicted']:,} predicted attitudes"
     )
     if read_as["formats"]:

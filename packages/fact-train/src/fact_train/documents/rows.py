@@ -20,6 +20,7 @@ from fact_eval import (
     Lines,
     Record,
     at_line,
+    counted,
     keep_as_input,
     read_json_lines,
     record_from_dict,
@@ -173,7 +174,7 @@ class RowReader:
 
 def _cells_by_column(cells: Sequence[str], columns: Sequence[str]) -> dict[str, str]:
     if len(cells) != len(columns):
-        reason = f"it has {len(cells)} cells, and the header has {len(columns)}"
+        reason = f"it has {counted(len(cells), 'cell')}, and the header has {len(columns)}"
         raise FactError(_UNREADABLE_ROW.format(reason))
     return dict(zip(columns, cells, strict=True))
 

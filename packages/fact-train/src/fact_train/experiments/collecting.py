@@ -16,6 +16,7 @@ from fact_eval import (
     Record,
     comparable_figures,
     compare,
+    faults_at,
     label_of,
     read_figure,
     read_records,
@@ -32,7 +33,6 @@ from fact_train.experiments.running import (
     predictions_file,
 )
 from fact_train.experiments.search import search_progress
-from fact_train.harness.config import errors_at
 from fact_train.harness.data import NORMALIZATION_OF_PROTOCOL, choose_training_sentences
 from fact_train.harness.family import load_plugin
 from fact_train.harness.run import Run, fingerprint, fingerprints_of, read_json
@@ -241,7 +241,7 @@ def _combine(combiner: str, inputs: Sequence[_PredictionsBySeed]) -> _Prediction
     for seed in first:
         if all(seed in other for other in others):
             systems = [each[seed] if seed in each else each[min(each)] for each in inputs]
-            with errors_at(combiner):
+            with faults_at(combiner):
                 combined[seed] = combine(systems)
     return combined
 

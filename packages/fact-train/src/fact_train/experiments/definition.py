@@ -8,11 +8,10 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 from msgspec import Meta, Struct, field
 
-from fact_eval import NORMALIZATIONS, FactError, unknown_name
+from fact_eval import NORMALIZATIONS, FactError, faults_at, unknown_name
 from fact_train.harness.config import (
     Seed,
     TrainConfig,
-    errors_at,
     field_name,
     make_config,
     read_toml,
@@ -81,7 +80,7 @@ class ExperimentSystem(Struct, frozen=True, kw_only=True):
 
     def config(self) -> TrainConfig:
         """Return the training settings of a model, or raise FactError if one is not valid."""
-        with errors_at(f"system {self.name}"):
+        with faults_at(f"system {self.name}"):
             check_names("key", self.settings, [*self.known_settings, *_SYSTEM_KEYS, "recipe"])
             return make_config(config_type(self.family or ""), self.settings)
 
@@ -131,10 +130,10 @@ def read_experiment(path: str | Path, library: str | Path | None = None) -> Expe
     path = Path(path)
     shared = _read_file(Path(library)) if library else _ExperimentFile()
     file = _read_file(path)
-    with errors_at(path):
+    with faults_at(path):
         recipes: dict[str, TomlTable] = {}
         for name, table in (*shared.recipes.items(), *file.recipes.items()):
-            with errors_at(f"recipe {name}"):
+            with faults_at(f"recipe {name}"):
                 recipes[name] = _with_inherited_keys(table, {}, recipes)
         systems = _read_systems(file, recipes)
     keys = {key: getattr(file, key) for key in _TopLevelKeys.__struct_fields__}
@@ -167,7 +166,7 @@ def check_names(kind: str, names: Iterable[str], known: Iterable[str]) -> None:
 
 
 def _read_file(path: Path) -> _ExperimentFile:
-    with errors_at(path):
+    with faults_at(path):
         table = with_field_names(read_toml(path))
         check_names("key", table, _ExperimentFile.__struct_fields__)
         return _convert(table, _ExperimentFile)
@@ -185,11 +184,11 @@ def _read_systems(
 ) -> dict[str, ExperimentSystem]:
     if not file.systems:
         raise FactError("The file lists no system. Add a table such as [systems.mine].")
-    with errors_at("[defaults]"):
+    with faults_at("[defaults]"):
         defaults = with_field_names(file.defaults)
     systems: dict[str, ExperimentSystem] = {}
     for name, own_keys in file.systems.items():
-        with errors_at(f"system {name}"):
+        with faults_at(f"system {name}"):
             table = _with_inherited_keys(own_keys, defaults, recipes)
             system = _make_system(name, table)
             _check_against_earlier(system, systems, file)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from msgspec import structs
 
-from fact_eval import PROJECTIONS, FactError
+from fact_eval import PROJECTIONS, FactError, faults_at
 from fact_train.experiments.definition import (
     Experiment,
     ExperimentSystem,
@@ -18,7 +18,7 @@ from fact_train.experiments.definition import (
     check_names,
     with_field_names,
 )
-from fact_train.harness.config import differences, errors_at, field_name
+from fact_train.harness.config import differences, field_name
 from fact_train.harness.data import split_data_name
 
 _Systems = dict[str, ExperimentSystem]
@@ -87,17 +87,17 @@ def _chosen_systems(experiment: Experiment, options: ExperimentOptions) -> _Syst
     only = options.only
     quick_changes = []
     if options.quick:
-        with errors_at("[quick]"):
+        with faults_at("[quick]"):
             shared_only, shared_changes = _read_quick(experiment.library_quick)
             own_only, own_changes = _read_quick(experiment.quick)
         only = only or own_only or shared_only
         # The library serves every experiment, so it may name a family that is not installed.
         quick_changes = [change for change in shared_changes if change.scope in ("", *scopes)]
         quick_changes += own_changes
-    with errors_at("--only"):
+    with faults_at("--only"):
         systems = _with_dependencies(experiment.systems, only) if only else dict(experiment.systems)
     for place, changes in (("[quick]", quick_changes), ("--set", map(_read_change, options.set))):
-        with errors_at(place):
+        with faults_at(place):
             for change in changes:
                 if change.scope:
                     check_names("family or system", [change.scope], scopes)
@@ -163,7 +163,7 @@ def _corpus_replacements(experiment: Experiment, given: Sequence[str]) -> dict[s
         used += [split_data_name(name)[0] for name in (*_data_names(system), *system.test)]
     named = dict(map(parse_corpus_option, given))
     new_main = named.pop("", experiment.default_corpus)
-    with errors_at("--corpus"):
+    with faults_at("--corpus"):
         check_names("corpus", named, used)
     replacements = dict.fromkeys(experiment.corpus or used[:1], new_main) if new_main else {}
     return {old: new for old, new in (replacements | named).items() if old != new}

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from fact_eval import FactError, Record, figure_name, unknown_name
+from fact_eval import FactError, Record, faults_at, figure_name, unknown_name
 from fact_train.experiments.definition import Experiment, ExperimentSystem, check_names
 from fact_train.experiments.overrides import ExperimentOptions, parse_corpus_option, with_options
 from fact_train.experiments.run_cache import Dataset, DataUnavailable, PlannedRun, RunCache
 from fact_train.harness.config import (
     check_data_settings,
-    errors_at,
 )
 from fact_train.harness.data import split_data_name
 from fact_train.harness.family import load_plugin
@@ -88,7 +87,7 @@ class ExperimentPlan:
 def make_plan(experiment: Experiment, options: ExperimentOptions | None = None) -> ExperimentPlan:
     """Return the plan of an experiment, or raise FactError if it or an option has a mistake."""
     options = options or ExperimentOptions()
-    with errors_at(experiment.path.name):
+    with faults_at(experiment.path.name):
         check_names("split", [options.split], ("dev", "test"))
         experiment = with_options(experiment, options)
         figures = [figure_name(name) for name in experiment.figures]
@@ -137,7 +136,7 @@ def _can_test_on(name: str, split: str, run_cache: RunCache) -> bool:
 
 def _plan_model(system: ExperimentSystem, plan: ExperimentPlan) -> PlannedRow:
     config = system.config()
-    with errors_at(f"system {system.name}"):
+    with faults_at(f"system {system.name}"):
         check_data_settings(config)
     parent_rows = [plan.rows[config.init]] if config.init in plan.rows else []
     _require(parent_rows, [*config.data, *system.test], plan.run_cache)

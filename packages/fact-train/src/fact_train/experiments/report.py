@@ -19,6 +19,7 @@ from fact_eval import (
     Record,
     atomic_writer,
     comparison_page,
+    counted,
     figure_cell,
     figure_title,
     legend,
@@ -134,7 +135,7 @@ class ReportSection:
     @property
     def description(self) -> str:
         """The note that says on how many sentences, and how, the entries were compared."""
-        parts = [f"{len(self.gold):,} sentences.", *self.notes]
+        parts = [f"{counted(len(self.gold), 'sentence')}.", *self.notes]
         if self.comparison and self.comparison["tests"]:
             tested = figure_title(self.comparison["metrics"][0])
             against = f"“{self.comparison['baseline']}”"

@@ -12,12 +12,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from fact_eval import AUTHOR_PROJECTIONS, FactError, printable, text_table, write_records
+from fact_eval import AUTHOR_PROJECTIONS, FactError, faults_at, printable, text_table, write_records
 from fact_train.experiments.definition import ExperimentSystem
 from fact_train.experiments.plan import ExperimentPlan, PlannedRow, dataset_of_task
 from fact_train.experiments.run_cache import Dataset, PlannedRun, short_hash
 from fact_train.experiments.search import search_progress
-from fact_train.harness.config import errors_at
 from fact_train.harness.family import load_plugin
 from fact_train.harness.run import Run, write_json
 from factbank_db import OPEN_CORPORA, fetch_corpus
@@ -48,7 +47,7 @@ def train_missing(plan: ExperimentPlan, share: tuple[int, int] | None = None) ->
     """
     if share is None:
         for row in plan.runnable_rows:
-            with errors_at(f"system {row.system.name}"):
+            with faults_at(f"system {row.system.name}"):
                 _check_combiner(row.system)
     runs = plan.share(*share) if share else plan.runs
     failures = _train_runs(runs, plan)

@@ -2,8 +2,7 @@
 
 import dataclasses
 import tomllib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
@@ -185,12 +184,3 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise FactError("The file is not in UTF-8. Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
         raise FactError(f"The file is not TOML ({error}). Correct that line.") from error
-
-
-@contextmanager
-def errors_at(place: str | Path) -> Iterator[None]:
-    """Put `place`, such as a file of settings, before the message of a FactError in the block."""
-    try:
-        yield
-    except FactError as error:
-        raise FactError(f"{place}: {error}") from error

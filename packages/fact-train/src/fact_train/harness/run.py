@@ -19,9 +19,9 @@ from typing import Annotated, Any
 
 import msgspec
 
-from fact_eval import AUTHOR_PROJECTIONS, FactError, listing, read_figure, text_table
+from fact_eval import AUTHOR_PROJECTIONS, FactError, faults_at, listing, read_figure, text_table
 from fact_train.harness.calibration import Calibration
-from fact_train.harness.config import TrainConfig, errors_at, make_config
+from fact_train.harness.config import TrainConfig, make_config
 from fact_train.harness.family import Task, config_type
 from factbank_db import leak_key
 
@@ -128,7 +128,7 @@ class Run:
             for field in dataclasses.fields(settings_type)
             if "unstated" in field.metadata
         }
-        with errors_at(self.path / MANIFEST):
+        with faults_at(self.path / MANIFEST):
             return make_config(settings_type, unstated | self.manifest["config"])
 
     @cached_property

@@ -17,10 +17,10 @@ import click
 import msgspec
 import torch
 
-from fact_eval import FactError, reporting_faults, write_records
+from fact_eval import FactError, faults_at, reporting_faults, write_records
 from fact_train.harness import run
 from fact_train.harness.calibration import Calibration, calibrated
-from fact_train.harness.config import TrainConfig, errors_at, make_config
+from fact_train.harness.config import TrainConfig, make_config
 from fact_train.harness.data import TaskData, data_hashes, load_data, load_resumed_data
 from fact_train.harness.evaluation import Evaluator
 from fact_train.harness.family import Family, config_type, family_type
@@ -235,7 +235,7 @@ def _encode(family: Family, data: TaskData) -> list[Any]:
     name = data.task.name
     encoded = {}
     for split, records in data.splits.items():
-        with errors_at(f"{name}, {split} split"):
+        with faults_at(f"{name}, {split} split"):
             encoded[split] = [family.encode(record, data.task) for record in records]
     sizes = ", ".join(f"{len(examples):,} {split}" for split, examples in encoded.items())
     log.info("%s: %s sentences", name, sizes)

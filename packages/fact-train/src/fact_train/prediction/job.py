@@ -251,6 +251,12 @@ def _write_files(
     if rejected is not None and is_stream(rejected):
         raise FactError("With --out FILE, --rejected cannot be a stream. Name a file.")
     check_job_outputs(job, [out], overwrite=True)  # A folder such as `.` has no name to build on.
+    if out.suffix.lower() in (".csv", ".tsv"):
+        logger.warning(
+            "%s: Despite its name, this file will hold JSON Lines. "
+            "`fact-eval view FILE --csv SHEET` makes a spreadsheet of it.",
+            out,
+        )
     rejected_path = Path(rejected or out.with_name(f"{out.stem}.rejected.jsonl"))
     final = _JobFiles(out, rejected_path, out.with_name(f".{out.name}.job.json"))
     folder = out.with_name(f"{out.name}.unfinished")

@@ -17,13 +17,22 @@ from xml.etree.ElementTree import Element, ParseError
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import fromstring
 
-from fact_eval import Attitude, FactError, Mention, Record, Span, listing, mention_at, position
+from fact_eval import (
+    COMPRESSED_SUFFIXES,
+    Attitude,
+    FactError,
+    Mention,
+    Record,
+    Span,
+    listing,
+    mention_at,
+    position,
+)
 from factbank_db.corpus import Corpus, Entry, Note, with_id_prefix, with_unique_ids
 from factbank_db.sentences import sentence_spans, trimmed
 from factbank_db.stated_splits import FileNames, ReadOptions, in_order_of_splits, with_stated_splits
 
 JSON_SUFFIXES = (".jsonl", ".json", ".ndjson")
-COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".zip", ".tar", ".tgz")
 MAX_DOCUMENT_BYTES = 64 * 2**20
 SOURCE_ELSEWHERE = "source with no words in the event's sentence: read as DUMMY"
 

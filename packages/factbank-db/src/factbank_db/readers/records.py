@@ -16,6 +16,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from fact_eval import (
+    COMPRESSED_SUFFIXES,
     FactError,
     Record,
     Source,
@@ -28,7 +29,6 @@ from fact_eval import (
 from factbank_db.corpus import Corpus, Entry, Note
 from factbank_db.labelled_text import read_labelled_text
 from factbank_db.readers import (
-    COMPRESSED_SUFFIXES,
     JSON_SUFFIXES,
     holds_no_sentences,
     is_skipped,
