@@ -191,6 +191,12 @@ def test_published_figures_stay_only_with_the_system_as_written(options, kept):
     assert [name for name, system in systems.items() if system.published] == kept
 
 
+def test_a_note_names_a_corpus_that_the_user_chose_but_not_its_path(tmp_path):
+    chosen = plan(corpus=[str(tmp_path / "other")]).experiment
+    assert list(chosen.notes) == ["The corpus other is used in place of news."]
+    assert not plan(f'default_corpus = "./other"\n{FILE}').experiment.notes
+
+
 def test_an_absent_corpus_skips_its_rows_and_those_made_from_them():
     listed = outline(plan(set=['pair.data=["./news", "uw", "mpqa"]'], test_on=["cb"]))
     assert listed["skipped"] == {"pair": "It needs uw and mpqa.", "both": "It needs uw and mpqa."}

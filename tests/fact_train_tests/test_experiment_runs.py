@@ -322,6 +322,8 @@ def test_a_papers_table_has_its_own_pairs_quoted_rows_and_costs(options, tiny_en
     assert f"| {both.test['error_reduction']:.1%} |" in markdown and "| 33% |" in markdown
     assert "| earlier work |  | 0.204 | 0.702 |" in markdown
     assert "[^tab:mine-1]: A caveat." in markdown
+    assert "sentences of “mine:author, gold heads”." in markdown
+    assert "permutation tests come from" in markdown and "intervals" not in markdown
     assert r"\label{tab:mine-costs}" in report_table(report, "latex")
     assert "sentences/s" in Path("runs/experiments/mine/page.html").read_text(encoding="utf-8")
 

@@ -8,7 +8,7 @@ from fact_eval.figure_names import RAW_PREFIX, figure_title, lower_is_better
 from fact_eval.notebooks import html_tables
 from fact_eval.options import TABLE_LABEL, TABLE_STYLES
 from fact_eval.paper_tables import PaperCell, PaperRow, PaperTable, write_paper_tables
-from fact_eval.problems import counted, unknown_name
+from fact_eval.problems import counted, listing, unknown_name
 from fact_eval.records import INCOMPLETE_KINDS, incomplete_lines
 from fact_eval.tables import figure, printable, text_table
 
@@ -163,29 +163,34 @@ def paired_texts(test: dict[str, Any]) -> dict[str, str]:
     }
 
 
-def method_note(comparison: Comparison) -> str:
-    """Return how the intervals and tests were made, and what else a reader must know."""
+def method_note(comparison: Comparison, with_intervals: bool = True) -> str:
+    """Return how the figures, intervals and tests were made, and what else a reader must know.
+
+    Turn `with_intervals` off for a table that shows none.
+    """
     method = comparison["resampling"]
-    tests = ", and paired permutation tests with Holm's correction," if comparison["tests"] else ""
-    note = (
-        f"Bootstrap intervals{tests} come from "
-        f"{method['resamples']:,} resamples of {method['units']:,} {method['unit']}s."
-    )
+    resamples = f"{method['resamples']:,} resamples of {counted(method['units'], method['unit'])}"
+    notes = []
     if any(len(system["runs"]) > 1 for system in comparison["systems"]):
-        note = f"Mean ± sample sd over runs. {note}"
+        notes.append("Each figure is the mean ± the sample standard deviation over the runs.")
+    methods = ["bootstrap intervals"] if with_intervals else []
+    if comparison["tests"]:
+        methods.append("Holm-corrected paired permutation tests")
+    if methods:
+        notes.append(f"The {listing(methods)} come from {resamples}.")
     for system in comparison["systems"]:
         name = printable(system["name"])
         trained_on = max(run["counts"].get("trained_on", 0) for run in system["runs"])
         if trained_on:
-            note += (
-                f" “{name}” was trained on {trained_on:,} of these sentences, "
+            notes.append(
+                f"“{name}” was trained on {trained_on:,} of these sentences, "
                 "so its figures overstate how it does on new text."
             )
         for kind, title in INCOMPLETE_KINDS.items():
             count = sum(run["counts"].get(kind, 0) for run in system["runs"])
             if count:
-                note += f" The figures of “{name}” include {title} ({count:,})."
-    return note
+                notes.append(f"The figures of “{name}” include {title} ({count:,}).")
+    return " ".join(notes)
 
 
 def _mean_and_sd(summary: dict[str, Any] | None) -> str:

@@ -69,7 +69,11 @@ def with_options(experiment: Experiment, options: ExperimentOptions) -> Experime
             published = {c: cells for c, cells in system.published.items() if c not in new_corpora}
         systems[name] = structs.replace(system, published=published)
 
-    notes = [f"{new} is used in place of {old}." for old, new in new_corpora.items()]
+    notes = [
+        f"The corpus {Path(new).name} is used in place of {Path(old).name}."
+        for old, new in new_corpora.items()
+        if new != experiment.default_corpus
+    ]
     changes = ["--quick", *options.set] if options.quick else options.set
     if changes:
         notes.append(f"These options changed the experiment's settings: {', '.join(changes)}.")

@@ -135,7 +135,8 @@ class ReportSection:
     @property
     def description(self) -> str:
         """The note that says on how many sentences, and how, the entries were compared."""
-        parts = [f"{counted(len(self.gold), 'sentence')}.", *self.notes]
+        parts = [f"The figures are for {counted(len(self.gold), 'sentence')} of “{self.name}”."]
+        parts += self.notes
         if self.comparison and self.comparison["tests"]:
             tested = figure_title(self.comparison["metrics"][0])
             against = f"“{self.comparison['baseline']}”"
@@ -143,8 +144,8 @@ class ReportSection:
                 against = "the system under “against”"
             parts.append(f"Δ and p compare {tested} with that of {against}.")
         if self.comparison:
-            parts.append(method_note(self.comparison))
-        return " ".join(parts)
+            parts.append(method_note(self.comparison, with_intervals=False))
+        return " ".join(filter(None, parts))
 
 
 @dataclass(frozen=True)
@@ -256,7 +257,7 @@ def _plain_table(report: ExperimentReport, columns: dict[str, str]) -> PageOverv
     notes = [f"[{number}] {note}" for note, number in footnotes.items()]
     for section in report.sections:
         signature = f" Signature: {section.comparison['signature']}" if section.comparison else ""
-        notes.append(f"{section.name}: {section.description}{signature}")
+        notes.append(section.description + signature)
     if _costs_table(report):
         notes.append(_COSTS_NOTE)
     notes += report.notes
@@ -274,7 +275,7 @@ def _paper_tables(report: ExperimentReport) -> list[PaperTable]:
         if has_headings:
             rows.append([PaperCell(section.name, footnotes=[section.description])])
         else:
-            notes.append(f"{section.name}: {section.description}")
+            notes.append(section.description)
         rows += _rows(report, section.entries, columns)
     if has_headings and report.skipped:
         rows.append([PaperCell("not scored")])
