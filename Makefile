@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 PACKAGES := . $(wildcard packages/*)
-TEST_TOOLS := datasets hypothesis markdown-it-py mypy openai pandas playwright pytest ruff scikit-learn scipy types-defusedxml types-tqdm
+TEST_TOOLS := datasets hypothesis markdown-it-py mypy pandas playwright pytest ruff scikit-learn scipy types-defusedxml types-tqdm
 
 .PHONY: demo test lint test-install reference benchmark en
 
@@ -30,12 +30,12 @@ benchmark: .venv/installed
 en: .venv/installed
 	PYTHONPATH=tools/benchmarks $(BIN)/python tools/distillation/distil.py $(ARGS)
 
-.venv/installed: constraints.txt $(PACKAGES:%=%/pyproject.toml)
+.venv/installed: Makefile constraints.txt $(PACKAGES:%=%/pyproject.toml)
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(INSTALL) $(PACKAGES:%=--editable %)
+	$(INSTALL) $(PACKAGES:%=--editable %) --editable 'packages/fact-eval[ask]'
 	touch $@
 
-.venv/installed-test-tools: .venv/installed Makefile
+.venv/installed-test-tools: .venv/installed
 	$(INSTALL) $(TEST_TOOLS)
 	touch $@
