@@ -23,13 +23,7 @@ from fact_eval.files.jsonl import write_record_lines
 from fact_eval.files.values import json_line
 from fact_eval.formats import get_format
 from fact_eval.input_kinds import OpenedInput
-from fact_eval.inputs import (
-    Source,
-    gold_records,
-    open_input,
-    predicted_records,
-    records_of,
-)
+from fact_eval.inputs import Source, gold_records, open_input, predicted_records, records_of
 from fact_eval.notebooks import DisplayedList
 from fact_eval.options import FILE_KINDS, Options
 from fact_eval.problems import FactError, shown, unknown_name

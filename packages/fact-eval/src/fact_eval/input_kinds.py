@@ -12,16 +12,9 @@ from itertools import chain
 from typing import Any, Literal
 
 from fact_eval.attitude_table import is_surely_table, is_table
-from fact_eval.files import (
-    Lines,
-    batch,
-    conll,
-    jiant,
-)
+from fact_eval.files import Lines, batch, conll, jiant
 from fact_eval.files.authors_csv import HEADER_WITHIN_LINES, CsvHeader, find_header
-from fact_eval.files.values import (
-    fold_keys,
-)
+from fact_eval.files.values import fold_keys
 from fact_eval.records import Record
 
 #: `memory` is a list of `Record` objects, which need no reading.

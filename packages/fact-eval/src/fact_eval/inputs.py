@@ -27,12 +27,7 @@ from fact_eval.files import (
     name_of,
 )
 from fact_eval.files.jsonl import read_json_lines, read_record, record_to_json, with_answer_from
-from fact_eval.files.values import (
-    UnreadField,
-    check_whole_characters,
-    fold_keys,
-    read_output,
-)
+from fact_eval.files.values import UnreadField, check_whole_characters, fold_keys, read_output
 from fact_eval.input_kinds import CHARACTERS_LOOKED_AT, FOLDED_KEYS, OpenedInput, identify
 from fact_eval.notebooks import as_json_line, items_of, not_records
 from fact_eval.options import Options

@@ -36,13 +36,7 @@ from fact_eval.notebooks import ROWS_SHOWN, DisplayedList, html_of_dicts
 from fact_eval.options import Options
 from fact_eval.problems import FactError, counted, faults_at, shown
 from fact_eval.projections import coverage_of
-from fact_eval.records import (
-    NOTE_NAMES,
-    Attitude,
-    Record,
-    bare_mention,
-    notes_of,
-)
+from fact_eval.records import NOTE_NAMES, Attitude, Record, bare_mention, notes_of
 from fact_eval.tables import FORMULA_STARTS, write_sheet
 
 #: One row of the table. Each value is text, a number, a truth value or None.

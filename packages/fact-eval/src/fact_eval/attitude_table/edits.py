@@ -15,13 +15,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from fact_eval.files.values import (
-    AttitudeReader,
-    are_canonical,
-    json_line,
-    read_label,
-    read_number,
-)
+from fact_eval.files.values import AttitudeReader, are_canonical, json_line, read_label, read_number
 from fact_eval.labels import MEANINGS, five_label, label_of, label_of_score, score_of_label
 from fact_eval.mentions import occurrences, spelled_out
 from fact_eval.normalize import has_wrong_offsets

@@ -7,17 +7,10 @@ from typing import TextIO
 
 from fact_eval.files import Lines, at_line, iter_lines
 from fact_eval.files.tokens import read_judgement, tokens_and_scores
-from fact_eval.files.values import (
-    UnreadField,
-    read_sentence,
-)
+from fact_eval.files.values import UnreadField, read_sentence
 from fact_eval.options import Options
 from fact_eval.problems import FactError, shown
-from fact_eval.records import (
-    Attitude,
-    Mention,
-    Record,
-)
+from fact_eval.records import Attitude, Mention, Record
 
 _NO_TARGET = "_"
 _NO_PREDICTION = "DEFAULT"

@@ -31,14 +31,7 @@ from fact_eval.labels import NOT_A_HEAD
 from fact_eval.mentions import Span, token_spans
 from fact_eval.options import Options
 from fact_eval.problems import FactError, shown
-from fact_eval.records import (
-    Attitude,
-    Mention,
-    PredictionNotes,
-    Record,
-    mention_at,
-    with_notes,
-)
+from fact_eval.records import Attitude, Mention, PredictionNotes, Record, mention_at, with_notes
 
 _PREDICTION = "prediction"
 

@@ -3,19 +3,12 @@
 from bisect import bisect_left
 from itertools import pairwise
 
-from fact_eval.files.values import (
-    read_label,
-    read_score,
-)
+from fact_eval.files.values import read_label, read_score
 from fact_eval.labels import label_of_score, score_of, score_of_label
 from fact_eval.mentions import place, span_of, token_spans
 from fact_eval.problems import FactError, shown
 from fact_eval.projections import coverage_of
-from fact_eval.records import (
-    Attitude,
-    Mention,
-    Record,
-)
+from fact_eval.records import Attitude, Mention, Record
 
 
 def read_judgement(target: Mention, value: object, predicted: bool) -> Attitude:

@@ -8,9 +8,7 @@ from fact_eval import FactError, Record, faults_at, figure_name, unknown_name
 from fact_train.experiments.definition import Experiment, ExperimentSystem, check_names
 from fact_train.experiments.overrides import ExperimentOptions, parse_corpus_option, with_options
 from fact_train.experiments.run_cache import Dataset, DataUnavailable, PlannedRun, RunCache
-from fact_train.harness.config import (
-    check_data_settings,
-)
+from fact_train.harness.config import check_data_settings
 from fact_train.harness.data import split_data_name
 from fact_train.harness.family import load_plugin
 

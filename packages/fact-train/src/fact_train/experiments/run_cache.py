@@ -17,11 +17,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from fact_eval import FactError, listing
-from fact_train.harness.config import (
-    TrainConfig,
-    differences,
-    significant_settings,
-)
+from fact_train.harness.config import TrainConfig, differences, significant_settings
 from fact_train.harness.data import DataHashes, TaskData, data_hashes, split_data_name
 from fact_train.harness.family import Task
 from fact_train.harness.run import MANIFEST, UNFINISHED, Run, is_finished
