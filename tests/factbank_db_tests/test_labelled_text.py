@@ -46,6 +46,12 @@ def test_a_chain_may_start_with_the_author():
     assert spelled_out == read("Wu said it fell.\n  fell UU; Wu CT+")
 
 
+def test_a_source_whose_word_is_author_reads_back_as_written():
+    entries = read('AUTHOR SAYS IT FELL\n  FELL UU; "AUTHOR" CT+').entries
+    assert entries[0].record.attitudes[1].source == (Mention("AUTHOR", 0, 6),)
+    assert read("\n".join(labelled_text_lines(entries))).records == [entries[0].record]
+
+
 def test_a_setting_needs_no_space_after_its_colon():
     (record,) = read("== a\n== Projection:author\n== exhaustive:false\nIt fell.").records
     assert (record.document, record.projection, record.exhaustive) == ("a", "author", False)

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from fact_eval import (
+    AUTHOR,
     UNPLACED_SOURCES,
     Attitude,
     FactError,
@@ -110,4 +111,5 @@ def _write_single_mention(mention: Mention, text: str) -> str:
 
 def _quoted_if_needed(words: str) -> str:
     is_plain = re.fullmatch(UNQUOTED, words) and words.isprintable() and words == words.strip()
-    return words if is_plain and words not in UNPLACED_SOURCES else json_line(words)
+    is_special = words == AUTHOR or words in UNPLACED_SOURCES
+    return words if is_plain and not is_special else json_line(words)
