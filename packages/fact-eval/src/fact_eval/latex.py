@@ -71,12 +71,18 @@ def _character(character: str) -> str:
         return _SPELLINGS[character]
     if character.isascii():
         return character
-    decomposed = unicodedata.normalize("NFD", character)
-    letter, accent = decomposed[0], decomposed[1:]
-    if letter.isascii() and letter.isalpha() and accent in _ACCENTS:
-        return f"\\{_ACCENTS[accent]}{{{letter}}}"
+    if accented := _with_one_accent(unicodedata.normalize("NFD", character)):
+        return accented
     # XeLaTeX and LuaLaTeX take any character.
     return rf"\ifdefined\Umathchar{{}}{character}\else{_for_pdflatex(character)}\fi{{}}"
+
+
+def _with_one_accent(decomposed: str) -> str | None:
+    """Return the LaTeX for a Latin letter and one common accent, or None for anything else."""
+    letter, accent = decomposed[:1], decomposed[1:]
+    if letter.isascii() and letter.isalpha() and accent in _ACCENTS:
+        return f"\\{_ACCENTS[accent]}{{{letter}}}"
+    return None
 
 
 def _for_pdflatex(character: str) -> str:
@@ -84,9 +90,7 @@ def _for_pdflatex(character: str) -> str:
     if character in _IN_T1:
         return rf"{{\fontencoding{{T1}}\selectfont {character}}}"
     decomposed = unicodedata.normalize("NFD", character)
-    letter, accents = decomposed[0], decomposed[1:]
-    is_latin = letter.isascii() and letter.isalpha()
-    if is_latin and len(accents) == 2 and accents[0] in _ACCENTS and accents[1] in _SECOND_ACCENTS:
-        inner = f"\\{_ACCENTS[accents[0]]}{{{letter}}}"
-        return rf"$\{_SECOND_ACCENTS[accents[1]]}{{\mbox{{{inner}}}}}$"
+    inner, last_accent = _with_one_accent(decomposed[:-1]), decomposed[-1]
+    if inner and last_accent in _SECOND_ACCENTS:
+        return rf"$\{_SECOND_ACCENTS[last_accent]}{{\mbox{{{inner}}}}}$"
     return f"(U+{ord(character):04X})"

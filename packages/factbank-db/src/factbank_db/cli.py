@@ -38,8 +38,6 @@ from factbank_db.stated_splits import ReadOptions
 from factbank_db.stats import corpus_statistics, import_lines, label_shift, statistics_lines
 from factbank_db.store import DEFAULT_DB, corpus_names, list_corpora, remove_corpus
 
-_FORMAT_OF_SUFFIX = {".csv": "table", ".conll": "conll", ".txt": "text"}
-
 _db_option = click.option(
     "--db", default=DEFAULT_DB, metavar="FILE", show_default=True, help="The store."
 )
@@ -262,11 +260,12 @@ def export(
         count = export_corpus(corpus, out or "-", Export(**choices), db, split)
     if out or out_dir:
         click.echo(f"Wrote {counted(count, 'sentence')} to {out or out_dir}.", err=True)
-    likely_format = _FORMAT_OF_SUFFIX.get(Path(out or "").suffix.lower())
-    if likely_format and choices["format"] == "records":
+    suffix = Path(out or "").suffix.lower()
+    likely_formats = [name for name, usual in EXPORT_FORMATS.items() if usual == suffix]
+    if choices["format"] == "records" and likely_formats and "records" not in likely_formats:
         click.echo(
             "Despite its name, this file holds JSON Lines. If you meant another format, "
-            f"export again with --format {likely_format} --overwrite.",
+            f"export again with --format {likely_formats[0]} --overwrite.",
             err=True,
         )
 

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from fact_eval import STANDARD_STREAM, FactError, Lines, Record, gold_records, name_of, open_input
 from fact_train.documents.quotations import Gap, mark_quotations, marks_pair_up
-from fact_train.documents.rows import RowReader, has_attitudes
+from fact_train.documents.rows import TABLE_SUFFIXES, RowReader, has_attitudes
 from fact_train.documents.sentences import (
     document_records,
     misfit_lines,
@@ -191,7 +191,7 @@ class _FileReader:
         filled = (line for _, line in head if line.strip())
         first_line = next((line for line in filled if not line.startswith("#")), "")
         is_json = suffix in _JSON_SUFFIXES or opened.is_json or bool(_JSON_START.match(first_line))
-        if suffix in (".csv", ".tsv") or (self.text_column and not is_json):
+        if suffix in TABLE_SUFFIXES or (self.text_column and not is_json):
             return self._read_rows(self.rows.read_table(lines, suffix))
         if self.kind == "records" or (is_json and self.kind != "documents" and has_attitudes(head)):
             return self.rows.read_json(lines)

@@ -27,6 +27,8 @@ from fact_eval import (
 )
 from fact_train.documents.sentences import DOCUMENT_END, DOCUMENT_START
 
+TABLE_SUFFIXES = (".csv", ".tsv")
+
 _PREDICTIONS_NAMES = NOTE_NAMES | {"attitudes", "projection", "exhaustive", "output", "format"}
 _FIELD_NAMES = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _UNREADABLE_ROW = (
@@ -164,7 +166,7 @@ class RowReader:
         try:
             self._text_name(columns)
         except FactError as error:
-            if suffix in (".csv", ".tsv"):
+            if suffix in TABLE_SUFFIXES:
                 advice = "The first line must name the columns, so delete any title above them."
             else:
                 advice = "If this file is plain text, leave that option out."

@@ -43,6 +43,7 @@ from fact_eval import (
     reporting_full_disk,
 )
 from fact_train.documents import find_inputs, read_inputs
+from fact_train.documents.rows import TABLE_SUFFIXES
 from fact_train.harness.family import Refused
 from fact_train.harness.run import MANIFEST, MODEL, SCORES, Run
 from fact_train.harness.workspace import claim_folder, discard, publish
@@ -251,7 +252,7 @@ def _write_files(
     if rejected is not None and is_stream(rejected):
         raise FactError("With --out FILE, --rejected cannot be a stream. Name a file.")
     check_job_outputs(job, [out], overwrite=True)  # A folder such as `.` has no name to build on.
-    if out.suffix.lower() in (".csv", ".tsv"):
+    if out.suffix.lower() in TABLE_SUFFIXES:
         logger.warning(
             "%s: Despite its name, this file will hold JSON Lines. "
             "`fact-eval view FILE --csv SHEET` makes a spreadsheet of it.",
